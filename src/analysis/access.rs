@@ -153,12 +153,12 @@ impl<'a> Access<'a> {
     pub fn of_groups<'i>(
         groups: impl IntoIterator<Item = &'i GroupId>,
         snapshot: &'a Snapshot,
-        policy: &ReviewContext,
+        review_context: &ReviewContext,
     ) -> Self {
         let mut grants = Vec::new();
         for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
-                push_grants(&mut grants, group, live, snapshot, policy);
+                push_grants(&mut grants, group, live, snapshot, review_context);
             }
         }
         Self(grants)
@@ -168,11 +168,11 @@ impl<'a> Access<'a> {
     pub fn of_attached_groups<'i>(
         groups: impl IntoIterator<Item = &'i GroupId>,
         snapshot: &'a Snapshot,
-        policy: &ReviewContext,
+        review_context: &ReviewContext,
     ) -> Self {
-        let mut access = Self::of_groups(groups, snapshot, policy);
+        let mut access = Self::of_groups(groups, snapshot, review_context);
         for grant in &mut access.0 {
-            if let Some(doubt) = policy.unconfirmed.attachments.get(&grant.group.id) {
+            if let Some(doubt) = review_context.unconfirmed.attachments.get(&grant.group.id) {
                 grant.lifetime = RuleLifetime::Doubtful(*doubt);
             }
         }
@@ -221,28 +221,28 @@ fn push_grants<'a>(
     group: &'a Group,
     live: &'a LiveRule,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) {
     let key = &live.rule.key;
     let traffic = Interval::of_traffic(key.traffic);
-    let tenure = match policy.unconfirmed.of_rule(&group.id, key) {
+    let lifetime = match review_context.unconfirmed.of_rule(&group.id, key) {
         Some(doubt) => RuleLifetime::Doubtful(doubt),
         None => RuleLifetime::of(&live.rule),
     };
 
-    let entry_doubts = key.peer.prefix_list().and_then(|list| policy.unconfirmed.entries.get(list));
+    let entry_doubts = key.peer.prefix_list().and_then(|list| review_context.unconfirmed.entries.get(list));
     let Some((entry_doubts, nets)) = entry_doubts.zip(snapshot.nets_of(&key.peer)) else {
-        grants.push(Grant { group, live, lifetime: tenure, zones: zones(key, group, snapshot), traffic });
+        grants.push(Grant { group, live, lifetime, zones: zones(key, group, snapshot), traffic });
         return;
     };
 
-    let mut nets_by_tenure: BTreeMap<RuleLifetime, Vec<IpNet>> = BTreeMap::new();
+    let mut nets_by_lifetime: BTreeMap<RuleLifetime, Vec<IpNet>> = BTreeMap::new();
     for net in nets {
-        let entry_tenure = entry_doubts.get(net).map_or(tenure, |doubt| RuleLifetime::Doubtful(*doubt));
-        nets_by_tenure.entry(entry_tenure).or_default().push(*net);
+        let entry_lifetime = entry_doubts.get(net).map_or(lifetime, |doubt| RuleLifetime::Doubtful(*doubt));
+        nets_by_lifetime.entry(entry_lifetime).or_default().push(*net);
     }
-    for (tenure, nets) in nets_by_tenure {
-        grants.push(Grant { group, live, lifetime: tenure, zones: Zone::of_nets(key.traffic, &nets), traffic });
+    for (lifetime, nets) in nets_by_lifetime {
+        grants.push(Grant { group, live, lifetime, zones: Zone::of_nets(key.traffic, &nets), traffic });
     }
 }
 

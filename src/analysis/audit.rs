@@ -72,13 +72,13 @@ pub const CODES: [&str; 13] = [
 ];
 
 /// All the findings, waived ones included, in the order of their rank.
-pub fn audit(snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
-    let usage = UsageIndex::with_evidence(snapshot, policy);
-    let verdicts = policy.verdicts(snapshot, now);
+pub fn audit(snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
+    let usage = UsageIndex::with_evidence(snapshot, review_context);
+    let verdicts = review_context.verdicts(snapshot, now);
     let mut issues = Vec::new();
     for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
-        issues.extend(of_rules(group, snapshot, policy, now));
-        issues.extend(of_group(group, &usage, snapshot, policy, now));
+        issues.extend(of_rules(group, snapshot, review_context, now));
+        issues.extend(of_group(group, &usage, snapshot, review_context, now));
         issues.extend(idle(group, &verdicts, snapshot, now));
     }
     issues.sort_by_cached_key(AuditIssue::rank);
@@ -86,17 +86,17 @@ pub fn audit(snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec
 }
 
 /// The findings on the rules of one group that need no flow logs.
-pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
+pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
     // Other groups do not count: the rule goes with its group to whatever that is attached to next.
-    let access = Access::of_groups([&group.id], snapshot, policy);
+    let access = Access::of_groups([&group.id], snapshot, review_context);
     // Nobody should lean on a list or a source that others can edit, or on a rule that ought to go.
     let is_reliable = |grant: &Grant| {
         let key = &grant.live.rule.key;
         grant.lifetime == RuleLifetime::Permanent
             && key.peer.prefix_list().is_none()
             && grant.live.rule.tags.get(FOLLOWS_TAG).is_none()
-            && !exposure::is_risky(key, snapshot, policy)
+            && !exposure::is_risky(key, snapshot, review_context)
     };
     let overlapping = access.overlapping();
     let exposure = Exposure::of(&group.id, snapshot);
@@ -117,7 +117,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &ReviewContext, now:
             report(Severity::Warning, "unreadable-rule", message, None);
             continue;
         }
-        if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, policy) {
+        if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, review_context) {
             let message = format!("the world can reach {what}; remove the rule or narrow its peer");
             report(Severity::Danger, "open-to-world", message, Some(remove()));
         } else if let Some((code, how)) = exposure::public_access(key, snapshot) {
@@ -176,7 +176,7 @@ fn of_group(
     group: &Group,
     usage: &UsageIndex,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     now: Timestamp,
 ) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
@@ -192,7 +192,7 @@ fn of_group(
         });
     };
 
-    let limit = quota::limit(group, snapshot, policy);
+    let limit = quota::limit(group, snapshot, review_context);
     for direction in Direction::BOTH {
         let used = quota::fullest(group.plain_rules(), direction, snapshot);
         let is_nine_tenths_full = u64::from(used) * 10 >= u64::from(limit.rules) * 9;

@@ -36,7 +36,7 @@ pub struct AuditEvent {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// Oldest first.
-    deeds: Vec<AuditEvent>,
+    audit_events: Vec<AuditEvent>,
     /// Why some calls may be missing.
     pub gap: Option<HistoryGap>,
 }
@@ -59,42 +59,46 @@ impl History {
     /// Joins CloudTrail's records and the journal's. A call that both have keeps CloudTrail's details, with the
     /// journal's run and reason.
     pub fn new(mut trail: Vec<AuditEvent>, mut journal: Vec<AuditEvent>, gap: Option<HistoryGap>) -> Self {
-        for deed in &mut trail {
-            if let Some(own) = journal.iter().find(|own| own.event.is_same_call(&deed.event)) {
-                deed.event = Arc::new(ApiCall {
+        for audit_event in &mut trail {
+            if let Some(own) = journal.iter().find(|own| own.event.is_same_call(&audit_event.event)) {
+                audit_event.event = Arc::new(ApiCall {
                     run: own.event.run,
                     reason: own.event.reason.clone(),
-                    ..ApiCall::clone(&deed.event)
+                    ..ApiCall::clone(&audit_event.event)
                 });
             }
         }
-        journal.retain(|own| trail.iter().all(|deed| !own.event.is_same_call(&deed.event)));
-        let mut deeds = [trail, journal].concat();
+        journal.retain(|own| trail.iter().all(|audit_event| !own.event.is_same_call(&audit_event.event)));
+        let mut audit_events = [trail, journal].concat();
         // CloudTrail's times are whole seconds.
-        deeds.sort_by_key(|deed| deed.event.time.as_second());
-        Self { deeds, gap }
+        audit_events.sort_by_key(|audit_event| audit_event.event.time.as_second());
+        Self { audit_events, gap }
     }
 
     pub fn last_change(&self, live: &LiveRule) -> Option<&ApiCall> {
-        let is_about = |deed: &&AuditEvent| match (&deed.rule_id, live.id.named()) {
+        let is_about = |audit_event: &&AuditEvent| match (&audit_event.rule_id, live.id.named()) {
             (Some(id), Some(_)) => *id == live.id,
-            _ => deed.rule.as_ref().is_some_and(|rule| rule.key == live.rule.key),
+            _ => audit_event.rule.as_ref().is_some_and(|rule| rule.key == live.rule.key),
         };
-        self.deeds.iter().filter(|deed| !deed.removes).rfind(is_about).map(|deed| &*deed.event)
+        self.audit_events
+            .iter()
+            .filter(|audit_event| !audit_event.removes)
+            .rfind(is_about)
+            .map(|audit_event| &*audit_event.event)
     }
 
     /// The rules that the group no longer has, the last to go first.
     pub fn removed(&self, group: &Group) -> Vec<(LiveRule, &ApiCall)> {
         let mut removed = Vec::new();
         let mut seen = HashSet::new();
-        for (index, deed) in self.deeds.iter().enumerate().rev() {
-            if !deed.removes {
+        for (index, audit_event) in self.audit_events.iter().enumerate().rev() {
+            if !audit_event.removes {
                 continue;
             }
-            let id = deed.rule_id.clone().unwrap_or(RuleId::Unnamed(0));
-            let old = LiveRule::new(id, removed_rule(deed, &self.deeds[..index]));
+            let id = audit_event.rule_id.clone().unwrap_or(RuleId::Unnamed(0));
+            let old = LiveRule::new(id, removed_rule(audit_event, &self.audit_events[..index]));
             if group.find(&old).is_none() && seen.insert((old.id.clone(), old.rule.key.clone())) {
-                removed.push((old, &*deed.event));
+                removed.push((old, &*audit_event.event));
             }
         }
         removed

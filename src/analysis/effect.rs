@@ -2,8 +2,8 @@
 
 use super::ReviewContext;
 use super::access::{Access, CoveringRule, Grant, Remainder, RuleLifetime, co_attached_groups_in_both};
+use super::access_path::{self, AccessPath, PathScope};
 use super::coverage::Zone;
-use super::passage::{self, AccessPath, PathScope};
 use crate::model::{Family, GroupId, Peer, Ports, ResourceId, Rule, RuleKey, Snapshot, Traffic};
 
 /// Whether access comes or goes.
@@ -52,28 +52,29 @@ pub fn of_change(
     resource: &ResourceId,
     before: &Snapshot,
     after: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> Vec<AccessChange> {
     let mut changes = Vec::new();
     for (shift, side, other) in [(AccessShift::Gained, after, before), (AccessShift::Lost, before, after)] {
-        let passages = passage::only_in(resource, side, other);
-        for alike in passages.chunk_by(|a, b| a.group.id == b.group.id && a.via == b.via) {
+        let access_paths = access_path::only_in(resource, side, other);
+        for alike in access_paths.chunk_by(|a, b| a.group.id == b.group.id && a.via == b.via) {
             let AccessPath { group, via, .. } = &alike[0];
             let member = if let PathScope::Member(id) = via { other.interface(id) } else { None };
             let mut neighbours = Vec::new();
             let own = if let PathScope::At(id) = via {
-                neighbours.push(CoAttached { access: Access::of_groups([], other, policy), interface_count: 1 });
+                neighbours
+                    .push(CoAttached { access: Access::of_groups([], other, review_context), interface_count: 1 });
                 let groups = other.interface(id).into_iter().flat_map(|eni| &eni.groups);
-                Access::of_attached_groups(groups, other, policy)
+                Access::of_attached_groups(groups, other, review_context)
             } else {
                 for (groups, interface_count) in co_attached_groups_in_both(&group.id, other, side) {
-                    let access = Access::of_attached_groups(groups, other, policy).with_members(member);
+                    let access = Access::of_attached_groups(groups, other, review_context).with_members(member);
                     neighbours.push(CoAttached { access, interface_count });
                 }
-                Access::of_groups([&group.id], other, policy).with_members(member)
+                Access::of_groups([&group.id], other, review_context).with_members(member)
             };
-            for passage in alike {
-                changes.push(measure(shift, passage, &own, &neighbours, side, policy));
+            for access_path in alike {
+                changes.push(measure(shift, access_path, &own, &neighbours, side, review_context));
             }
         }
     }
@@ -83,17 +84,17 @@ pub fn of_change(
 /// Sets a passage of `side` against the rules on the other side of the change, which are `own` and `neighbours`.
 fn measure(
     shift: AccessShift,
-    passage: &AccessPath,
+    access_path: &AccessPath,
     own: &Access,
     neighbours: &[CoAttached],
     side: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> AccessChange {
-    let lasts = |grant: &Grant| grant.lifetime >= RuleLifetime::of(passage.rule);
-    let alone = passage.traffic(side).subtract(own, lasts);
+    let lasts = |grant: &Grant| grant.lifetime >= RuleLifetime::of(access_path.rule);
+    let alone = access_path.traffic(side).subtract(own, lasts);
     let remainders: Vec<Remainder> =
         neighbours.iter().map(|others| alone.clone().subtract(&others.access, lasts)).collect();
-    let mut change = over_interfaces(shift, passage, alone, &remainders, neighbours);
+    let mut change = over_interfaces(shift, access_path, alone, &remainders, neighbours);
     if shift == AccessShift::Gained {
         return change;
     }
@@ -107,9 +108,9 @@ fn measure(
         change.temporary_covers.extend(new);
         cut_now.extend(remainder.zones);
     }
-    let is_unattached = || side.interfaces_of(&passage.group.id).is_some_and(|interfaces| interfaces.is_empty());
+    let is_unattached = || side.interfaces_of(&access_path.group.id).is_some_and(|interfaces| interfaces.is_empty());
     if !cut_now.is_empty() && !is_unattached() {
-        change.connections = Some(connections(passage, &cut_now, side, policy));
+        change.connections = Some(connections(access_path, &cut_now, side, review_context));
     }
     change
 }
@@ -117,7 +118,7 @@ fn measure(
 /// Sums up what is left at each kind of interface. Where they differ, the group's own share includes them all.
 fn over_interfaces(
     shift: AccessShift,
-    passage: &AccessPath,
+    access_path: &AccessPath,
     alone: Remainder,
     remainders: &[Remainder],
     neighbours: &[CoAttached],
@@ -137,9 +138,9 @@ fn over_interfaces(
     }
     AccessChange {
         shift,
-        group: passage.group.id.clone(),
-        rule: passage.rule.clone(),
-        via: passage.via.clone(),
+        group: access_path.group.id.clone(),
+        rule: access_path.rule.clone(),
+        via: access_path.via.clone(),
         zones: shown.zones.clone(),
         shared_with: shown.shared_with.clone(),
         spared,
@@ -151,9 +152,14 @@ fn over_interfaces(
 
 /// A flow is untracked if it is admitted from everywhere, and its replies to everywhere on every port. The rule that
 /// goes may be either of the two.
-fn connections(passage: &AccessPath, lost: &[Zone], snapshot: &Snapshot, policy: &ReviewContext) -> OpenConnections {
-    let key = &passage.rule.key;
-    let group = passage.group;
+fn connections(
+    access_path: &AccessPath,
+    lost: &[Zone],
+    snapshot: &Snapshot,
+    review_context: &ReviewContext,
+) -> OpenConnections {
+    let key = &access_path.rule.key;
+    let group = access_path.group;
     let family_of_whole_internet = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,
@@ -172,8 +178,8 @@ fn connections(passage: &AccessPath, lost: &[Zone], snapshot: &Snapshot, policy:
         lost.iter().any(|zone| zone.has_traffic(traffic))
             && (opposite.is_covered() || (own.is_covered() && !opposite.shared_with.is_empty()))
     };
-    let is_untracked = passage.places(snapshot, [snapshot]).iter().any(|[groups]| {
-        let access = Access::of_groups(groups, snapshot, policy);
+    let is_untracked = access_path.places(snapshot, [snapshot]).iter().any(|[groups]| {
+        let access = Access::of_groups(groups, snapshot, review_context);
         [Traffic::Tcp(Ports::ALL), Traffic::Udp(Ports::ALL)].into_iter().any(|traffic| has_untracked(&access, traffic))
     });
     if is_untracked { OpenConnections::CutAtOnce } else { OpenConnections::LiveOn }

@@ -85,19 +85,20 @@ pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
     world_nets(peer, snapshot).next().is_some()
 }
 
-pub fn is_sensitive(key: &RuleKey, policy: &ReviewContext) -> bool {
-    let overlaps = |ports: Ports| policy.settings.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
+pub fn is_sensitive(key: &RuleKey, review_context: &ReviewContext) -> bool {
+    let overlaps =
+        |ports: Ports| review_context.settings.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
     key.direction == Direction::In && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(overlaps))
 }
 
 /// Whether the rule lets the world reach a sensitive port, or everything.
-pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &ReviewContext) -> bool {
-    key.direction == Direction::In && is_open_to_world(&key.peer, snapshot) && is_sensitive(key, policy)
+pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, review_context: &ReviewContext) -> bool {
+    key.direction == Direction::In && is_open_to_world(&key.peer, snapshot) && is_sensitive(key, review_context)
 }
 
 /// Whether the rule would be a finding if its peer were the world.
-pub fn is_not_for_the_public(key: &RuleKey, policy: &ReviewContext) -> bool {
-    is_sensitive(key, policy) || (key.direction == Direction::In && !is_public_traffic(key.traffic))
+pub fn is_not_for_the_public(key: &RuleKey, review_context: &ReviewContext) -> bool {
+    is_sensitive(key, review_context) || (key.direction == Direction::In && !is_public_traffic(key.traffic))
 }
 
 fn is_public_traffic(traffic: Traffic) -> bool {
@@ -111,8 +112,8 @@ fn is_public_traffic(traffic: Traffic) -> bool {
 }
 
 /// Names the sensitive things that the world can reach through `zones`, a part of what `key` admits.
-pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &ReviewContext) -> Option<String> {
-    if !is_risky(key, snapshot, policy) {
+pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, review_context: &ReviewContext) -> Option<String> {
+    if !is_risky(key, snapshot, review_context) {
         return None;
     }
     let mut open = Vec::new();
@@ -126,7 +127,7 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Revi
 
     let own = key.traffic.ports()?;
     let mut names = Vec::new();
-    for sensitive in &policy.settings.sensitive_ports {
+    for sensitive in &review_context.settings.sensitive_ports {
         let Some(ports) = Ports::new(sensitive.first().max(own.first()), sensitive.last().min(own.last())) else {
             continue;
         };

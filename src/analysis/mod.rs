@@ -1,6 +1,7 @@
 //! Questions about rules: what they admit, who uses them, what is wrong with them. Pure.
 
 pub mod access;
+pub mod access_path;
 pub mod audit;
 pub mod blame;
 pub mod compact;
@@ -11,7 +12,6 @@ mod finding;
 pub mod flows;
 pub mod likeness;
 pub mod neighbours;
-pub mod passage;
 pub mod query;
 pub mod quota;
 pub mod ranges;

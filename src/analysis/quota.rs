@@ -24,9 +24,9 @@ pub struct Limit {
     pub is_known: bool,
 }
 
-pub fn limit(group: &Group, snapshot: &Snapshot, policy: &ReviewContext) -> Limit {
+pub fn limit(group: &Group, snapshot: &Snapshot, review_context: &ReviewContext) -> Limit {
     let held = Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot));
-    match stated_limit(group, snapshot, policy) {
+    match stated_limit(group, snapshot, review_context) {
         // A group that holds more shows the figure to be wrong, and a revoke must not go first on a wrong figure.
         Some(rules) => Limit { rules, is_known: held.into_iter().all(|held| held <= rules) },
         None => Limit { rules: ASSUMED_LIMIT, is_known: false },
@@ -34,9 +34,9 @@ pub fn limit(group: &Group, snapshot: &Snapshot, policy: &ReviewContext) -> Limi
 }
 
 /// The figure that the group, the config or AWS gives, even if the group holds more.
-pub fn stated_limit(group: &Group, snapshot: &Snapshot, policy: &ReviewContext) -> Option<u32> {
-    let learned = policy.settings.learned_quotas.get(&group.id).copied();
-    group.max_rules.or(policy.settings.configured_quota).or(snapshot.quota.get().copied()).or(learned)
+pub fn stated_limit(group: &Group, snapshot: &Snapshot, review_context: &ReviewContext) -> Option<u32> {
+    let learned = review_context.settings.learned_quotas.get(&group.id).copied();
+    group.max_rules.or(review_context.settings.configured_quota).or(snapshot.quota.get().copied()).or(learned)
 }
 
 /// How much of one family's quota a peer takes.

@@ -149,9 +149,9 @@ fn reach_agrees_with_following_a_packet() {
 
 fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: NameMatching) -> Vec<String> {
     let query = Query::parse(query).unwrap();
-    let policy = rig.session.config().policy();
+    let review_context = rig.session.config().review_context();
     let staged = Default::default();
-    let matcher = Matcher::new(&query, snapshot, &policy, noon(), naming);
+    let matcher = Matcher::new(&query, snapshot, &review_context, noon(), naming);
     crate::engine::search(&matcher, snapshot, &staged).map(|(group, _)| group.name.clone()).collect()
 }
 
@@ -226,7 +226,7 @@ async fn each_term_finds_its_groups_in_the_demo() {
 #[tokio::test(start_paused = true)]
 async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
     let rig = Rig::demo().await;
-    let audit = async || audit::audit(&rig.snapshot().await, &rig.session.config().policy(), noon());
+    let audit = async || audit::audit(&rig.snapshot().await, &rig.session.config().review_context(), noon());
     let codes = |issues: &[audit::AuditIssue]| {
         audit::CODES
             .into_iter()
@@ -405,10 +405,10 @@ async fn cutting_the_replies_of_a_rule_that_stays_is_a_danger() {
 
 #[test]
 fn clusters_and_remote_management_are_sensitive_by_default() {
-    let policy = crate::store::config::Config::default().policy();
+    let review_context = crate::store::config::Config::default().review_context();
     for port in [10250, 5985, 2049, 5439, 9042, 2375, 2379] {
         assert!(
-            exposure::is_risky(&rule(&format!("in tcp {port} 0.0.0.0/0")).key, &Snapshot::default(), &policy),
+            exposure::is_risky(&rule(&format!("in tcp {port} 0.0.0.0/0")).key, &Snapshot::default(), &review_context),
             "{port}"
         );
     }

@@ -11,8 +11,8 @@ pub fn has_no_rules(snapshot: &Snapshot) -> bool {
 }
 
 /// What could hide a danger from the audit.
-pub fn in_audit(snapshot: &Snapshot, policy: &ReviewContext) -> Option<String> {
-    rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, policy)))
+pub fn in_audit(snapshot: &Snapshot, review_context: &ReviewContext) -> Option<String> {
+    rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, review_context)))
 }
 
 /// What could hide a difference from another snapshot.

@@ -85,8 +85,8 @@ impl<'a> UsageIndex<'a> {
     }
 
     /// Also takes the flow logs into account, since a scheduled task has an interface only while it runs.
-    pub fn with_evidence(snapshot: &'a Snapshot, policy: &'a ReviewContext) -> Self {
-        let evidence = policy.evidence_or_why().ok();
+    pub fn with_evidence(snapshot: &'a Snapshot, review_context: &'a ReviewContext) -> Self {
+        let evidence = review_context.evidence_or_why().ok();
         let recently_used = evidence.map(|evidence| evidence.groups_of_deleted_interfaces(snapshot));
         Self { recently_used: recently_used.unwrap_or_default(), ..Self::new(snapshot) }
     }

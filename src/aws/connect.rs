@@ -17,8 +17,8 @@ use jiff::SignedDuration;
 
 use super::guard::Guard;
 use super::retry::ReadRateLimiter;
+use super::signin::credential_source::{ChosenBy, CredentialSource, environment_wins};
 use super::signin::profiles::{Profiles, in_home, variable};
-use super::signin::recipe::{ChosenBy, CredentialSource, environment_wins};
 use super::signin::{SdkCredentials, SignIn, SignIns};
 use super::skew::LastSkew;
 use super::transport::{self, Disconnected};
@@ -199,7 +199,7 @@ impl Aws {
     pub async fn keys(&self, lasting: SignedDuration) -> Result<Option<Keys>, AwsError> {
         let Some(sign_in) = &self.sign_in else { return Ok(None) };
         let issued = sign_in.keys(lasting).await?;
-        if sign_in.recipe().needs_mfa_code() && !issued.lasts(lasting) {
+        if sign_in.credential_source().needs_mfa_code() && !issued.lasts(lasting) {
             let cause = "the MFA session ends before the revert is due; shorten the wait, or raise duration_seconds";
             return Err(AwsError::new(ErrorKind::Setup, cause));
         }
@@ -208,7 +208,7 @@ impl Aws {
 
     /// Where the credentials come from, in words.
     pub fn credential_origin(&self) -> String {
-        self.sign_in.as_ref().map_or("made-up keys".to_owned(), |sign_in| sign_in.recipe().to_string())
+        self.sign_in.as_ref().map_or("made-up keys".to_owned(), |sign_in| sign_in.credential_source().to_string())
     }
 
     fn from_config(

@@ -31,7 +31,10 @@ impl Caller {
     pub fn of(aws: &Aws) -> Self {
         Self {
             place: aws.endpoint.clone().unwrap_or_else(|| format!("AWS in {}", aws.region)),
-            remedy: aws.sign_in.as_ref().map_or("log in again".to_owned(), |sign_in| sign_in.recipe().remedy()),
+            remedy: aws
+                .sign_in
+                .as_ref()
+                .map_or("log in again".to_owned(), |sign_in| sign_in.credential_source().remedy()),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Aws;
 use crate::model::{Failure, time};
 
-/// A keeper gets these through a pipe, and never in an argument or the environment.
+/// A watchdog gets these through a pipe, and never in an argument or the environment.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Keys {
     pub(super) id: String,
@@ -31,7 +31,7 @@ impl Keys {
 }
 
 impl Aws {
-    /// Refuses if the credentials are known to end within `needed`, and a keeper could not count on getting new ones.
+    /// Refuses if the credentials are known to end within `needed`, and a watchdog could not count on getting new ones.
     pub async fn check_credentials_last(&self, needed: SignedDuration) -> Result<(), Failure> {
         let Some(sign_in) = &self.sign_in else { return Ok(()) };
         // This renews them if that is needed, and fails for an MFA session that is too short.
@@ -41,7 +41,7 @@ impl Aws {
             "the credentials expire at {}, too soon to revert the run, and sgtui cannot count on renewing them. \
              Nothing was sent. Shorten --confirm, or {}",
             time::rfc3339(expiry),
-            sign_in.recipe().remedy()
+            sign_in.credential_source().remedy()
         )))
     }
 }

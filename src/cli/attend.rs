@@ -25,7 +25,7 @@ pub async fn attend<T, F>(
 where
     F: Future<Output = T>,
 {
-    let (link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
+    let (link, RolloutHandle { mut notices, controls }) = RolloutChannel::new();
     let mut rollout = Box::pin(rollout(link));
     let mut screen = Attendant {
         shell,
@@ -42,9 +42,9 @@ where
             biased;
             Some(notice) = notices.recv() => screen.show(notice),
             heard = listen => {
-                if let Some(wish) = screen.hear(heard) {
+                if let Some(control) = screen.hear(heard) {
                     // The rollout may just have ended.
-                    wishes.send(wish).ok();
+                    controls.send(control).ok();
                 }
             }
             result = &mut rollout => {

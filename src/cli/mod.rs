@@ -7,7 +7,6 @@ mod attend;
 mod completion;
 mod demo;
 mod help;
-mod keeper;
 mod load_flows;
 mod manual;
 mod output;
@@ -15,6 +14,7 @@ mod progress;
 mod prompt;
 mod shell;
 mod try_writes;
+mod watchdog;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -32,8 +32,8 @@ use crate::workflow::{DataSource, Environment, SessionOptions, Sites};
 
 /// Runs sgtui with the process's arguments.
 pub fn run() -> ExitCode {
-    if keeper::is_asked_for() {
-        return keeper::run();
+    if watchdog::is_asked_for() {
+        return watchdog::run();
     }
     completion::answer_if_asked();
     let cli = help::parse();

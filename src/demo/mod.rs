@@ -65,14 +65,14 @@ pub struct StandIn {
     /// Where the account lives between commands.
     file: Option<PathBuf>,
     #[cfg(test)]
-    pub witness: std::sync::OnceLock<WriteObserver>,
+    pub observer: std::sync::OnceLock<WriteObserver>,
 }
 
 /// A callback for tests. After each write it gets the account's name, the request body and the resulting region.
 #[cfg(test)]
-pub struct WriteObserver(pub Box<WitnessFn>);
+pub struct WriteObserver(pub Box<ObserverFn>);
 #[cfg(test)]
-type WitnessFn = dyn Fn(&str, &str, &FakeRegion) + Send + Sync;
+type ObserverFn = dyn Fn(&str, &str, &FakeRegion) + Send + Sync;
 
 #[cfg(test)]
 impl std::fmt::Debug for WriteObserver {
@@ -178,7 +178,7 @@ impl StandIn {
         let Some(file) = &self.file else {
             let reply = state.handle(scope, body);
             #[cfg(test)]
-            if let Some(WriteObserver(see)) = self.witness.get()
+            if let Some(WriteObserver(see)) = self.observer.get()
                 && state.writes.last().is_some_and(|last| last == body)
             {
                 let account = state.account.of_key(scope.key_id);

@@ -170,7 +170,7 @@ impl Undo {
 pub struct StagingContext<'a> {
     pub snapshot: &'a Snapshot,
     pub staged: &'a Changeset,
-    pub policy: &'a ReviewContext,
+    pub review_context: &'a ReviewContext,
     pub own: &'a OwnWrites,
     pub now: Timestamp,
     pub my_ip: Option<IpAddr>,
@@ -223,8 +223,8 @@ impl Intent {
     }
 
     /// Notes on the names in it that this site lacks.
-    pub fn unknown_names(&self, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<String> {
-        let in_query = |query| Matcher::new(query, snapshot, policy, now, NameMatching::Exact).unknown_names();
+    pub fn unknown_names(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<String> {
+        let in_query = |query| Matcher::new(query, snapshot, review_context, now, NameMatching::Exact).unknown_names();
         let mut notes = Vec::new();
         match self {
             Self::WhereThereAreAcls(_, vpc) => notes.extend(blocks::why_nowhere_to_block(snapshot, vpc.as_deref())),
@@ -243,9 +243,9 @@ impl Intent {
     }
 
     /// What must be read to stage it, and to review it on the same read.
-    pub fn wants(&self, staged: &Changeset) -> ReadSet {
+    pub fn read_set(&self, staged: &Changeset) -> ReadSet {
         let of_rows = |rows: &[RowRef]| ReadSet::to_edit(rows.iter().map(|(group, _)| group));
-        let wants = match self {
+        let read_set = match self {
             // Other groups can only make an addition matter less, so an urgent one does not wait for them.
             Self::Add { group, .. } => {
                 ReadSet { only_adds: true, ..ReadSet::to_edit([group]).without(Dataset::Neighbours) }
@@ -257,16 +257,16 @@ impl Intent {
                 ReadSet::to_edit(rules.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten())
             }
             Self::Edit(rules, _) | Self::Remove(rules) => {
-                let mut wants = of_rows(&[]);
+                let mut read_set = of_rows(&[]);
                 for rule in rules {
                     match rule {
                         RuleRef::Id(id) => {
-                            wants.rules.insert(id.clone());
+                            read_set.rules.insert(id.clone());
                         }
-                        RuleRef::Row((group, _)) => wants.add_id(group),
+                        RuleRef::Row((group, _)) => read_set.add_id(group),
                     }
                 }
-                wants
+                read_set
             }
             Self::Unstage(rows) | Self::Replace { among: ReplaceScope::Rows(rows), .. } => of_rows(rows),
             Self::Copy { rows, to } => {
@@ -274,21 +274,21 @@ impl Intent {
                 ReadSet::to_edit(sources.chain(to.iter().map(String::as_str)))
             }
             Self::Rewrite(text) => ReadSet::to_edit([&text.group]),
-            Self::Import(files) => files.wants(),
+            Self::Import(files) => files.read_set(),
             Self::Adopt(proposal) => {
                 proposal.parts.first().map(|part| ReadSet::to_check(&part.edits)).unwrap_or_default()
             }
             Self::Replace { among: ReplaceScope::Matches(query), .. } | Self::RemoveMatching(query) => {
-                let wants = if query.needs_usage() { ReadSet::to_delete() } else { ReadSet::to_edit_any() };
-                wants.with([Dataset::AllEntries])
+                let read_set = if query.needs_usage() { ReadSet::to_delete() } else { ReadSet::to_edit_any() };
+                read_set.with([Dataset::AllEntries])
             }
             Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => ReadSet::to_edit_any(),
             Self::Restore(_) | Self::RestoreSnapshot(_) => ReadSet::to_compare(),
-            Self::Follow(follow) => follow.wants(),
-            Self::EditList { list, .. } => lists::wants(list),
-            Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
+            Self::Follow(follow) => follow.read_set(),
+            Self::EditList { list, .. } => lists::read_set(list),
+            Self::Attach { .. } | Self::Isolate { .. } => attachments::read_set(),
             Self::Block { .. } => ReadSet::to_block(),
-            Self::WhereThereAreAcls(intent, _) => intent.wants(staged),
+            Self::WhereThereAreAcls(intent, _) => intent.read_set(staged),
             Self::Unblock { .. } => ReadSet::to_unblock(),
             Self::Fix(_) | Self::DeleteGroup(_) | Self::Waive(_) => ReadSet::to_delete(),
             Self::CreateGroup { name, .. } => ReadSet::to_edit([name]),
@@ -297,13 +297,13 @@ impl Intent {
             Self::Discard(_) => ReadSet::default(),
             Self::Resolve(..) => ReadSet::to_check(staged),
         };
-        wants.with_peers(self.peers())
+        read_set.with_peers(self.peers())
     }
 
     /// What must be read to apply it alone, when no draft has to be merged with the read.
-    pub fn wants_alone(&self) -> ReadSet {
+    pub fn read_set_alone(&self) -> ReadSet {
         let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
-        ReadSet { urgent, ..self.wants(&Changeset::default()) }
+        ReadSet { urgent, ..self.read_set(&Changeset::default()) }
     }
 
     /// Stages the intent, or nothing if AWS would refuse a part of it. Fails as unsettled if the snapshot lags behind

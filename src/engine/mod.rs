@@ -13,13 +13,13 @@ mod plan;
 pub mod probes;
 mod proposal;
 mod provenance;
+mod read_set;
 mod reversal;
 pub mod revert;
 mod rows;
 mod stage;
 mod validate;
 mod waiting;
-mod wants;
 
 #[cfg(test)]
 mod tests;
@@ -35,6 +35,7 @@ pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{ApiRequest, Call, Plan, Precondition, Receipt};
 pub use proposal::{ChangeFile, ChangeFilePart};
 pub use provenance::{Provenance, RunCause, RunTerms, UnfinishedRun, UnsentChanges, obsolete_edits};
+pub use read_set::{GroupsToRead, ReadSet};
 pub use rows::{RowId, RowRef, RowStatus, RuleRow, rows, search};
 pub use stage::bulk::rows_with_peer;
 pub use stage::compact::CompactOptions;
@@ -50,4 +51,3 @@ pub use stage::text::GroupText;
 pub use stage::waivers::Waive;
 pub use stage::{DeclareMode, Stager};
 pub use validate::{Assessment, CUTS_TRAFFIC, FlowCheck, GroupEffect, TRACKED, assess, findings_added};
-pub use wants::{GroupsToRead, ReadSet};

@@ -123,35 +123,47 @@ impl Lag {
     }
 
     /// What the read shows only because it lags must not count as allowing any traffic.
-    pub fn mark_unconfirmed(&self, read: &Snapshot, policy: &mut ReviewContext) {
+    pub fn mark_unconfirmed(&self, read: &Snapshot, review_context: &mut ReviewContext) {
         for (run, group, rule) in self.only_in(read, &self.expected) {
-            policy.unconfirmed.add_rule(group, &rule.key, Unconfirmed::Lagging(run));
+            review_context.unconfirmed.add_rule(group, &rule.key, Unconfirmed::Lagging(run));
         }
         for (resource, (run, _)) in &self.lacking {
             let doubt = Unconfirmed::Lagging(*run);
             match resource {
-                ResourceId::List(id) => self.doubt_entries(id, read, doubt, policy),
-                ResourceId::Interface(id) => self.doubt_attachments(id, read, doubt, policy),
+                ResourceId::List(id) => self.doubt_entries(id, read, doubt, review_context),
+                ResourceId::Interface(id) => self.doubt_attachments(id, read, doubt, review_context),
                 ResourceId::Group(_) | ResourceId::Acl(_) => {}
             }
         }
     }
 
-    fn doubt_entries(&self, id: &PrefixListId, read: &Snapshot, doubt: Unconfirmed, policy: &mut ReviewContext) {
+    fn doubt_entries(
+        &self,
+        id: &PrefixListId,
+        read: &Snapshot,
+        doubt: Unconfirmed,
+        review_context: &mut ReviewContext,
+    ) {
         let Some(as_read) = read.prefix_list(id) else { return };
         let expected = self.expected.prefix_list(id);
         for net in as_read.nets() {
             if !expected.is_some_and(|list| list.has(net)) {
-                policy.unconfirmed.add_entry(id, *net, doubt);
+                review_context.unconfirmed.add_entry(id, *net, doubt);
             }
         }
     }
 
-    fn doubt_attachments(&self, id: &InterfaceId, read: &Snapshot, doubt: Unconfirmed, policy: &mut ReviewContext) {
+    fn doubt_attachments(
+        &self,
+        id: &InterfaceId,
+        read: &Snapshot,
+        doubt: Unconfirmed,
+        review_context: &mut ReviewContext,
+    ) {
         let Some(as_read) = read.interface(id) else { return };
         let expected = self.expected.interface(id);
         let detached = as_read.groups.iter().filter(|group| !expected.is_some_and(|eni| eni.groups.contains(group)));
-        policy.unconfirmed.attachments.extend(detached.map(|group| (group.clone(), doubt)));
+        review_context.unconfirmed.attachments.extend(detached.map(|group| (group.clone(), doubt)));
     }
 
     /// The rules that only the journals show, each with its run and group.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Line, Tone, line, name, plain, usage};
 use crate::analysis::access::CoveringRule;
+use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
-use crate::analysis::passage::PathScope;
 use crate::engine::AclChange;
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, Interface, ResourceId, Rule, RuleKey, Snapshot};

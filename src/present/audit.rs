@@ -26,12 +26,12 @@ impl<'a> AuditFindings<'a> {
     ) -> Self {
         let mut all = Vec::new();
         for read in readings {
-            let matcher = Matcher::new(query, &read.snapshot, &read.policy, now, NameMatching::Exact);
+            let matcher = Matcher::new(query, &read.snapshot, &read.review_context, now, NameMatching::Exact);
             let is_wanted = |issue: &AuditIssue| {
                 !ignored.iter().any(|code| code == issue.finding.code)
                     && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
             };
-            let issues = audit(&read.snapshot, &read.policy, now);
+            let issues = audit(&read.snapshot, &read.review_context, now);
             all.extend(issues.into_iter().filter(is_wanted).map(|issue| (read, issue)));
         }
         all.sort_by_cached_key(|(_, issue)| issue.rank());

@@ -40,8 +40,10 @@ pub fn group_by_text(said: impl IntoIterator<Item = (String, String)>, most: usi
 /// An error for each cause, naming every place that it kept out.
 /// `undone` is what was not done there, such as `searched`.
 pub fn missed(missed: &[SiteError], undone: &str) -> Vec<Line> {
-    let causes =
-        group_by_text(missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone())), usize::MAX);
+    let causes = group_by_text(
+        missed.iter().map(|site_error| (site_error.place.clone(), site_error.failure.message.clone())),
+        usize::MAX,
+    );
     let told = |(places, cause): (String, String)| {
         let was = if places.contains(", ") { "were" } else { "was" };
         line(Tone::Danger, "error: ").and(Tone::Plain, format!("{places} {was} not {undone}: {cause}"))

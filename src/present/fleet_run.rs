@@ -332,7 +332,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
         lines.extend(site_recovery(recovery, now).into_iter().map(|told| at(name, told)));
     }
 
-    let countdown = if recovered.lacks_keeper { CountdownState::Dead } else { CountdownState::Running };
+    let countdown = if recovered.lacks_watchdog { CountdownState::Dead } else { CountdownState::Running };
     for fleet_run in &recovered.runs {
         let waiting = fleet_run.runs().find(|run| run.revert_due().is_some());
         let only_waits = waiting.is_some() && fleet_run.is_complete();

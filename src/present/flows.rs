@@ -168,8 +168,8 @@ pub fn denials_basis(
 }
 
 /// What `is:idle` rests on.
-pub fn search_basis(policy: &ReviewContext, now: Timestamp) -> String {
-    match policy.evidence_or_why().map(Evidence::window) {
+pub fn search_basis(review_context: &ReviewContext, now: Timestamp) -> String {
+    match review_context.evidence_or_why().map(Evidence::window) {
         Ok(Some(observed)) => {
             format!(
                 "is:idle is based on flow logs of up to {}. sgtui flows rules shows the period for each rule",

@@ -145,11 +145,12 @@ impl HtmlReport<'_> {
     /// What could not be read, as the places and the cause that they share.
     fn unread(&self) -> Vec<(String, String)> {
         let mut unread = Vec::new();
-        for miss in self.missed {
-            unread.push((miss.place.clone(), format!("not audited at all: {}", miss.failure.for_journal())));
+        for site_error in self.missed {
+            unread
+                .push((site_error.place.clone(), format!("not audited at all: {}", site_error.failure.for_journal())));
         }
         for reading in self.readings {
-            let doubt = unknown::in_audit(&reading.snapshot, &reading.policy);
+            let doubt = unknown::in_audit(&reading.snapshot, &reading.review_context);
             for gap in reading.snapshot.gaps().into_iter().chain(doubt) {
                 unread.push((reading.name.to_string(), gap));
             }

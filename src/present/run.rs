@@ -249,8 +249,8 @@ pub fn countdown(run: &Run, now: Timestamp) -> String {
     format!("Run {title} reverts in {}:{:02}", seconds / 60, seconds % 60)
 }
 
-/// For a run that waits although no keeper is left, as after a restart of the machine.
-pub const NO_KEEPER: &str = "Its countdown has died, so nothing reverts it by itself.";
+/// For a run that waits although no watchdog is left, as after a restart of the machine.
+pub const NO_WATCHDOG: &str = "Its countdown has died, so nothing reverts it by itself.";
 
 pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
     let calls = match revert {
@@ -318,7 +318,7 @@ pub fn reminder(run: &Run, state: CountdownState, now: Timestamp) -> Line {
     let title = run.title();
     let mut advice = ".".to_owned();
     if state == CountdownState::Dead {
-        advice += &format!(" {NO_KEEPER}");
+        advice += &format!(" {NO_WATCHDOG}");
     }
     if run.confirm_state == ConfirmState::Undecided {
         advice += &format!(" Keep it: sgtui confirm {title}.");

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::access::{MOST_NAMED, affected, extent, has_no_effect, of_denies, rule_line, subject};
 use super::edits::{change, entries_of, folded, retagging, rule_text};
 use super::{Line, Tone, line, name, plain};
+use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
-use crate::analysis::passage::PathScope;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{AclChange, Change, ChangeVerb, Conflict, Precondition, TRACKED};
 use crate::model::text::{count, some_of};
@@ -197,7 +197,7 @@ fn sorted_access_changes(prepared: &Prepared, shift: AccessShift) -> Vec<&Access
     let mut changes: Vec<_> = access_changes(prepared).filter(|change| change.shift == shift).collect();
     changes.sort_by_cached_key(|change| {
         let is_cut = change.connections == Some(OpenConnections::CutAtOnce);
-        let is_sensitive = exposure::is_sensitive(&change.rule.key, &prepared.policy);
+        let is_sensitive = exposure::is_sensitive(&change.rule.key, &prepared.review_context);
         let subject = subject(change);
         let is_of_group = subject.group().is_some();
         let subject_name = prepared.snapshot.label_of(&subject).to_lowercase();

@@ -50,7 +50,7 @@ pub enum RolloutEffect {
     DryRun(Box<ApiWrite>),
     /// `Answered`.
     Send(Box<ApiWrite>),
-    /// `Done`, once the keeper stands on its own.
+    /// `Done`, once the watchdog stands on its own.
     StartWatchdog {
         run: RunId,
         time: RevertTime,
@@ -135,7 +135,7 @@ pub(super) fn lost_track() -> Failure {
 pub enum SiteLock {
     /// One process sends at a time.
     Apply,
-    /// One keeper reverts at a time. Nothing that has a terminal takes this, so nothing can stop while holding it.
+    /// One watchdog reverts at a time. Nothing that has a terminal takes this, so nothing can stop while holding it.
     Revert,
 }
 
@@ -159,7 +159,7 @@ pub enum Control {
     Decide(Decision),
     /// Halt, and revert what was to be kept. A second time, stop waiting for that.
     Quit,
-    /// Stop watching, and leave the run to its keeper.
+    /// Stop watching, and leave the run to its watchdog.
     Leave,
 }
 

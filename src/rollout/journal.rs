@@ -98,7 +98,7 @@ pub enum JournalEntry {
     },
     Recovered,
     Reverting,
-    /// The keeper will try again. `is_lasting` means that AWS refused, rather than could not be reached.
+    /// The watchdog will try again. `is_lasting` means that AWS refused, rather than could not be reached.
     RevertFailed {
         cause: String,
         is_lasting: bool,

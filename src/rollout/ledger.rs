@@ -45,22 +45,22 @@ pub struct RecentRuns {
 }
 
 impl RecentRuns {
-    pub fn new(mut sightings: Vec<RunState>, last: Option<RunId>, warnings: Vec<String>) -> Self {
+    pub fn new(mut run_states: Vec<RunState>, last: Option<RunId>, warnings: Vec<String>) -> Self {
         // Version 1 journals do not say when a revert has begun, so that is told by the revert's own journal.
-        let attempts = sightings.iter().map(|sighting| &sighting.run).filter(|run| run.may_have_changed_anything());
+        let attempts = run_states.iter().map(|run_state| &run_state.run).filter(|run| run.may_have_changed_anything());
         let being_reverted: Vec<RunId> = attempts.filter_map(Run::reverts).collect();
-        for RunState { run, .. } in &mut sightings {
+        for RunState { run, .. } in &mut run_states {
             if run.confirm_state == ConfirmState::Undecided && being_reverted.contains(&run.id) {
                 run.confirm_state = ConfirmState::Reverting;
             }
         }
-        let is_busy = sightings.iter().any(|sighting| sighting.run.needs_recovery());
+        let is_busy = run_states.iter().any(|run_state| run_state.run.needs_recovery());
         let mark = if is_busy { JournalVersion::Busy } else { JournalVersion::Quiet(last) };
-        Self { states: sightings, mark, warnings }
+        Self { states: run_states, mark, warnings }
     }
 
     fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
-        self.states.iter().map(|sighting| &sighting.run)
+        self.states.iter().map(|run_state| &run_state.run)
     }
 
     fn runs_after(&self, id: RunId) -> impl DoubleEndedIterator<Item = &Run> {
@@ -144,7 +144,7 @@ impl RecentRuns {
 
     /// Tells the policy that what a waiting run has added, or made to last longer, may not last. What the revert of
     /// `except` leaves in place will last.
-    pub fn mark_unconfirmed(&self, except: Option<RunId>, policy: &mut ReviewContext) {
+    pub fn mark_unconfirmed(&self, except: Option<RunId>, review_context: &mut ReviewContext) {
         for (run, change) in self.waiting_changes() {
             if Some(run) == except {
                 continue;
@@ -153,16 +153,19 @@ impl RecentRuns {
             match change {
                 Change::Rule(change) => {
                     if let Some(rule) = new_or_extended_rule(&change.op) {
-                        policy.unconfirmed.add_rule(&change.group, &rule.key, doubt);
+                        review_context.unconfirmed.add_rule(&change.group, &rule.key, doubt);
                     }
                 }
                 Change::List(change) => {
                     if let ListOp::Add(entry) = &change.op {
-                        policy.unconfirmed.add_entry(&change.list, entry.net, doubt);
+                        review_context.unconfirmed.add_entry(&change.list, entry.net, doubt);
                     }
                 }
                 Change::Attachment(change) => {
-                    policy.unconfirmed.attachments.extend(change.attached().map(|group| (group.clone(), doubt)));
+                    review_context
+                        .unconfirmed
+                        .attachments
+                        .extend(change.attached().map(|group| (group.clone(), doubt)));
                 }
                 Change::Group(_) | Change::Acl(_) => {}
             }

@@ -7,7 +7,7 @@
 //! | [`settle`] | Reads until the calls show | |
 //! | [`recover`] | Settles the runs that nobody is sending any more | `settle` |
 //! | [`watch`] | Shows a countdown, and passes on "keep" or "revert" | |
-//! | [`keeper`] | Counts down in a process of its own, and tries to revert until that works | `revert` |
+//! | [`watchdog`] | Counts down in a process of its own, and tries to revert until that works | `revert` |
 //! | [`revert`] | One attempt, newest run first | `recover`, `send` |
 //!
 //! A run over many sites is one rollout for each, which [`fleet`] keeps in step.
@@ -20,7 +20,6 @@ mod apply;
 mod effect;
 mod fleet;
 mod journal;
-mod keeper;
 mod ledger;
 mod leftovers;
 mod prepared;
@@ -30,6 +29,7 @@ mod run;
 mod send;
 mod settle;
 mod watch;
+mod watchdog;
 
 #[cfg(test)]
 mod tests;
@@ -40,13 +40,13 @@ pub use effect::{
 };
 pub use fleet::{FleetProgress, Gate, OnFailure, RunName, RunRecord, SitePart};
 pub use journal::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, StopCause};
-pub use keeper::RevertTime;
 pub use ledger::{JournalVersion, Liveness, RecentRuns, RunState};
 pub use prepared::{Approved, Consent, EditSource, Payload, Prepared, PreparedRevert, check_digest, joint_digest};
 pub use recover::Recovery;
 pub use run::{CallStatus, ConfirmState, ConfirmWindow, Run, RunSource, RunStep};
 pub use send::SendReport;
 pub use watch::{WatchResult, WatchRole};
+pub use watchdog::RevertTime;
 
 use crate::model::{Failure, Now, Pacing, RunId};
 
@@ -54,7 +54,7 @@ use crate::model::{Failure, Now, Pacing, RunId};
 pub struct Rollout {
     /// The phase at work is last, and those before it wait for it.
     phases: Vec<Box<dyn RolloutPhase>>,
-    wishes: Controls,
+    controls: Controls,
     pacing: Pacing,
 }
 
@@ -84,7 +84,7 @@ struct Controls {
 struct StepContext {
     now: Now,
     pacing: Pacing,
-    wishes: Controls,
+    controls: Controls,
     effects: Vec<RolloutEffect>,
 }
 
@@ -127,28 +127,28 @@ impl Rollout {
 
     /// Counts down, and reverts the run unless it is kept.
     pub fn count_down(run: RunId, time: RevertTime, actor: String, pacing: Pacing) -> Self {
-        Self::of(keeper::Countdown::new(run, time, actor), pacing)
+        Self::of(watchdog::Countdown::new(run, time, actor), pacing)
     }
 
     fn of(phase: impl RolloutPhase + 'static, pacing: Pacing) -> Self {
-        Self { phases: vec![Box::new(phase)], wishes: Controls::default(), pacing }
+        Self { phases: vec![Box::new(phase)], controls: Controls::default(), pacing }
     }
 
-    pub fn control(&mut self, wish: Control) {
-        let wishes = &mut self.wishes;
-        match wish {
-            Control::Halt => wishes.halts = true,
-            Control::Decide(decision) => wishes.decision = wishes.decision.or(Some(decision)),
+    pub fn control(&mut self, control: Control) {
+        let controls = &mut self.controls;
+        match control {
+            Control::Halt => controls.halts = true,
+            Control::Decide(decision) => controls.decision = controls.decision.or(Some(decision)),
             Control::Quit => {
-                wishes.halts = true;
-                wishes.quits += 1;
+                controls.halts = true;
+                controls.quits += 1;
             }
-            Control::Leave => wishes.leaves = true,
+            Control::Leave => controls.leaves = true,
         }
     }
 
     pub fn step(&mut self, now: Now, mut event: RolloutEvent) -> Vec<RolloutEffect> {
-        let mut turn = StepContext { now, pacing: self.pacing, wishes: self.wishes, effects: Vec::new() };
+        let mut turn = StepContext { now, pacing: self.pacing, controls: self.controls, effects: Vec::new() };
         let last = loop {
             let next = match self.phases.last_mut() {
                 Some(phase) => phase.step(event, &mut turn),

@@ -66,7 +66,7 @@ pub struct Prepared {
     pub merged: Merged,
     /// Includes the staged groups.
     pub snapshot: Snapshot,
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     pub assessment: Assessment,
     pub payloads: Vec<Payload>,
     pub confirm_window: Option<ConfirmWindow>,
@@ -183,7 +183,7 @@ impl Prepared {
         self.confirm_window = None;
         if let Some(window) = window {
             let (outlook, dangers) =
-                revert::foresee(&self.assessment.plan, &self.snapshot, &self.policy, self.read_at.wall);
+                revert::foresee(&self.assessment.plan, &self.snapshot, &self.review_context, self.read_at.wall);
             findings.extend(dangers);
             self.confirm_window = Some(ConfirmWindow { window, outlook });
         }

@@ -80,9 +80,9 @@ impl Recovering {
     fn begin(&mut self, ledger: RecentRuns, turn: &mut StepContext) -> PhaseStep {
         self.recovery.warnings = ledger.warnings.clone();
         self.recovery.mark = ledger.mark;
-        for sighting in &ledger.states {
-            if let Some(presence) = sighting.presence {
-                self.queue.push_back((sighting.run.clone(), presence));
+        for run_state in &ledger.states {
+            if let Some(presence) = run_state.presence {
+                self.queue.push_back((run_state.run.clone(), presence));
             }
         }
         self.ledger = ledger;

@@ -115,7 +115,7 @@ pub enum RunSource {
     Staged,
     /// From a command with `--apply`. They are put in the draft.
     Alone(Changeset),
-    /// From the revert of this run. Its keeper plans again.
+    /// From the revert of this run. Its watchdog plans again.
     Revert(RunId),
 }
 
@@ -213,7 +213,7 @@ impl Run {
                 match outcome {
                     _ if step.status == CallStatus::Confirmed => {}
                     Outcome::Applied => self.land(index, CallStatus::Accepted, made, rule_ids),
-                    // Its keeper found that out while the sender was stopped. Later reads would show the revert's work.
+                    // Its watchdog found that out while the sender was stopped. Later reads would show the revert's work.
                     Outcome::Unknown if step.status == CallStatus::NotApplied => {}
                     Outcome::Unknown => step.status = CallStatus::Unknown,
                     Outcome::Rejected => step.status = CallStatus::Rejected,

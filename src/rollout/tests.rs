@@ -49,7 +49,7 @@ fn plan(changes: &[Change]) -> Prepared {
         selection: EditSource::alone(),
         merged,
         snapshot: before(),
-        policy: ReviewContext::default(),
+        review_context: ReviewContext::default(),
         payloads: payloads.collect(),
         assessment,
         confirm_window: None,
@@ -76,8 +76,8 @@ fn nothing_new() -> JournalTail {
 }
 
 fn ledger_of(run: &Run, presence: Liveness) -> RolloutEvent {
-    let sighting = RunState { run: run.clone(), presence: Some(presence) };
-    RolloutEvent::Journals(RecentRuns::new(vec![sighting], Some(run.id), Vec::new()))
+    let run_state = RunState { run: run.clone(), presence: Some(presence) };
+    RolloutEvent::Journals(RecentRuns::new(vec![run_state], Some(run.id), Vec::new()))
 }
 
 /// A rollout, a clock, and the effect that awaits its answer.
@@ -257,7 +257,7 @@ fn an_expiry_that_was_approved_at_a_prompt_is_the_users_act() {
 }
 
 #[test]
-fn nothing_is_sent_under_confirm_if_the_keeper_does_not_start() {
+fn nothing_is_sent_under_confirm_if_the_watchdog_does_not_start() {
     let mut prepared = plan(&[remove_ssh(0)]);
     prepared.set_window(Some(SignedDuration::from_secs(60)));
     let mut stepper = Stepper::begun(prepared);
@@ -320,11 +320,11 @@ fn waiting_run() -> Run {
     ])
 }
 
-/// Whether a keeper begins the revert after looking at the run at noon, and again after that many seconds.
+/// Whether a watchdog begins the revert after looking at the run at noon, and again after that many seconds.
 fn reverts_after(seconds: u64, heartbeats: [Option<jiff::Timestamp>; 2]) -> bool {
     let looked = |sender| RolloutEvent::JournalTail(nothing_new(), Liveness { sender, has_watchdog: true });
-    let keeper = Rollout::count_down(RunId(1), RevertTime::WhenDue, String::new(), Pacing::default());
-    let mut stepper = Stepper::start(keeper);
+    let watchdog = Rollout::count_down(RunId(1), RevertTime::WhenDue, String::new(), Pacing::default());
+    let mut stepper = Stepper::start(watchdog);
     stepper.answer(ledger_of(&waiting_run(), Liveness::default()));
     stepper.answer(looked(heartbeats[0]));
     stepper.elapsed = Duration::from_secs(seconds);
@@ -334,12 +334,12 @@ fn reverts_after(seconds: u64, heartbeats: [Option<jiff::Timestamp>; 2]) -> bool
 }
 
 #[test]
-fn a_keeper_reverts_when_the_window_is_over_and_no_sooner() {
+fn a_watchdog_reverts_when_the_window_is_over_and_no_sooner() {
     assert_eq!([59, 60].map(|seconds| reverts_after(seconds, [None, None])), [false, true]);
 }
 
 #[test]
-fn a_keeper_waits_for_a_sender_only_while_its_heartbeat_goes_on() {
+fn a_watchdog_waits_for_a_sender_only_while_its_heartbeat_goes_on() {
     let later = noon() + Duration::from_secs(90);
     assert!(!reverts_after(90, [Some(noon()), Some(later)]));
     assert!(reverts_after(90, [Some(noon()), Some(noon())]));

@@ -1,4 +1,4 @@
-//! Stays with a run that waits to be kept. It only looks on and passes on decisions: the keeper does the reverting,
+//! Stays with a run that waits to be kept. It only looks on and passes on decisions: the watchdog does the reverting,
 //! so whatever becomes of this process, the revert comes on time.
 
 use std::sync::Arc;
@@ -15,14 +15,14 @@ use crate::model::Failure;
 /// How long to stay with a revert that keeps failing: because AWS refuses it, and for any other cause.
 const WHILE_REFUSED: Duration = Duration::from_secs(10);
 const WHILE_FAILING: Duration = Duration::from_secs(240);
-/// How long a keeper gets to end once its run is decided.
-const KEEPERS_EXIT: Duration = Duration::from_secs(2);
-const MOST_KEEPERS: u32 = 3;
+/// How long a watchdog gets to end once its run is decided.
+const WATCHDOGS_EXIT: Duration = Duration::from_secs(2);
+const MOST_WATCHDOGS: u32 = 3;
 
 /// What the watching process has to do with the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WatchRole {
-    /// This process made the run. Quitting reverts it, and a keeper that dies is replaced.
+    /// This process made the run. Quitting reverts it, and a watchdog that dies is replaced.
     Owner,
     /// Another process made it. This one offers to decide.
     Visitor,
@@ -36,7 +36,7 @@ pub struct WatchResult {
     pub run: Run,
     /// The runs that reverted it, or tried to.
     pub attempts: Vec<Run>,
-    /// Whether a keeper goes on with it, if it is not decided.
+    /// Whether a watchdog goes on with it, if it is not decided.
     pub has_watchdog: bool,
     /// Why a decision could not be passed on.
     pub failure: Option<Failure>,
@@ -57,7 +57,7 @@ pub struct Watching {
     passed_on: Option<Decision>,
     /// What holds for all the sites of its run, which may not be what was wished here.
     agreed: Option<Decision>,
-    keepers_started: u32,
+    watchdogs_started: u32,
     revert_seen: Option<RevertSeen>,
     shown_failure: Option<String>,
     decided_at: Option<Duration>,
@@ -73,7 +73,7 @@ impl Watching {
             has_announced: false,
             passed_on: None,
             agreed: None,
-            keepers_started: 0,
+            watchdogs_started: 0,
             revert_seen: None,
             shown_failure: None,
             decided_at: None,
@@ -87,8 +87,8 @@ impl Watching {
         }
         match self.role {
             WatchRole::Messenger(decision) => Some(decision),
-            WatchRole::Owner if turn.wishes.quits > 0 => turn.wishes.decision.or(Some(Decision::Reverted)),
-            WatchRole::Owner | WatchRole::Visitor => turn.wishes.decision,
+            WatchRole::Owner if turn.controls.quits > 0 => turn.controls.decision.or(Some(Decision::Reverted)),
+            WatchRole::Owner | WatchRole::Visitor => turn.controls.decision,
         }
     }
 
@@ -101,37 +101,37 @@ impl Watching {
         self.passed_on == Some(Decision::Reverted)
     }
 
-    fn start_keeper(&mut self) -> PhaseStep {
-        self.keepers_started += 1;
+    fn start_watchdog(&mut self) -> PhaseStep {
+        self.watchdogs_started += 1;
         let time = if self.has_asked_for_revert() { RevertTime::AtOnce } else { RevertTime::WhenDue };
         PhaseStep::Do(RolloutEffect::StartWatchdog { run: self.run.id, time })
     }
 
     fn looked(&mut self, turn: &mut StepContext) -> PhaseStep {
-        let Some(due) = self.run.revert_due() else { return self.await_keepers_exit(turn) };
+        let Some(due) = self.run.revert_due() else { return self.await_watchdogs_exit(turn) };
         if let Some(effect) = self.pass_on_decision(turn) {
             return PhaseStep::Do(effect);
         }
 
         let is_responsible = self.role == WatchRole::Owner || self.has_asked_for_revert();
         if is_responsible && !self.presence.has_watchdog {
-            return if self.keepers_started < MOST_KEEPERS {
-                self.start_keeper()
+            return if self.watchdogs_started < MOST_WATCHDOGS {
+                self.start_watchdog()
             } else {
                 PhaseStep::Do(self.conclude())
             };
         }
 
         let gives_up = if self.is_being_reverted(due, turn) { self.follow_revert(turn) } else { self.offer(turn) };
-        if gives_up || turn.wishes.leaves {
+        if gives_up || turn.controls.leaves {
             return PhaseStep::Do(self.conclude());
         }
         PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll))
     }
 
-    fn await_keepers_exit(&mut self, turn: &StepContext) -> PhaseStep {
+    fn await_watchdogs_exit(&mut self, turn: &StepContext) -> PhaseStep {
         let decided_at = *self.decided_at.get_or_insert(turn.now.steady);
-        if self.presence.has_watchdog && turn.now.steady - decided_at < KEEPERS_EXIT {
+        if self.presence.has_watchdog && turn.now.steady - decided_at < WATCHDOGS_EXIT {
             return PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll / 4));
         }
         PhaseStep::Do(self.conclude())
@@ -172,15 +172,15 @@ impl Watching {
             self.has_announced = true;
             turn.show(RunNotice::Waiting(Box::new(self.run.clone()), self.presence));
         }
-        self.role != WatchRole::Owner && (turn.wishes.quits > 0 || self.wanted(turn).is_some())
+        self.role != WatchRole::Owner && (turn.controls.quits > 0 || self.wanted(turn).is_some())
     }
 
-    /// Tells the user how the revert gets on. Returns whether to leave it to its keeper.
+    /// Tells the user how the revert gets on. Returns whether to leave it to its watchdog.
     fn follow_revert(&mut self, turn: &mut StepContext) -> bool {
         if self.revert_seen.is_none() {
             turn.show(RunNotice::Reverting);
         }
-        let seen = *self.revert_seen.get_or_insert(RevertSeen { at: turn.now.steady, quits: turn.wishes.quits });
+        let seen = *self.revert_seen.get_or_insert(RevertSeen { at: turn.now.steady, quits: turn.controls.quits });
 
         let mut patience = WHILE_FAILING;
         if let Some(failure) = &self.run.revert_failure {
@@ -193,7 +193,7 @@ impl Watching {
             }
         }
         let came_to_keep = self.role == WatchRole::Messenger(Decision::Kept);
-        let has_quit_again = turn.wishes.quits > seen.quits;
+        let has_quit_again = turn.controls.quits > seen.quits;
         came_to_keep || has_quit_again || turn.now.steady - seen.at > patience
     }
 
@@ -231,10 +231,10 @@ impl RolloutPhase for Watching {
                 }
             }
             RolloutEvent::Recorded(recorded) => match (self.run.absorb(recorded), self.passed_on) {
-                // A new keeper has this process's sign-in, and is told even if the journal could not be.
+                // A new watchdog has this process's sign-in, and is told even if the journal could not be.
                 (_, Some(Decision::Reverted)) if self.run.revert_due().is_some() => {
                     self.run.revert_failure = None;
-                    self.start_keeper()
+                    self.start_watchdog()
                 }
                 (Err(failure), _) => {
                     self.failure = Some(Failure::failed(format!("run {} is NOT kept: {failure}", self.run.id)));

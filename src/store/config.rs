@@ -147,7 +147,7 @@ impl Config {
     }
 
     /// The part of the policy that is the same for every account.
-    pub fn policy(&self) -> ReviewContext {
+    pub fn review_context(&self) -> ReviewContext {
         let settings = CheckSettings {
             sensitive_ports: self.sensitive_ports.clone(),
             configured_quota: self.quota,

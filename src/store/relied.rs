@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::shapes::RuleShape;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::model::{GroupId, InterfaceId, PrefixListId};
 
 #[derive(Default, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The folder of a site's runs.
 //!
 //! Beside `N.jsonl` lies `N.open` for as long as the run needs attention, so starting up never reads old journals.
-//! The run's sender holds a lock on that file, and its keepers share one on `N.watch`. Under confirm-or-revert,
+//! The run's sender holds a lock on that file, and its watchdogs share one on `N.watch`. Under confirm-or-revert,
 //! `N.reserve` holds disk space for the revert.
 
 use std::fs::File;
@@ -213,7 +213,7 @@ impl Journals {
         }
     }
 
-    /// Shows that this process is a keeper of the run.
+    /// Shows that this process is a watchdog of the run.
     pub fn watch(&self, id: RunId) -> Result<FileLock, StoreError> {
         locks::share(&self.path(id, WATCH))
     }

@@ -146,13 +146,13 @@ pub fn audit_events(record: &str, group: &Group) -> Vec<AuditEvent> {
     };
 
     let removes = action.starts_with("Revoke");
-    let mut deeds = Vec::new();
+    let mut audit_events = Vec::new();
     for TouchedRule { id, rule } in touched {
         if id.is_some() || rule.is_some() {
-            deeds.push(AuditEvent { event: Arc::clone(&event), rule_id: id, rule, removes });
+            audit_events.push(AuditEvent { event: Arc::clone(&event), rule_id: id, rule, removes });
         }
     }
-    deeds
+    audit_events
 }
 
 /// A record names a rule by its ID, by its properties, or by both.
@@ -224,8 +224,8 @@ mod tests {
     /// Who last changed the one live rule, and the rules that are gone.
     fn judged(records: &[Value]) -> (Option<String>, Vec<String>) {
         let group = group_of(GROUP, [rule("in tcp 22 10.0.0.0/8")]);
-        let all_deeds = records.iter().flat_map(|record| audit_events(&record.to_string(), &group)).collect();
-        let history = History::new(all_deeds, Vec::new(), None);
+        let all_events = records.iter().flat_map(|record| audit_events(&record.to_string(), &group)).collect();
+        let history = History::new(all_events, Vec::new(), None);
         let removed = history
             .removed(&group)
             .into_iter()

@@ -69,7 +69,7 @@ impl Rig {
         Box::pin(fleet::prepare_alone(undoing.intents, seconds.map(SignedDuration::from_secs))).await
     }
 
-    /// Accepts any danger, and leaves a run that waits to its keepers.
+    /// Accepts any danger, and leaves a run that waits to its watchdogs.
     pub async fn send_across(&self, plan: FleetPlan) -> Result<RunOutcome, Failure> {
         send(plan).await
     }
@@ -90,7 +90,7 @@ impl Rig {
 
 async fn send(plan: FleetPlan) -> Result<RunOutcome, Failure> {
     let (link, remote) = RolloutChannel::new();
-    remote.wishes.send(Control::Leave).unwrap();
+    remote.controls.send(Control::Leave).unwrap();
     let consent = Consent { accepts_risk: true, is_unattended: true, ..Consent::default() };
     Box::pin(fleet::apply(plan, consent, link)).await
 }

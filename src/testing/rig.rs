@@ -1,4 +1,4 @@
-//! A session on a stand-in, with a temporary home, a clock of its own, and keepers that are tasks.
+//! A session on a stand-in, with a temporary home, a clock of its own, and watchdogs that are tasks.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -29,22 +29,22 @@ use crate::workflow::{
 };
 
 tokio::task_local! {
-    /// Set within a keeper, to its run.
-    pub static KEEPER_OF: RunId;
+    /// Set within a watchdog, to its run.
+    pub static WATCHDOG_OF: RunId;
 }
 
-/// Runs keepers as tasks of the test.
+/// Runs watchdogs as tasks of the test.
 #[derive(Debug, Default)]
 pub struct TaskLauncher(Mutex<Vec<AbortHandle>>);
 
 impl TaskLauncher {
     pub fn alive(&self) -> usize {
-        self.0.lock().unwrap().iter().filter(|keeper| !keeper.is_finished()).count()
+        self.0.lock().unwrap().iter().filter(|watchdog| !watchdog.is_finished()).count()
     }
 
     pub fn kill(&self) {
-        for keeper in self.0.lock().unwrap().drain(..) {
-            keeper.abort();
+        for watchdog in self.0.lock().unwrap().drain(..) {
+            watchdog.abort();
         }
     }
 }
@@ -56,9 +56,9 @@ impl WatchdogLauncher for TaskLauncher {
         order: WatchdogOrder,
     ) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
         Box::pin(async move {
-            let keeper = Watchdog::new(session.options.clone(), &order).await?;
+            let watchdog = Watchdog::new(session.options.clone(), &order).await?;
             let task = tokio::spawn(
-                KEEPER_OF.scope(keeper.run, async { keeper.count_down(RolloutChannel::new().0).await.unwrap() }),
+                WATCHDOG_OF.scope(watchdog.run, async { watchdog.count_down(RolloutChannel::new().0).await.unwrap() }),
             );
             self.0.lock().unwrap().push(task.abort_handle());
             Ok(task)
@@ -82,7 +82,7 @@ pub async fn for_polls<T>(work: &mut (impl Future<Output = T> + Unpin), mut poll
 pub struct Rig {
     pub session: Arc<Session>,
     pub stand_in: Arc<StandIn>,
-    pub keepers: Arc<TaskLauncher>,
+    pub watchdogs: Arc<TaskLauncher>,
     pub home: TempDir,
 }
 
@@ -91,7 +91,7 @@ impl Rig {
         // Every journal line is synced, which on a disk would be most of the tests' time.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let stand_in = Arc::new(StandIn::new(account));
-        let keepers = Arc::new(TaskLauncher::default());
+        let watchdogs = Arc::new(TaskLauncher::default());
         let environment = Arc::new(Environment {
             folders: Folders::at(home.path(), home.path(), home.path()),
             config: Config::default(),
@@ -99,7 +99,7 @@ impl Rig {
             log_file: None,
             pacing: Pacing { poll: Duration::from_secs(1), read_back: Duration::from_secs(4), ..Pacing::default() },
             clock: Clock::starting_at(noon()),
-            launcher: keepers.clone(),
+            launcher: watchdogs.clone(),
             sign_ins: Default::default(),
             connections: Default::default(),
         });
@@ -109,7 +109,7 @@ impl Rig {
             target: ConnectOptions::default(),
             read_only: false,
         };
-        Self { session: Arc::new(Session::open(options).await.unwrap()), stand_in, keepers, home }
+        Self { session: Arc::new(Session::open(options).await.unwrap()), stand_in, watchdogs, home }
     }
 
     pub async fn demo() -> Self {
@@ -192,9 +192,9 @@ impl Rig {
     /// As a command does.
     pub async fn stage_into(&self, destination: StageTarget, intent: &Intent) -> Result<StagedIntent, Failure> {
         self.pass(0).await;
-        let wants = intent.wants(&self.draft().await).with([crate::model::Dataset::Neighbours]);
+        let read_set = intent.read_set(&self.draft().await).with([crate::model::Dataset::Neighbours]);
         let recovery = async { workflow::recover(&self.session).await.map(drop) };
-        Box::pin(workflow::stage(&self.session, intent, &wants, destination, recovery)).await
+        Box::pin(workflow::stage(&self.session, intent, &read_set, destination, recovery)).await
     }
 
     pub async fn stage(&self, intent: Intent) -> Result<Vec<String>, Failure> {
@@ -288,11 +288,11 @@ impl Rig {
             .collect()
     }
 
-    /// Accepts any danger, and leaves a run that waits to its keeper.
+    /// Accepts any danger, and leaves a run that waits to its watchdog.
     pub async fn try_send(&self, prepared: Prepared) -> Result<SiteOutcome, Failure> {
         let approved = prepared.approve(Consent { accepts_risk: true, is_unattended: true, ..Consent::default() })?;
         let (link, remote) = RolloutChannel::new();
-        remote.wishes.send(Control::Leave).unwrap();
+        remote.controls.send(Control::Leave).unwrap();
         Box::pin(workflow::apply(&self.session, approved, link)).await
     }
 

@@ -9,7 +9,7 @@ use super::document::{Document, wrapped};
 use super::fit;
 use super::input::TextField;
 use super::layout::{centered, inside, nth_row, split_bottom, split_left};
-use super::world::AppState;
+use super::state::AppState;
 use crate::present::{Line, Tone, line, plain};
 
 /// Whether a panel or a field is the one that takes the keys.
@@ -32,7 +32,7 @@ impl FocusState {
 
 /// The frame that is being drawn, and the state that it is drawn from.
 pub struct Canvas<'a, 'f> {
-    pub world: &'a AppState,
+    pub app: &'a AppState,
     pub frame: &'a mut Frame<'f>,
 }
 
@@ -40,7 +40,7 @@ impl Canvas<'_, '_> {
     /// Draws the line on row `index` of the area, unless the area has no such row.
     pub fn row(&mut self, area: Rect, index: usize, line: &Line) {
         if let Some(area) = nth_row(area, index) {
-            self.frame.render_widget(self.world.theme.paint(line), area);
+            self.frame.render_widget(self.app.theme.paint(line), area);
         }
     }
 
@@ -56,7 +56,7 @@ impl Canvas<'_, '_> {
         let height = usize::from(area.height);
         if height > 0 && rows.len() > height {
             let last_row = rows[height - 1].clone().and(Tone::Dim, " …");
-            rows[height - 1] = fit::fit_line(&last_row, area.width.into(), self.world);
+            rows[height - 1] = fit::fit_line(&last_row, area.width.into(), self.app);
         }
         self.rows(area, &rows);
     }
@@ -80,13 +80,13 @@ impl Canvas<'_, '_> {
     /// Clears the area, draws a border around it, and returns the inside.
     pub fn panel(&mut self, area: Rect, title: Line, focus: FocusState) -> Rect {
         let border_tone = if focus.is_focused() { Tone::Group } else { Tone::Dim };
-        let border_style = self.world.theme.style(border_tone);
+        let border_style = self.app.theme.style(border_tone);
         let border = Block::bordered().border_type(BorderType::Rounded).border_style(border_style);
         self.frame.render_widget(Clear, area);
         self.frame.render_widget(border, area);
 
         if area.height > 1 {
-            let title = fit::fit_line(&title, usize::from(area.width).saturating_sub(4), self.world);
+            let title = fit::fit_line(&title, usize::from(area.width).saturating_sub(4), self.app);
             self.border_label(area.x + 1, area.y, title);
         }
         inside(area)

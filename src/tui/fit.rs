@@ -4,8 +4,8 @@ use std::cell::LazyCell;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::lexicon::{Abbreviator, GAP};
-use super::world::AppState;
+use super::abbreviate::{Abbreviator, GAP};
+use super::state::AppState;
 use crate::present::{Line, TextSpan, Tone};
 
 /// A name is not made shorter than this to save the words after it.
@@ -33,21 +33,21 @@ pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
 ///
 /// The name of a group, list or VPC stays distinct from all others in the account. Any other name, such as an address,
 /// stays distinct from the others in these lines.
-pub fn fit_column(lines: &[(&Line, usize)], world: &AppState) -> Vec<Line> {
+pub fn fit_column(lines: &[(&Line, usize)], app: &AppState) -> Vec<Line> {
     let names_in_column = LazyCell::new(|| {
         let pieces = lines.iter().flat_map(|(line, _)| line.pieces());
         Abbreviator::new(pieces.filter(|piece| piece.is_name).map(|piece| piece.text.as_str()))
     });
     let shorten = |name: &str, width| {
-        let account_name = world.names().shorten(name, width);
+        let account_name = app.names().shorten(name, width);
         account_name.or_else(|| names_in_column.shorten(name, width))
     };
     lines.iter().map(|(line, width)| truncate(&with_short_names(line, *width, shorten), *width)).collect()
 }
 
 /// Fits a single line to the width.
-pub fn fit_line(line: &Line, width: usize, world: &AppState) -> Line {
-    fit_column(&[(line, width)], world).pop().unwrap_or_default()
+pub fn fit_line(line: &Line, width: usize, app: &AppState) -> Line {
+    fit_column(&[(line, width)], app).pop().unwrap_or_default()
 }
 
 fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> Option<String>) -> Line {

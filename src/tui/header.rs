@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
-use super::world::{AppState, Freshness};
+use super::state::{AppState, Freshness};
 use crate::model::text::count;
 use crate::model::time;
 use crate::present::{Line, Tone, line, plain};
@@ -14,27 +14,27 @@ use crate::present::{Line, Tone, line, plain};
 const OLD_AFTER_MINUTES: i64 = 5;
 
 pub fn draw(canvas: &mut Canvas, area: Rect) {
-    let world = canvas.world;
-    let color = match &world.workspace {
-        Some(workspace) if !world.estate.is_shown => workspace.settings.color,
+    let app = canvas.app;
+    let color = match &app.workspace {
+        Some(workspace) if !app.fleet_state.is_shown => workspace.settings.color,
         _ => None,
     };
-    canvas.frame.buffer_mut().set_style(area, world.theme.header(color));
-    canvas.rows(area, &lines(world));
+    canvas.frame.buffer_mut().set_style(area, app.theme.header(color));
+    canvas.rows(area, &lines(app));
 }
 
-pub fn lines(world: &AppState) -> Vec<Line> {
-    if world.estate.is_shown { vec![fleet_line(world)] } else { site_lines(world) }
+pub fn lines(app: &AppState) -> Vec<Line> {
+    if app.fleet_state.is_shown { vec![fleet_line(app)] } else { site_lines(app) }
 }
 
 /// One line if possible, even if that means dropping the program's name and then the caller. Otherwise two lines.
-fn site_lines(world: &AppState) -> Vec<Line> {
-    let width = usize::from(world.size.0);
-    let place = site_place(world);
-    let caller_name = world.workspace.as_ref().and_then(|workspace| workspace.identity.short_name());
+fn site_lines(app: &AppState) -> Vec<Line> {
+    let width = usize::from(app.size.0);
+    let place = site_place(app);
+    let caller_name = app.workspace.as_ref().and_then(|workspace| workspace.identity.short_name());
     let caller = segments(Tone::Plain, [caller_name.as_deref()]);
-    let endpoint = segments(Tone::Strong, [world.destination.endpoint.as_deref()]);
-    let status = site_status(world);
+    let endpoint = segments(Tone::Strong, [app.destination.endpoint.as_deref()]);
+    let status = site_status(app);
 
     let essential = place.clone().then(endpoint.clone());
     let longest_first = [
@@ -49,39 +49,39 @@ fn site_lines(world: &AppState) -> Vec<Line> {
 }
 
 /// The modes, the account's label and number, and the region.
-fn site_place(world: &AppState) -> Line {
-    let workspace = world.workspace.as_ref();
-    let is_snapshot = world.options.source.is_snapshot();
+fn site_place(app: &AppState) -> Line {
+    let workspace = app.workspace.as_ref();
+    let is_snapshot = app.options.source.is_snapshot();
 
-    let source = if is_snapshot { Some("SNAPSHOT") } else { world.options.source.is_demo().then_some("DEMO") };
-    let read_only = (world.is_read_only() && !is_snapshot).then_some("READ-ONLY");
+    let source = if is_snapshot { Some("SNAPSHOT") } else { app.options.source.is_demo().then_some("DEMO") };
+    let read_only = (app.is_read_only() && !is_snapshot).then_some("READ-ONLY");
     let configured_label = workspace.and_then(|workspace| workspace.settings.label.as_deref());
-    let label = configured_label.or(world.destination.profile.as_deref());
+    let label = configured_label.or(app.destination.profile.as_deref());
     let account = workspace.map(|workspace| {
         let is_unverified = workspace.identity.arn.is_none() && !is_snapshot;
         let remark = if is_unverified { " (unverified)" } else { "" };
         format!("{}{remark}", workspace.identity.account)
     });
-    let region = world.destination.region.as_str();
+    let region = app.destination.region.as_str();
 
     segments(Tone::Strong, [source, read_only, label]).then(segments(Tone::Plain, [account.as_deref(), Some(region)]))
 }
 
 /// How fresh the rules are, and how many conflicts and staged edits there are.
-fn site_status(world: &AppState) -> Line {
-    let freshness = freshness_text(world);
-    let conflicts = (!world.conflicts.is_empty()).then(|| count(world.conflicts.len(), "conflict"));
-    let staged = staged_text(world.changeset.len());
+fn site_status(app: &AppState) -> Line {
+    let freshness = freshness_text(app);
+    let conflicts = (!app.conflicts.is_empty()).then(|| count(app.conflicts.len(), "conflict"));
+    let staged = staged_text(app.changeset.len());
     let counts = segments(Tone::Strong, [conflicts.as_deref(), staged.as_deref()]);
     segments(Tone::Plain, [freshness.as_deref()]).then(counts)
 }
 
 /// `None` while the rules are fresh.
-fn freshness_text(world: &AppState) -> Option<String> {
-    let snapshot = &world.snapshot;
-    let age = snapshot.taken_at.map(|taken| time::between(taken, world.now));
-    let is_old = snapshot.taken_at.is_some_and(|taken| taken.duration_until(world.now).as_mins() >= OLD_AFTER_MINUTES);
-    match (&world.freshness, age) {
+fn freshness_text(app: &AppState) -> Option<String> {
+    let snapshot = &app.snapshot;
+    let age = snapshot.taken_at.map(|taken| time::between(taken, app.now));
+    let is_old = snapshot.taken_at.is_some_and(|taken| taken.duration_until(app.now).as_mins() >= OLD_AFTER_MINUTES);
+    match (&app.freshness, age) {
         (Freshness::Loading, Some(age)) => Some(format!("{age} old, refreshing…")),
         (Freshness::Loading, None) if snapshot.groups.is_empty() => Some("loading…".to_owned()),
         (Freshness::Loading, None) => {
@@ -99,24 +99,24 @@ fn staged_text(staged: usize) -> Option<String> {
     (staged > 0).then(|| format!("{staged} staged"))
 }
 
-fn fleet_line(world: &AppState) -> Line {
-    let sites = &world.estate.posts;
-    let demo = world.options.source.is_demo().then_some("DEMO");
-    let read_only = world.is_read_only().then_some("READ-ONLY");
+fn fleet_line(app: &AppState) -> Line {
+    let sites = &app.fleet_state.site_states;
+    let demo = app.options.source.is_demo().then_some("DEMO");
+    let read_only = app.is_read_only().then_some("READ-ONLY");
     let accounts: BTreeSet<_> = sites.keys().map(|site| &site.account).collect();
     let extent = format!("{}, {}", count(accounts.len(), "account"), count(sites.len(), "site"));
     let place = plain(" sgtui ")
         .then(segments(Tone::Strong, [demo, read_only, Some("FLEET")]))
         .then(segments(Tone::Plain, [Some(extent.as_str())]));
 
-    let progress = world.estate.is_reading.then(|| {
-        let read = sites.values().filter(|site| site.survey.is_read()).count();
+    let progress = app.fleet_state.is_reading.then(|| {
+        let read = sites.values().filter(|site| site.summary.is_read()).count();
         format!("reading {read}/{}", sites.len())
     });
-    let staged = staged_text(world.estate.staged());
+    let staged = staged_text(app.fleet_state.staged());
     let status = segments(Tone::Plain, [progress.as_deref()]).then(segments(Tone::Strong, [staged.as_deref()]));
 
-    justified(place, status, usize::from(world.size.0))
+    justified(place, status, usize::from(app.size.0))
 }
 
 /// The parts that are there, each with a space on either side.

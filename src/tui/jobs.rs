@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::estate::FleetState;
+use super::fleet_state::FleetState;
 use super::screens::Screen;
 use super::screens::list::{Listing, pickers};
 use super::screens::page::{Page, PageSubject};
-use super::world::AppState;
+use super::state::AppState;
 use crate::commands::ask::AnyQuestion;
 use crate::commands::edit::import::ImportArgs;
 use crate::commands::run::confirm::ConfirmArgs;
@@ -64,13 +64,13 @@ enum ShownSites {
 }
 
 impl JobTarget {
-    pub fn at_open_site(world: &AppState, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
-        let data = world.whole_snapshot().is_ok().then(|| Box::new(world.site_data()));
-        Self { options: world.options.clone(), flags, shown: ShownSites::OpenSite(data) }
+    pub fn at_open_site(app: &AppState, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
+        let data = app.whole_snapshot().is_ok().then(|| Box::new(app.site_data()));
+        Self { options: app.options.clone(), flags, shown: ShownSites::OpenSite(data) }
     }
 
-    pub fn at_fleet(world: &AppState, members: Fleet<()>, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
-        Self { options: world.options.clone(), flags, shown: ShownSites::Fleet(members, world.estate.clone()) }
+    pub fn at_fleet(app: &AppState, members: Fleet<()>, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
+        Self { options: app.options.clone(), flags, shown: ShownSites::Fleet(members, app.fleet_state.clone()) }
     }
 
     pub fn is_open_site(&self) -> bool {
@@ -85,8 +85,8 @@ impl JobTarget {
                 let data = FleetData { sites: vec![*site], missed: Vec::new(), spread: Spread::OneSite };
                 Sites::of_session(session?).with_data(data, ReadSet::everything())
             }
-            ShownSites::Fleet(members, estate) => {
-                Sites::of_members(self.options, members).with_data(estate.data(), ReadSet::to_delete())
+            ShownSites::Fleet(members, fleet_state) => {
+                Sites::of_members(self.options, members).with_data(fleet_state.data(), ReadSet::to_delete())
             }
         };
         Ok(sites.with_flags(self.flags))

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use crossterm::event::Event;
 
-use super::estate::SiteSummary;
+use super::fleet_state::SiteSummary;
 use super::jobs::{Job, JobAnswer, JobTarget};
 use super::lookups::PeerLookup;
 use super::screens::browse::{SearchJob, SearchResults};
 use super::screens::code::MfaDialog;
 use super::screens::list::Listing;
-use super::world::LastChange;
+use super::state::LastChange;
 use crate::analysis::ReviewContext;
 use crate::analysis::blame::History;
 use crate::analysis::flows::Verdicts;
@@ -109,7 +109,7 @@ pub enum Effect {
     },
     Search(Ticket, Box<SearchJob>),
     /// Works out which rules are used, which takes too long for a search to wait.
-    Judge(Ticket, Arc<Snapshot>, Box<ReviewContext>, jiff::Timestamp),
+    Analyze(Ticket, Arc<Snapshot>, Box<ReviewContext>, jiff::Timestamp),
     Save(SiteFiles, Delta),
     Copy(String),
     Suspend,
@@ -127,5 +127,5 @@ pub enum Effect {
     /// Looks on at a run that another process made.
     Watch(Ticket, Box<Run>),
     /// To the last rollout that was started.
-    Wish(Control),
+    Control(Control),
 }

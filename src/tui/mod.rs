@@ -1,14 +1,15 @@
 //! The console. Each of the [`screens`] has its own state, keys and view, [`console`] routes messages to them and
 //! serves their requests, and [`effects`] does the I/O in the background. This file connects all that to a terminal.
 
+mod abbreviate;
 mod canvas;
 mod command_line;
 mod console;
-mod desk;
+mod context;
 mod document;
 mod effects;
-mod estate;
 mod fit;
+mod fleet_state;
 mod footer;
 mod header;
 mod hints;
@@ -16,15 +17,14 @@ mod input;
 mod jobs;
 mod keymap;
 mod layout;
-mod lexicon;
 mod lookups;
 mod message;
 mod screens;
+mod state;
 mod surroundings;
 mod table;
 mod terminal;
 mod theme;
-mod world;
 
 #[cfg(test)]
 mod tests;
@@ -108,7 +108,7 @@ pub async fn run(
         }
         // A draft read now would lack what is about to be saved.
         if effects.is_empty()
-            && let Some(reply) = runner.changed_draft(console.ui.world.workspace.as_ref())
+            && let Some(reply) = runner.changed_draft(console.ui.app.workspace.as_ref())
         {
             effects.extend(console.update(reply, clock.wall()));
         }

@@ -13,7 +13,7 @@ use crate::present::{self, Line, Tone, edits, fact, flows, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::fit;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// More than a pane can show.
 const MOST_ITEMS: usize = 60;
@@ -26,7 +26,7 @@ struct SidePaneSection {
 
 /// Makes the pane's sections.
 struct SidePane<'a> {
-    world: &'a AppState,
+    app: &'a AppState,
     width: u16,
 }
 
@@ -38,13 +38,13 @@ struct RemarkedName {
 
 /// `neighbours` holds those that call the group and those that it calls, if the caller has worked them out.
 pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[Vec<Neighbour>; 2]>) {
-    let world = canvas.world;
-    let inner = canvas.panel(area, name(Tone::Strong, world.snapshot.group_label(&group.id)), FocusState::Unfocused);
+    let app = canvas.app;
+    let inner = canvas.panel(area, name(Tone::Strong, app.snapshot.group_label(&group.id)), FocusState::Unfocused);
     if inner.is_empty() {
         return;
     }
 
-    let pane = SidePane { world, width: inner.width };
+    let pane = SidePane { app, width: inner.width };
     let mut sections = vec![pane.about(group), pane.interfaces(group)];
     if let Some([callers, called]) = neighbours {
         sections.push(pane.neighbours("Neighbours that call it", callers));
@@ -106,8 +106,8 @@ impl SidePane<'_> {
         let names: Vec<_> = items.iter().map(|item| (&item.name, name_width)).collect();
 
         let mut rows = Vec::with_capacity(items.len());
-        for (name, item) in fit::fit_column(&names, self.world).into_iter().zip(items) {
-            let remark = fit::fit_line(&item.remark, remark_width, self.world);
+        for (name, item) in fit::fit_column(&names, self.app).into_iter().zip(items) {
+            let remark = fit::fit_line(&item.remark, remark_width, self.app);
             let padding = width.saturating_sub(name.width() + remark.width());
             rows.push(name.then(remark.indented(padding)));
         }
@@ -115,11 +115,11 @@ impl SidePane<'_> {
     }
 
     fn about(&self, group: &Group) -> SidePaneSection {
-        SidePaneSection { title: Line::default(), rows: wrapped(&about_group(self.world, group), self.width) }
+        SidePaneSection { title: Line::default(), rows: wrapped(&about_group(self.app, group), self.width) }
     }
 
     fn interfaces(&self, group: &Group) -> SidePaneSection {
-        let found = self.world.snapshot.interfaces_of(&group.id);
+        let found = self.app.snapshot.interfaces_of(&group.id);
         let if_none = if found.is_some() { "none" } else { "unknown" };
         let interfaces = found.unwrap_or_default();
 
@@ -134,7 +134,7 @@ impl SidePane<'_> {
             Some(public) => line(Tone::Warning, format!("public {public}")),
             None => line(Tone::Dim, some_of(interface.addresses.first(), 1)),
         };
-        RemarkedName { name: name(Tone::Plain, self.world.snapshot.holder_of(interface)), remark: address }
+        RemarkedName { name: name(Tone::Plain, self.app.snapshot.holder_of(interface)), remark: address }
     }
 
     fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>) -> SidePaneSection {
@@ -148,7 +148,7 @@ impl SidePane<'_> {
 
     /// The peers with the most inbound flow records. A peer counts only under the rule that admitted most of them.
     fn traffic(&self, group: &Group) -> Option<SidePaneSection> {
-        let usage_by_rule = self.world.verdicts.0.get(&group.id)?;
+        let usage_by_rule = self.app.verdicts.0.get(&group.id)?;
         let window = usage_by_rule.values().filter_map(|usage| usage.window).max_by_key(|window| window.hours)?;
 
         let inbound = group.live_rules().iter().filter(|live| live.rule.key.direction == Direction::In);
@@ -158,7 +158,7 @@ impl SidePane<'_> {
 
         let mut seen = HashSet::new();
         let busiest = peers.into_iter().filter(|(peer, _)| seen.insert(*peer)).take(TOP_PEERS);
-        let items: Vec<_> = flows::top_peers(busiest, &self.world.snapshot)
+        let items: Vec<_> = flows::top_peers(busiest, &self.app.snapshot)
             .into_iter()
             .map(|(peer, records)| RemarkedName { name: plain(peer), remark: line(Tone::Dim, records) })
             .collect();
@@ -167,9 +167,9 @@ impl SidePane<'_> {
     }
 
     fn findings(&self, group: &Group) -> SidePaneSection {
-        let AppState { snapshot, policy, now, .. } = self.world;
-        let mut issues = audit::of_rules(group, snapshot, policy, *now);
-        issues.extend(audit::idle(group, &self.world.verdicts, snapshot, *now));
+        let AppState { snapshot, review_context, now, .. } = self.app;
+        let mut issues = audit::of_rules(group, snapshot, review_context, *now);
+        issues.extend(audit::idle(group, &self.app.verdicts, snapshot, *now));
         issues.sort_by_key(|issue| audit::CODES.iter().position(|code| *code == issue.finding.code));
 
         let mut lines = Vec::new();
@@ -187,12 +187,12 @@ impl SidePane<'_> {
 
     fn last_change(&self, group: &Group) -> SidePaneSection {
         let mut lines = Vec::new();
-        if let Some(last) = self.world.last_changes.get(&(&group.id).into()) {
-            let age = time::between(last.at, self.world.now);
+        if let Some(last) = self.app.last_changes.get(&(&group.id).into()) {
+            let age = time::between(last.at, self.app.now);
             let reason = last.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             lines.push(plain(format!("Run {}, {age} ago{reason}", last.run)));
             for change in last.changes.iter().take(MOST_ITEMS) {
-                lines.push(edits::change(change, &self.world.snapshot));
+                lines.push(edits::change(change, &self.app.snapshot));
             }
         }
         SidePaneSection::new("Last run", 0, wrapped(&lines, self.width), "none from this machine")
@@ -200,9 +200,9 @@ impl SidePane<'_> {
 }
 
 /// The staged edits of the group itself, and then its description, owner, tags and VPC.
-pub fn about_group(world: &AppState, group: &Group) -> Vec<Line> {
-    let snapshot = &*world.snapshot;
-    let group_edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
+pub fn about_group(app: &AppState, group: &Group) -> Vec<Line> {
+    let snapshot = &*app.snapshot;
+    let group_edits = app.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
     let mut lines: Vec<Line> = group_edits.map(|edit| edits::change(&edit.change, snapshot)).collect();
 
     lines.push(plain(&group.description));

@@ -46,9 +46,9 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
     let failure = lookups.refresh(session, &values, workspace.trail_cache().as_ref()).await;
 
     let found: Vec<&TrailLookup> = values.iter().filter_map(|value| lookups.found.get(*value)).collect();
-    let trail = deeds_in_trail(&found, group);
+    let trail = events_in_trail(&found, group);
     let runs: Vec<_> = workspace.history().flatten().collect();
-    let journal = runs.iter().rev().flat_map(|run| deeds_in_run(run, group)).collect();
+    let journal = runs.iter().rev().flat_map(|run| events_in_run(run, group)).collect();
     let gap = match failure {
         Some(failure) => Some(HistoryGap::Unread(failure.message)),
         None => found.iter().filter_map(|lookup| lookup.cut_at).max().map(HistoryGap::Before),
@@ -125,22 +125,22 @@ async fn look_up(session: &Session, value: &str, earlier: Option<TrailLookup>) -
 }
 
 /// What CloudTrail says was done to the group. A record that several lookups found counts once.
-fn deeds_in_trail(lookups: &[&TrailLookup], group: &Group) -> Vec<AuditEvent> {
-    let mut deeds = Vec::new();
+fn events_in_trail(lookups: &[&TrailLookup], group: &Group) -> Vec<AuditEvent> {
+    let mut audit_events = Vec::new();
     let mut seen = HashSet::new();
     for lookup in lookups {
         for (_, record) in lookup.records.iter().rev() {
             if seen.insert(record) {
-                deeds.extend(trail_event::audit_events(record, group));
+                audit_events.extend(trail_event::audit_events(record, group));
             }
         }
     }
-    deeds
+    audit_events
 }
 
 /// What a run's journal says was done to the group.
-fn deeds_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
-    let mut deeds = Vec::new();
+fn events_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
+    let mut audit_events = Vec::new();
     for step in &run.steps {
         let has_changed_group = step.status.has_landed() && step.resource.group() == Some(&group.id);
         // Changes of tags are left out, since CloudTrail is not asked about them either.
@@ -160,7 +160,7 @@ fn deeds_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
         for Landed { change, rule_id } in step.landed() {
             let Some(rule) = change.rule() else { continue };
             let rule_id = rule_id.or(change.before().map(|before| before.id.clone()));
-            deeds.push(AuditEvent {
+            audit_events.push(AuditEvent {
                 event: Arc::clone(&event),
                 rule_id: rule_id.filter(|id| matches!(id, RuleId::Aws(_))),
                 rule: Some(rule.clone()),
@@ -168,5 +168,5 @@ fn deeds_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
             });
         }
     }
-    deeds
+    audit_events
 }

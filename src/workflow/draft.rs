@@ -115,7 +115,7 @@ fn take_back(scope: &SiteFiles, folders: &Folders, id: RunId, now: Timestamp) ->
     }
 }
 
-/// Sites that a run never reached have no keeper, so the keeper of the first site unstages their edits too. A revert
+/// Sites that a run never reached have no watchdog, so the watchdog of the first site unstages their edits too. A revert
 /// does not fail over that.
 fn unstage_at_other_sites(folders: &Folders, run: &Run) {
     let Some(id) = run.fleet else { return };

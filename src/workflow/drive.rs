@@ -19,18 +19,18 @@ use crate::rollout::{
 };
 use crate::store::{BegunRun, FileLock};
 
-/// How often a sender shows its keeper that it is still at work.
+/// How often a sender shows its watchdog that it is still at work.
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// The change may have cut this machine off, and a preview must not hold up the countdown.
 const PREVIEW_TIMEOUT: Duration = Duration::from_secs(3);
 /// Credentials must outlast the countdown by this much, for sending the run and then its revert.
 const CREDENTIALS_MARGIN: SignedDuration = SignedDuration::from_mins(3);
-const KEEPER_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+const WATCHDOG_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A rollout's end of the line to whoever shows it.
 pub struct RolloutChannel {
     pub(super) notices: UnboundedSender<RunNotice>,
-    pub(super) wishes: UnboundedReceiver<Control>,
+    pub(super) controls: UnboundedReceiver<Control>,
     pub(super) seat: Option<FleetSeat>,
 }
 
@@ -44,15 +44,15 @@ pub(super) struct FleetSeat {
 /// The other end of a [`RolloutChannel`]. A rollout goes on if this is dropped.
 pub struct RolloutHandle {
     pub notices: UnboundedReceiver<RunNotice>,
-    pub wishes: UnboundedSender<Control>,
+    pub controls: UnboundedSender<Control>,
 }
 
 impl RolloutChannel {
     pub fn new() -> (Self, RolloutHandle) {
         let (notice_sender, notice_receiver) = unbounded_channel();
-        let (wish_sender, wish_receiver) = unbounded_channel();
-        let link = Self { notices: notice_sender, wishes: wish_receiver, seat: None };
-        (link, RolloutHandle { notices: notice_receiver, wishes: wish_sender })
+        let (control_sender, control_receiver) = unbounded_channel();
+        let link = Self { notices: notice_sender, controls: control_receiver, seat: None };
+        (link, RolloutHandle { notices: notice_receiver, controls: control_sender })
     }
 }
 
@@ -115,7 +115,7 @@ pub(super) async fn drive(session: &Session, rollout: Rollout, link: RolloutChan
         locks: Vec::new(),
         sending: None,
         recorded_at: Instant::now(),
-        keepers: Vec::new(),
+        watchdogs: Vec::new(),
     };
     Ok(Box::pin(driver.run()).await)
 }
@@ -138,7 +138,7 @@ struct Driver<'a> {
     sending: Option<(RunId, Arc<FileLock>)>,
     /// When the journal was last appended to, and so last known to allow sending.
     recorded_at: Instant,
-    keepers: Vec<(RunId, JoinHandle<()>)>,
+    watchdogs: Vec<(RunId, JoinHandle<()>)>,
 }
 
 impl Driver<'_> {
@@ -149,8 +149,8 @@ impl Driver<'_> {
     async fn run(mut self) -> RolloutEnd {
         let mut event = RolloutEvent::Start;
         loop {
-            while let Ok(wish) = self.link.wishes.try_recv() {
-                self.rollout.control(wish);
+            while let Ok(control) = self.link.controls.try_recv() {
+                self.rollout.control(control);
             }
             let effects = self.rollout.step(self.first_session.now(), event);
             event = RolloutEvent::Woke;
@@ -170,15 +170,15 @@ impl Driver<'_> {
     /// Leaves no process behind for a run that is over.
     async fn end(mut self, ending: RolloutEnd) -> RolloutEnd {
         self.locks.clear();
-        for (run, keeper) in self.keepers {
+        for (run, watchdog) in self.watchdogs {
             if self.workspace.scope.runs().close(run) {
-                let _ = timeout(KEEPER_EXIT_TIMEOUT, keeper).await;
+                let _ = timeout(WATCHDOG_EXIT_TIMEOUT, watchdog).await;
             }
         }
         ending
     }
 
-    /// A keeper reverts the run of a sender that falls silent, so the heartbeat goes on through every effect. It comes
+    /// A watchdog reverts the run of a sender that falls silent, so the heartbeat goes on through every effect. It comes
     /// from the task that sends, and so stops whenever that does.
     async fn perform_with_heartbeat(&mut self, effect: RolloutEffect) -> Option<RolloutEvent> {
         let session = self.first_session;
@@ -236,7 +236,7 @@ impl Driver<'_> {
             }
 
             RolloutEffect::StartWatchdog { run, time } => {
-                RolloutEvent::Done(self.start_keeper(run, time).await.map(|()| Vec::new()))
+                RolloutEvent::Done(self.start_watchdog(run, time).await.map(|()| Vec::new()))
             }
             RolloutEffect::SignInAgain => RolloutEvent::Done(self.sign_in_again().await.map(|()| Vec::new())),
             RolloutEffect::Sleep(wait) => {
@@ -245,7 +245,9 @@ impl Driver<'_> {
             }
             RolloutEffect::Gate(gate) => RolloutEvent::Passed(self.pass_gate(gate).await),
 
-            RolloutEffect::Read(wants) => RolloutEvent::Read(load::load(self.session(), &wants).await.map(Box::new)),
+            RolloutEffect::Read(read_set) => {
+                RolloutEvent::Read(load::load(self.session(), &read_set).await.map(Box::new))
+            }
             RolloutEffect::PrepareAgain(reviewed, edits) => {
                 let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
                 RolloutEvent::Prepared(Box::pin(prepared).await.map(Box::new))
@@ -284,8 +286,8 @@ impl Driver<'_> {
         Ok((id, journal_length))
     }
 
-    /// A keeper can ask for no MFA code, so before the first write it gets keys that outlast the countdown.
-    async fn start_keeper(&mut self, run: RunId, time: RevertTime) -> Result<(), Failure> {
+    /// A watchdog can ask for no MFA code, so before the first write it gets keys that outlast the countdown.
+    async fn start_watchdog(&mut self, run: RunId, time: RevertTime) -> Result<(), Failure> {
         let session = self.session();
         self.workspace.write_access()?;
         let keys = if self.sending.is_some() {
@@ -296,8 +298,8 @@ impl Driver<'_> {
             session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default()
         };
         let order = WatchdogOrder::new(session, self.workspace, run, time, keys);
-        let keeper = session.options.environment.launcher.launch(session, order).await?;
-        self.keepers.push((run, keeper));
+        let watchdog = session.options.environment.launcher.launch(session, order).await?;
+        self.watchdogs.push((run, watchdog));
         Ok(())
     }
 
@@ -320,7 +322,7 @@ impl Driver<'_> {
     async fn sleep_unless_wished(&mut self, wait: Duration) {
         tokio::select! {
             biased;
-            Some(wish) = self.link.wishes.recv() => self.rollout.control(wish),
+            Some(control) = self.link.controls.recv() => self.rollout.control(control),
             () = sleep(wait) => {}
         }
     }

@@ -74,8 +74,8 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         }
     };
 
-    let wants = ReadSet::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
-    let site = there.read(&wants, StagedEdits::LeftOut).await?.into_only()?;
+    let read_set = ReadSet::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
+    let site = there.read(&read_set, StagedEdits::LeftOut).await?.into_only()?;
     let group = match (site.snapshot.find_group(address.group), address.group.split_once(':')) {
         (Ok(group), _) => group.id.clone(),
         (Err(problem), Some((first, _))) => {

@@ -12,7 +12,6 @@ mod feed;
 pub mod fleet;
 pub mod flows;
 mod identity;
-mod keeper;
 pub mod load;
 mod locate;
 mod options;
@@ -21,6 +20,7 @@ mod session;
 mod site_data;
 mod sites;
 mod stage;
+mod watchdog;
 mod workspace;
 
 #[cfg(test)]
@@ -29,9 +29,6 @@ mod tests;
 pub use choose::choose_edits;
 pub use drive::{RolloutChannel, RolloutHandle, apply, recover, watch};
 pub use feed::with_ranges;
-#[cfg(test)]
-pub use keeper::WatchdogLauncher;
-pub use keeper::{KEEPER_COMMAND, Watchdog, WatchdogOrder};
 pub use load::LiveRead;
 pub use locate::{Located, locate};
 pub use options::{DataSource, Environment, SessionOptions};
@@ -40,6 +37,9 @@ pub use session::Session;
 pub use site_data::{FleetData, SiteData, StagedEdits};
 pub use sites::{Sites, Spread};
 pub use stage::{StageTarget, StagedIntent, refresh, stage};
+#[cfg(test)]
+pub use watchdog::WatchdogLauncher;
+pub use watchdog::{WATCHDOG_COMMAND, Watchdog, WatchdogOrder};
 pub use workspace::{LocalState, Workspace};
 
 pub use crate::aws::PromptRequest;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keeper::{ProcessLauncher, WatchdogLauncher};
+use super::watchdog::{ProcessLauncher, WatchdogLauncher};
 use crate::aws::{ConnectOptions, ConnectionPools, RequestLog, SignIns};
 use crate::clock::Clock;
 use crate::demo::StandIn;
@@ -18,7 +18,7 @@ pub struct Environment {
     pub folders: Folders,
     pub config: Config,
     pub log: RequestLog,
-    /// Where the log goes, if that is a plain file that a keeper may add to.
+    /// Where the log goes, if that is a plain file that a watchdog may add to.
     pub log_file: Option<PathBuf>,
     pub pacing: Pacing,
     pub clock: Clock,

@@ -19,16 +19,16 @@ pub async fn prepare(
     window: Option<SignedDuration>,
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    let mut wants = ReadSet::to_check(edits);
+    let mut read_set = ReadSet::to_check(edits);
     if window.is_some() {
-        wants = wants.with_revert();
+        read_set = read_set.with_revert();
     }
     // A first read that fails may only lag, so its failure does not end the join.
     let first_read = async {
         let read = match read {
             Some(read) => Ok(read),
             None if edits.is_empty() => Ok(LiveRead::default()),
-            None => load::read(session, &wants).await,
+            None => load::read(session, &read_set).await,
         };
         Ok(read)
     };
@@ -42,28 +42,34 @@ pub async fn prepare(
         if selection == EditSource::Staged {
             workspace.save_merged(edits, &merged)?;
         }
-        let policy = memory.policy_for(&read.snapshot, now);
-        let mut prepared = assessed(workspace.site(), selection.clone(), merged, &read, policy);
+        let review_context = memory.review_context_for(&read.snapshot, now);
+        let mut prepared = assessed(workspace.site(), selection.clone(), merged, &read, review_context);
         if let Some(lag) = memory.own.lag(&read.snapshot, now) {
-            prepared.assessment.check_names_every_loss(&prepared.merged.clean(), &lag, &prepared.policy)?;
+            prepared.assessment.check_names_every_loss(&prepared.merged.clean(), &lag, &prepared.review_context)?;
         }
         prepared.mark = ledger.mark_as_of(read.began.wall);
         prepared.read_was_stale = memory.own.may_have_done(&prepared.merged.changeset, &read.snapshot, now);
         Ok(prepared)
     };
-    let mut prepared = load::until_settled(session, &wants, Some(first_read), plan).await?;
+    let mut prepared = load::until_settled(session, &read_set, Some(first_read), plan).await?;
     prepared.set_window(window);
     with_bodies(session, prepared).await
 }
 
-fn assessed(site: &Site, selection: EditSource, merged: Merged, read: &LiveRead, policy: ReviewContext) -> Prepared {
+fn assessed(
+    site: &Site,
+    selection: EditSource,
+    merged: Merged,
+    read: &LiveRead,
+    review_context: ReviewContext,
+) -> Prepared {
     Prepared {
         site: site.clone(),
         selection,
-        assessment: assess(&merged, &read.snapshot, &policy, read.began.wall),
+        assessment: assess(&merged, &read.snapshot, &review_context, read.began.wall),
         snapshot: merged.changeset.with_new_resources(&read.snapshot),
         merged,
-        policy,
+        review_context,
         payloads: Vec::new(),
         confirm_window: None,
         read_at: read.began,
@@ -103,11 +109,11 @@ fn run_in(ledger: &RecentRuns, id: RunId) -> Result<&Run, Failure> {
 async fn read_for_revert(session: &Session, id: RunId, purpose: RevertUse) -> Result<RevertBasis, Failure> {
     let runs = session.workspace().await?.scope.runs();
     let ledger = runs.ledger(Some(id), session.now().wall);
-    let wants = ledger.revert(run_in(&ledger, id)?).wants();
+    let read_set = ledger.revert(run_in(&ledger, id)?).read_set();
 
     let mut patience = ReadRetry::new(session.now(), Duration::ZERO);
     loop {
-        let read = load::read(session, &wants).await?;
+        let read = load::read(session, &read_set).await?;
         let now = session.now();
         let ledger = runs.ledger(Some(id), now.wall);
         let lag = ledger.writes_to_revert(id).lag(&read.snapshot, now.wall);
@@ -132,26 +138,26 @@ pub(super) async fn prepare_revert(
     let RevertBasis { mut read, ledger, lag } = read_for_revert(session, id, purpose).await?;
     let run = run_in(&ledger, id)?;
     let revert = ledger.revert(run);
-    let policy = workspace.memory_of(&ledger, Some(id)).policy;
+    let review_context = workspace.memory_of(&ledger, Some(id)).review_context;
 
     let is_blind = lag.is_some();
     let mut wary_plan = None;
     let mut held_up = None;
     if let Some(lag) = lag {
-        wary_plan = revert.wary_plan(&read.snapshot, &lag, &policy, read.began.wall);
+        wary_plan = revert.wary_plan(&read.snapshot, &lag, &review_context, read.began.wall);
         if wary_plan.is_some() {
             held_up = Some(lag.failure(None));
         }
         read.snapshot = lag.expected;
     }
     let RevertPlan { edits, skipped, crowded } =
-        wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &policy, read.began.wall));
+        wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &review_context, read.began.wall));
     if edits.changes().any(lacks_rule_id) {
         return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
     }
 
     let merged = Merged { changeset: edits, ..Merged::default() };
-    let mut prepared = assessed(workspace.site(), EditSource::Revert(id), merged, &read, policy);
+    let mut prepared = assessed(workspace.site(), EditSource::Revert(id), merged, &read, review_context);
     prepared.read_was_stale = is_blind;
     if is_blind || ledger.was_refused(id) {
         prepared.assessment.plan.unbatch();

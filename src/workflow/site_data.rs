@@ -18,26 +18,26 @@ pub enum StagedEdits {
 pub struct SiteData {
     pub name: SiteName,
     pub snapshot: Snapshot,
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     /// Empty unless the staged edits were asked for.
     pub staged: Changeset,
 }
 
 impl SiteData {
     /// It works without the account too, unless the staged edits are needed.
-    pub async fn of(session: &Session, wants: &ReadSet, staged: StagedEdits) -> Result<Self, Failure> {
+    pub async fn of(session: &Session, read_set: &ReadSet, staged: StagedEdits) -> Result<Self, Failure> {
         let identify = async { Ok(session.workspace().await) };
-        let (mut snapshot, workspace) = tokio::try_join!(load::load(session, wants), identify)?;
+        let (mut snapshot, workspace) = tokio::try_join!(load::load(session, read_set), identify)?;
         let staged = match staged {
             StagedEdits::Included => workspace.clone()?.staged()?,
             StagedEdits::LeftOut => Changeset::default(),
         };
-        let (name, policy) = match workspace {
-            Ok(workspace) => (workspace.name(), workspace.memory(session.now().wall).policy),
-            Err(_) => (SiteName::default(), session.config().policy()),
+        let (name, review_context) = match workspace {
+            Ok(workspace) => (workspace.name(), workspace.memory(session.now().wall).review_context),
+            Err(_) => (SiteName::default(), session.config().review_context()),
         };
         snapshot.account = snapshot.account.or(AccountId::parse(name.site.account.as_str()));
-        Ok(Self { name, snapshot: staged.with_new_resources(&snapshot), policy, staged })
+        Ok(Self { name, snapshot: staged.with_new_resources(&snapshot), review_context, staged })
     }
 }
 

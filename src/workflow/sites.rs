@@ -192,16 +192,16 @@ impl Sites {
     }
 
     /// The one way in which a question gets its data.
-    pub async fn read(&self, wants: &ReadSet, staged: StagedEdits) -> Result<FleetData, Failure> {
+    pub async fn read(&self, read_set: &ReadSet, staged: StagedEdits) -> Result<FleetData, Failure> {
         if let Some((data, has)) = self.loaded.as_deref()
-            && wants.datasets.is_subset(&has.datasets)
+            && read_set.datasets.is_subset(&has.datasets)
         {
             return Ok(data.copy(staged));
         }
         let read_at = |session: Arc<Session>| async move {
             // A question neither depends on recovery nor fails with it.
             let recover = async { self.recover(Arc::clone(&session)).await.or(Ok(())) };
-            let (site, ()) = tokio::try_join!(SiteData::of(&session, wants, staged), recover)?;
+            let (site, ()) = tokio::try_join!(SiteData::of(&session, read_set, staged), recover)?;
             Ok::<_, Failure>(site)
         };
         let spread = self.spread();
@@ -256,7 +256,7 @@ impl Sites {
     async fn those_with(&self, target: &str, members: Fleet<()>) -> Result<Fleet<()>, Failure> {
         let rule = RuleId::parse(target);
         let is_id = rule.is_some() || GroupId::parse(target).is_some();
-        let wants = &match &rule {
+        let read_set = &match &rule {
             Some(rule) => ReadSet { rules: [rule.clone()].into(), ..ReadSet::default() },
             None => ReadSet::groups([target]),
         };
@@ -267,7 +267,7 @@ impl Sites {
         let look = |member: Member, ()| async move {
             match self.loaded_snapshot(&member.name.site) {
                 Some(snapshot) => Ok(is_in(snapshot)),
-                None => Ok(is_in(&load::load(&member.session, wants).await?)),
+                None => Ok(is_in(&load::load(&member.session, read_set).await?)),
             }
         };
         let mut found = members.then(look).await.filter_map(|_, has_it| has_it.then_some(()));

@@ -30,7 +30,7 @@ pub struct StagedIntent {
     /// For [`StageTarget::Alone`], its changeset has just the new edits.
     pub staging: StagingResult,
     pub read: LiveRead,
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     /// The change that makes the draft agree with `staging`.
     pub to_save: Delta,
     /// For preparing the edits.
@@ -58,7 +58,7 @@ impl StagedIntent {
 pub async fn stage(
     session: &Session,
     intent: &Intent,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     destination: StageTarget,
     recovery: impl Future<Output = Result<(), Failure>>,
 ) -> Result<StagedIntent, Failure> {
@@ -71,7 +71,7 @@ pub async fn stage(
 
     let my_ip = async { if intent.needs_my_ip() { session.my_ip().await.map(Some) } else { Ok(None) } };
     let first_read = async {
-        match load::read(session, wants).await {
+        match load::read(session, read_set).await {
             Err(failure) if !failure.kind.may_be_lag() => Err(failure),
             read => Ok(read),
         }
@@ -90,7 +90,7 @@ pub async fn stage(
         }
         Ok(staged)
     };
-    load::until_settled(session, wants, Some(first_read), stage_on).await
+    load::until_settled(session, read_set, Some(first_read), stage_on).await
 }
 
 fn stage_beside_draft(
@@ -111,12 +111,18 @@ fn stage_beside_draft(
         Err(_) => (saved.clone(), Vec::new()),
     };
 
-    let policy = memory.policy_for(snapshot, now);
-    let mut staging =
-        intent.stage(StagingContext { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
+    let review_context = memory.review_context_for(snapshot, now);
+    let mut staging = intent.stage(StagingContext {
+        snapshot,
+        staged: &current,
+        review_context: &review_context,
+        own: &memory.own,
+        now,
+        my_ip,
+    })?;
     staging.notes.splice(..0, merge_notes);
     let to_save = Delta::between(&saved, &staging.changeset);
-    Ok(StagedIntent { staging, read, policy, to_save, selection: EditSource::Staged })
+    Ok(StagedIntent { staging, read, review_context, to_save, selection: EditSource::Staged })
 }
 
 fn stage_alone(
@@ -128,9 +134,10 @@ fn stage_alone(
 ) -> Result<StagedIntent, Failure> {
     let snapshot = &read.snapshot;
     let memory = workspace.memory(now);
-    let policy = memory.policy_for(snapshot, now);
+    let review_context = memory.review_context_for(snapshot, now);
     let nothing = Changeset::default();
-    let basis = StagingContext { snapshot, staged: &nothing, policy: &policy, own: &memory.own, now, my_ip };
+    let basis =
+        StagingContext { snapshot, staged: &nothing, review_context: &review_context, own: &memory.own, now, my_ip };
     let mut staging = intent.stage(basis)?;
 
     // A damaged draft must not stand in the way of an urgent fix.
@@ -142,7 +149,7 @@ fn stage_alone(
         staging.notes.push(format!("This request makes {edits} obsolete. Going ahead unstages {ids}"));
     }
     let selection = EditSource::Alone { cause: RunCause::of(intent), obsolete };
-    Ok(StagedIntent { staging, read, policy, to_save: Delta::default(), selection })
+    Ok(StagedIntent { staging, read, review_context, to_save: Delta::default(), selection })
 }
 
 /// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.
@@ -151,9 +158,9 @@ pub async fn refresh(
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<(Snapshot, Vec<String>), Failure> {
     let began = session.now().wall;
-    let wants = ReadSet::everything();
+    let read_set = ReadSet::everything();
     let (mut snapshot, workspace) =
-        tokio::try_join!(load::load_with_progress(session, &wants, on_progress), session.workspace())?;
+        tokio::try_join!(load::load_with_progress(session, &read_set, on_progress), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
 
     // What goes wrong with the draft is reported where the draft is needed, and browsing goes on.

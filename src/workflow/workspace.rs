@@ -23,14 +23,14 @@ pub struct Workspace {
     pub scope: SiteFiles,
     pub read_only: bool,
     profile: Option<String>,
-    policy: ReviewContext,
+    review_context: ReviewContext,
     uses_cache: bool,
 }
 
 /// What the config, the draft and the journals add to a read.
 #[derive(Clone, Debug, Default)]
 pub struct LocalState {
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     pub own: OwnWrites,
 }
 
@@ -40,12 +40,12 @@ pub(super) fn user() -> Option<String> {
 
 impl LocalState {
     /// The policy, with doubt cast on whatever this read shows only because it lags.
-    pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> ReviewContext {
-        let mut policy = self.policy.clone();
+    pub fn review_context_for(&self, read: &Snapshot, now: Timestamp) -> ReviewContext {
+        let mut review_context = self.review_context.clone();
         if let Some(lag) = self.own.lag(read, now) {
-            lag.mark_unconfirmed(read, &mut policy);
+            lag.mark_unconfirmed(read, &mut review_context);
         }
-        policy
+        review_context
     }
 }
 
@@ -71,13 +71,13 @@ impl Workspace {
 
         // What is staged against a snapshot must never ride along with a live apply.
         let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
-        let mut policy = config.policy();
-        policy.settings.configured_quota = settings.quota;
-        policy.settings.verified_account = identity.arn.as_ref().map(|_| identity.account.clone());
+        let mut review_context = config.review_context();
+        review_context.settings.configured_quota = settings.quota;
+        review_context.settings.verified_account = identity.arn.as_ref().map(|_| identity.account.clone());
         Self {
             scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
             read_only,
-            policy,
+            review_context,
             uses_cache: config.cache && matches!(options.source, DataSource::Aws),
             profile: profile.map(str::to_owned),
             identity,
@@ -125,14 +125,14 @@ impl Workspace {
         let learned_quotas = self.scope.draft().load().unwrap_or_default().learned_quotas;
         // A revert puts back what was there, and asks nobody.
         let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
-        let mut policy = ReviewContext { evidence, ..self.policy.clone() };
-        policy.settings.learned_quotas = learned_quotas;
-        ledger.mark_unconfirmed(reverting, &mut policy);
+        let mut review_context = ReviewContext { evidence, ..self.review_context.clone() };
+        review_context.settings.learned_quotas = learned_quotas;
+        ledger.mark_unconfirmed(reverting, &mut review_context);
         let own = match reverting {
             Some(run) => ledger.writes_to_revert(run),
             None => ledger.own_writes(),
         };
-        LocalState { policy, own }
+        LocalState { review_context, own }
     }
 
     fn evidence(&self) -> Known<Arc<LazyEvidence>> {

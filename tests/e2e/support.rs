@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub const SGTUI: &str = env!("CARGO_BIN_EXE_sgtui");
 
-/// Someone who runs sgtui. Dropping it ends its keepers, and the stand-in that it started.
+/// Someone who runs sgtui. Dropping it ends its watchdogs, and the stand-in that it started.
 pub struct User {
     pub home: TempDir,
     pub endpoint: String,
@@ -187,8 +187,8 @@ impl User {
         self.http("DELETE /faults", "");
     }
 
-    /// The process IDs of this user's keepers.
-    pub fn keepers(&self) -> Vec<String> {
+    /// The process IDs of this user's watchdogs.
+    pub fn watchdogs(&self) -> Vec<String> {
         let home = format!("HOME={}\0", self.home.path().display());
         let holds = |process: &std::fs::DirEntry, file: &str, text: &str| {
             std::fs::read_to_string(process.path().join(file)).is_ok_and(|found| found.contains(text))
@@ -249,8 +249,8 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
-        for keeper in self.keepers() {
-            self.sh(&format!("kill -KILL {keeper}"));
+        for watchdog in self.watchdogs() {
+            self.sh(&format!("kill -KILL {watchdog}"));
         }
         if let Some(server) = &mut self.server {
             server.kill().unwrap();

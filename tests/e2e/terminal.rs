@@ -63,7 +63,7 @@ fn a_countdown_is_kept_by_the_word_and_reverted_by_ctrl_c_and_leaves_no_process(
         let rule = format!("in tcp {port} 10.9.9.9");
         let mut terminal = user.in_terminal(&["add", "vpn", &rule, "--apply", "--yes", "--confirm", "5m"]);
         assert_eq!(terminal.step("", "Type keep").step(keys, told).exit_code(), code);
-        assert!(user.keepers().is_empty());
+        assert!(user.watchdogs().is_empty());
     }
     user.sh("sgtui confirm").exits(4).says("was reverted already");
     assert_eq!(user.rules("peer:10.9.9.9"), ["in tcp 1 1 10.9.9.9/32"]);

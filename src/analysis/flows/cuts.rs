@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::Evidence;
-use super::bearing::InterfaceTraffic;
 use super::conversation::is_host;
 use super::directory::InterfaceDirectory;
 use super::filter::{InterfaceRules, PreparedRule, RuleFit, TrafficFlow};
@@ -16,6 +15,7 @@ use super::needed::needed_later;
 use super::observation::LEAST_DAYS;
 pub use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
+use super::relevance::InterfaceTraffic;
 use super::unlogged;
 use super::verdict::UsageAnalyzer;
 use crate::analysis::exposure::is_wide_and_public;
@@ -43,7 +43,7 @@ impl Cuts {
 
 /// Tries the logged traffic on the rules before and after a plan.
 pub struct Replay<'a> {
-    judge: UsageAnalyzer<'a>,
+    analyzer: UsageAnalyzer<'a>,
     after: InterfaceDirectory<'a>,
     pub by_rule: CutsByRule,
     /// The rules that cut nothing that was seen, and may be needed soon, each with the reason.
@@ -56,10 +56,10 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(before: &'a Snapshot, after: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        let judge = UsageAnalyzer::with_min_days(LEAST_DAYS, before, after, evidence, now);
-        let after = judge.directory.after(after);
+        let analyzer = UsageAnalyzer::with_min_days(LEAST_DAYS, before, after, evidence, now);
+        let after = analyzer.directory.after(after);
         Self {
-            judge,
+            analyzer,
             after,
             by_rule: CutsByRule::new(),
             at_risk: BTreeMap::new(),
@@ -69,12 +69,12 @@ impl<'a> Replay<'a> {
     }
 
     pub fn members(&self, group: &GroupId) -> Vec<&'a Interface> {
-        self.judge.directory.members(group).collect()
+        self.analyzer.directory.members(group).collect()
     }
 
     /// For people to read.
     pub fn peer(&self, peer: IpNet) -> String {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         let address = if is_host(&peer) { peer.addr().to_string() } else { format!("peers in {peer}") };
         match directory.holders(peer).next() {
             Some(holder) => format!("{address} ({})", directory.snapshot.holder_of(holder)),
@@ -83,7 +83,7 @@ impl<'a> Replay<'a> {
     }
 
     pub fn is_newer_than_the_load(&self, group: &GroupId, rule: &Rule) -> bool {
-        self.judge.is_newer_than_the_load(group, rule)
+        self.analyzer.is_newer_than_the_load(group, rule)
     }
 
     /// Why this rule may be needed, although none of the traffic in the logs needs it.
@@ -91,7 +91,7 @@ impl<'a> Replay<'a> {
         if let Some(reason) = self.at_risk.get(&(group.clone(), rule.key.clone())) {
             return Some(reason.clone());
         }
-        let snapshot = self.judge.directory.snapshot;
+        let snapshot = self.analyzer.directory.snapshot;
         // Closing the world must stay easy, unless a client that was seen depends on the rule.
         if rule.key.direction == Direction::In
             && rule.key.peer.net().is_some_and(|net| is_wide_and_public(&net, snapshot))
@@ -100,13 +100,13 @@ impl<'a> Replay<'a> {
         }
         let group = snapshot.group(group)?;
         let unlogged = unlogged::why_a_cut_would_not_show(&rule.key, group, snapshot);
-        let newcomer = || self.judge.why_a_newcomer_may_need(&rule.key, group);
+        let newcomer = || self.analyzer.why_a_newcomer_may_need(&rule.key, group);
         unlogged.or_else(newcomer).or_else(|| self.why_other_half_needs(&rule.key, group))
     }
 
     /// Names a protected rule that is left without its other half.
     fn why_other_half_needs(&self, key: &RuleKey, group: &Group) -> Option<String> {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         let remaining = self.after.snapshot.group(&group.id)?;
         let is_stranded = |protected: &ProtectedRule| {
             let Some(needed) = protected.traffic_through(key, directory) else { return false };
@@ -114,19 +114,19 @@ impl<'a> Replay<'a> {
             !kept.any(|traffic| traffic.intersection(needed) == Some(needed))
         };
         let stranded =
-            ProtectedRule::that_admit(&self.judge.protected, group, directory).into_iter().find(is_stranded)?;
+            ProtectedRule::that_admit(&self.analyzer.protected, group, directory).into_iter().find(is_stranded)?;
         Some(stranded.explain(self.after.snapshot))
     }
 
     /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.
     pub fn why_unchecked(&self, group: &GroupId, interfaces: &[&'a Interface]) -> Option<String> {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         for interface in interfaces {
             if let Some(cause) = self.unreadable.get(&interface.id) {
                 return Some(cause.clone());
             }
             let is_there = directory.snapshot.interface(&interface.id).is_some();
-            if is_there && let Err(cause) = self.judge.observer.hours(interface, group) {
+            if is_there && let Err(cause) = self.analyzer.observer.hours(interface, group) {
                 return Some(cause);
             }
         }
@@ -138,7 +138,7 @@ impl<'a> Replay<'a> {
 
     /// The traffic of those interfaces that have no logs of their own, as the logs of their peers show it.
     fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<ObservedFlow>> {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         let mut owners = FxHashMap::default();
         let unlogged = interfaces.iter().filter(|interface| !directory.evidence.interfaces.contains_key(&interface.id));
         for interface in unlogged {
@@ -181,7 +181,7 @@ impl<'a> Replay<'a> {
             self.asked.insert(interface.id.clone());
             let groups_after = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
             let after = InterfaceRules::new(groups_after, &self.after);
-            let traffic = match InterfaceTraffic::read(interface, &self.judge.directory) {
+            let traffic = match InterfaceTraffic::read(interface, &self.analyzer.directory) {
                 Ok(traffic) => traffic,
                 Err(cause) => {
                     self.unreadable.insert(interface.id.clone(), cause);
@@ -191,9 +191,9 @@ impl<'a> Replay<'a> {
 
             let mut replay = |opening: ObservedFlow| {
                 file_if_cut(opening, &traffic.filter, &after, is_removed, &mut self.by_rule);
-                for (door, doubt) in needed_later(&opening, &traffic.filter, &after, is_removed) {
-                    let rule = (door.group.id.clone(), door.live.rule.key.clone());
-                    self.at_risk.entry(rule).or_insert_with(|| doubt.explain(door, &opening.flow));
+                for (prepared, doubt) in needed_later(&opening, &traffic.filter, &after, is_removed) {
+                    let rule = (prepared.group.id.clone(), prepared.live.rule.key.clone());
+                    self.at_risk.entry(rule).or_insert_with(|| doubt.explain(prepared, &opening.flow));
                 }
             };
             for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
@@ -207,13 +207,13 @@ impl<'a> Replay<'a> {
 
     /// The same for interfaces that have gone, and that may have been in the group. Their replacements will be too.
     pub fn at_departed_interfaces(&mut self, group: &GroupId, is_removed: &impl Fn(&GroupId, &LiveRule) -> bool) {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         let Some(before) = directory.snapshot.group(group) else { return };
         let after = InterfaceRules::new(std::slice::from_ref(group), &self.after);
         for live in before.live_rules().iter().filter(|live| is_removed(group, live)) {
-            let door = PreparedRule::new(before, live);
-            for (opening, _) in directory.departed.admitted_by(&door, directory) {
-                if after.fit(&opening.flow) != RuleFit::Yes && !is_kept(&door, &opening.flow, &after) {
+            let prepared = PreparedRule::new(before, live);
+            for (opening, _) in directory.departed.admitted_by(&prepared, directory) {
+                if after.fit(&opening.flow) != RuleFit::Yes && !is_kept(&prepared, &opening.flow, &after) {
                     let cuts = self.by_rule.entry((group.clone(), live.id.clone())).or_default();
                     cuts.add(ObservedFlow { is_certain: false, ..*opening });
                 }
@@ -223,7 +223,7 @@ impl<'a> Replay<'a> {
 
     /// A deny either way ends a conversation, unless that stays within its subnet.
     pub fn by_deny(&mut self, acl: &Acl, net: IpNet) -> Cuts {
-        let directory = &self.judge.directory;
+        let directory = &self.analyzer.directory;
         let is_behind_acl =
             |interface: &&Interface| interface.subnet.as_ref().is_some_and(|own| acl.subnets.contains(own));
         let interfaces: Vec<&Interface> = directory.interfaces().filter(is_behind_acl).collect();
@@ -252,8 +252,8 @@ impl<'a> Replay<'a> {
 }
 
 /// Whether a rule that is there after the plan admits all of the flow that this one does.
-fn is_kept(door: &PreparedRule, flow: &TrafficFlow, after: &InterfaceRules) -> bool {
-    after.rules(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
+fn is_kept(prepared: &PreparedRule, flow: &TrafficFlow, after: &InterfaceRules) -> bool {
+    after.rules(flow.direction).iter().any(|new| new.stands_in_for(prepared, flow, after.directory))
 }
 
 /// If the plan denies the flow, files it under the rule that admitted it.
@@ -269,18 +269,21 @@ fn file_if_cut(
         return;
     }
 
-    let doors = before.rules(flow.direction);
+    let prepared_rules = before.rules(flow.direction);
     let mut admitting: Vec<(&PreparedRule, RuleFit)> =
-        before.admitting(flow).map(|(index, fit)| (&doors[index], fit)).collect();
+        before.admitting(flow).map(|(index, fit)| (&prepared_rules[index], fit)).collect();
     if admitting.is_empty() {
         // No rule explains it, so any rule for that traffic may be the one that admits it.
-        admitting.extend(doors.iter().filter(|door| door.carries(flow)).map(|door| (door, RuleFit::Maybe)));
+        admitting.extend(
+            prepared_rules.iter().filter(|prepared| prepared.carries(flow)).map(|prepared| (prepared, RuleFit::Maybe)),
+        );
     }
-    admitting.retain(|(door, fit)| *fit == RuleFit::Yes || !is_kept(door, flow, after));
-    let culprit = admitting.into_iter().max_by_key(|(door, fit)| (*fit, is_removed(&door.group.id, door.live)));
-    if let Some((door, fit)) = culprit {
+    admitting.retain(|(prepared, fit)| *fit == RuleFit::Yes || !is_kept(prepared, flow, after));
+    let culprit =
+        admitting.into_iter().max_by_key(|(prepared, fit)| (*fit, is_removed(&prepared.group.id, prepared.live)));
+    if let Some((prepared, fit)) = culprit {
         let is_certain = opening.is_certain && fit == RuleFit::Yes;
-        cuts.entry((door.group.id.clone(), door.live.id.clone()))
+        cuts.entry((prepared.group.id.clone(), prepared.live.id.clone()))
             .or_default()
             .add(ObservedFlow { is_certain, ..opening });
     }

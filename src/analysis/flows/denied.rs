@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::bearing::InterfaceTraffic;
 use super::conversation::is_host;
 use super::conversation::{Conversation, ConversationStats, FlowAction, has_ports};
 use super::directory::InterfaceDirectory;
 use super::filter::{RuleFit, TrafficFlow};
 use super::opening::{ConversationReader, flow};
+use super::relevance::InterfaceTraffic;
 use super::{Evidence, instant};
 use crate::model::{AclEntry, GroupId, Interface, Peer, Ports, Rule, RuleKey, Snapshot};
 

@@ -108,12 +108,12 @@ impl<'a> DepartedInterfaces<'a> {
     /// The traffic that the rule would have admitted.
     pub fn admitted_by(
         &self,
-        door: &PreparedRule,
+        prepared: &PreparedRule,
         directory: &InterfaceDirectory,
     ) -> impl Iterator<Item = &(ObservedFlow, &'a InterfaceId)> {
-        let key = &door.live.rule.key;
+        let key = &prepared.live.rule.key;
         let mut candidates = Vec::new();
-        if let Some(of_vpc) = door.group.vpc.as_ref().and_then(|vpc| self.flows.get(vpc)) {
+        if let Some(of_vpc) = prepared.group.vpc.as_ref().and_then(|vpc| self.flows.get(vpc)) {
             if let Some(ports) = key.traffic.ports() {
                 let on_ports = of_vpc.range((key.direction, Some(ports.first()))..=(key.direction, Some(ports.last())));
                 candidates.extend(on_ports.map(|(_, flows)| flows));
@@ -121,6 +121,6 @@ impl<'a> DepartedInterfaces<'a> {
             candidates.extend(of_vpc.get(&(key.direction, None)));
         }
         let all = candidates.into_iter().flat_map(BTreeMap::values);
-        all.filter(move |(opening, _)| door.fit(&opening.flow, directory) > RuleFit::No)
+        all.filter(move |(opening, _)| prepared.fit(&opening.flow, directory) > RuleFit::No)
     }
 }

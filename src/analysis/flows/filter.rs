@@ -151,13 +151,13 @@ impl<'a> PreparedRule<'a> {
 
 impl<'a> InterfaceRules<'a> {
     pub fn new(groups: &[GroupId], directory: &'a InterfaceDirectory<'a>) -> Self {
-        let mut doors = [Vec::new(), Vec::new()];
+        let mut prepared_rules = [Vec::new(), Vec::new()];
         for group in groups.iter().filter_map(|id| directory.snapshot.group(id)) {
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
-                doors[live.rule.key.direction as usize].push(PreparedRule::new(group, live));
+                prepared_rules[live.rule.key.direction as usize].push(PreparedRule::new(group, live));
             }
         }
-        Self { directory, rules: doors }
+        Self { directory, rules: prepared_rules }
     }
 
     pub fn rules(&self, direction: Direction) -> &[PreparedRule<'a>] {
@@ -166,7 +166,7 @@ impl<'a> InterfaceRules<'a> {
 
     /// The rules that may admit the flow, each by its index among those of the flow's direction.
     pub fn admitting(&self, flow: &TrafficFlow) -> impl Iterator<Item = (usize, RuleFit)> {
-        let fits = self.rules(flow.direction).iter().map(|door| door.fit(flow, self.directory));
+        let fits = self.rules(flow.direction).iter().map(|prepared| prepared.fit(flow, self.directory));
         fits.enumerate().filter(|(_, fit)| *fit > RuleFit::No)
     }
 

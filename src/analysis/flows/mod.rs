@@ -10,7 +10,6 @@
 //! | [`denied`], [`cuts`], [`narrow`] | What was rejected, what a plan would cut, and what a rule could shrink to |
 
 pub mod ages;
-mod bearing;
 mod conversation;
 pub mod cuts;
 pub mod denied;
@@ -25,6 +24,7 @@ mod newcomers;
 mod observation;
 mod opening;
 mod other_half;
+mod relevance;
 mod replacement;
 mod standby;
 mod table;

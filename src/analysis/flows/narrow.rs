@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::bearing::{InterfaceTraffic, RuleRelevance};
 use super::directory::InterfaceDirectory;
 use super::filter::{PreparedRule, TrafficFlow};
 use super::hours::DAY;
 use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
+use super::relevance::{InterfaceTraffic, RuleRelevance};
 use super::verdict::UsageAnalyzer;
 use crate::analysis::exposure::{WEB_PORTS, is_wide_and_public, private_block_of};
 use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic, Vpc};
@@ -64,20 +64,20 @@ pub struct RuleNarrower<'a> {
 }
 
 impl<'a> RuleNarrower<'a> {
-    pub fn new(judge: &'a UsageAnalyzer<'a>, group: &'a Group) -> Result<Self, String> {
-        let directory = &judge.directory;
+    pub fn new(analyzer: &'a UsageAnalyzer<'a>, group: &'a Group) -> Result<Self, String> {
+        let directory = &analyzer.directory;
         let mut admitted: BTreeMap<RuleId, BTreeMap<TrafficFlow, ObservedFlow>> = BTreeMap::new();
         for interface in directory.members(&group.id) {
             let traffic = InterfaceTraffic::read(interface, directory)?;
-            traffic.visit_rule_matches(|opening, index, bearing| {
-                let door = &traffic.filter.rules(opening.flow.direction)[index];
-                if door.group.id == group.id && matches!(bearing, RuleRelevance::Admits { .. }) {
-                    let flows = admitted.entry(door.live.id.clone()).or_default();
+            traffic.visit_rule_matches(|opening, index, relevance| {
+                let prepared = &traffic.filter.rules(opening.flow.direction)[index];
+                if prepared.group.id == group.id && matches!(relevance, RuleRelevance::Admits { .. }) {
+                    let flows = admitted.entry(prepared.live.id.clone()).or_default();
                     flows.entry(opening.flow).and_modify(|known| known.add(opening)).or_insert(*opening);
                 }
             })?;
         }
-        let protected = ProtectedRule::that_admit(&judge.protected, group, directory);
+        let protected = ProtectedRule::that_admit(&analyzer.protected, group, directory);
         Ok(Self { directory, group, protected, admitted })
     }
 

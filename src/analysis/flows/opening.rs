@@ -161,11 +161,11 @@ impl<'a> ConversationReader<'a> {
 
     fn match_rules(&self, flow: &TrafficFlow) -> RuleMatch {
         let Some(filter) = self.filter else { return RuleMatch { is_admitted: true, is_named: false } };
-        let doors = filter.rules(flow.direction);
+        let prepared_rules = filter.rules(flow.direction);
         let mut found = RuleMatch { is_admitted: false, is_named: false };
         for (index, _) in filter.admitting(flow) {
             found.is_admitted = true;
-            found.is_named = found.is_named || doors[index].is_narrow(flow);
+            found.is_named = found.is_named || prepared_rules[index].is_narrow(flow);
         }
         found
     }

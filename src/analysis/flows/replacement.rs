@@ -26,8 +26,8 @@ impl AddressPool {
     /// `None` if the peer is not expected to move, or if the filter admits it wherever it moves.
     pub fn at_risk(flow: &TrafficFlow, filter: &InterfaceRules) -> Option<Self> {
         let pool = Self::of(flow, filter)?;
-        let mut doors = filter.rules(flow.direction).iter().filter(|door| door.carries(flow));
-        let is_safe = doors.any(|door| pool.is_all_behind(door, flow, filter.directory));
+        let mut prepared_rules = filter.rules(flow.direction).iter().filter(|prepared| prepared.carries(flow));
+        let is_safe = prepared_rules.any(|prepared| pool.is_all_behind(prepared, flow, filter.directory));
         (!is_safe).then_some(pool)
     }
 
@@ -47,10 +47,10 @@ impl AddressPool {
         }
     }
 
-    fn is_all_behind(&self, door: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
-        let peer = &door.live.rule.key.peer;
+    fn is_all_behind(&self, prepared: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
+        let peer = &prepared.live.rule.key.peer;
         if let Peer::Group(_) = peer {
-            return door.fit(flow, directory) == RuleFit::Yes && !matches!(self, Self::Anywhere);
+            return prepared.fit(flow, directory) == RuleFit::Yes && !matches!(self, Self::Anywhere);
         }
         let nets = directory.snapshot.nets_of(peer).unwrap_or_default();
         let has = |range: &IpNet| nets.iter().any(|net| net.contains(range));
@@ -62,7 +62,7 @@ impl AddressPool {
     }
 
     /// Whether the rule allows the flow for some address of the pool.
-    pub fn is_served_by(&self, door: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
+    pub fn is_served_by(&self, prepared: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
         let overlaps = |net: &IpNet, range: &IpNet| range.contains(net) || net.contains(range);
         let is_of_the_pool = |net: &IpNet| match self {
             Self::Vpc(ranges) => ranges.iter().any(|range| overlaps(net, range)),
@@ -71,7 +71,7 @@ impl AddressPool {
             Self::Anywhere => true,
             Self::Public => is_host(net) && directory.is_public_address(*net),
         };
-        let nets = || directory.snapshot.nets_of(&door.live.rule.key.peer).unwrap_or_default();
-        door.carries(flow) && (matches!(self, Self::Anywhere) || nets().iter().any(is_of_the_pool))
+        let nets = || directory.snapshot.nets_of(&prepared.live.rule.key.peer).unwrap_or_default();
+        prepared.carries(flow) && (matches!(self, Self::Anywhere) || nets().iter().any(is_of_the_pool))
     }
 }

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::ages::{Age, AgeKey};
-use super::bearing::{InterfaceTraffic, RuleRelevance};
 use super::directory::InterfaceDirectory;
 use super::filter::{PreparedRule, RuleFit};
 use super::hours::second_of;
@@ -19,6 +18,7 @@ use super::newcomers::NewlyUsedGroups;
 use super::observation::{CoverageChecker, LEAST_DAYS};
 use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
+use super::relevance::{InterfaceTraffic, RuleRelevance};
 use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
@@ -200,9 +200,9 @@ impl<'a> UsageAnalyzer<'a> {
         let filter = &traffic.filter;
         let mut own = Direction::BOTH
             .map(|direction| filter.rules(direction).iter().map(|_| RuleTraffic::default()).collect::<Vec<_>>());
-        let outcome = traffic.visit_rule_matches(|opening, index, bearing| {
+        let outcome = traffic.visit_rule_matches(|opening, index, relevance| {
             let direction = opening.flow.direction;
-            own[direction as usize][index].record(opening, &filter.rules(direction)[index], bearing);
+            own[direction as usize][index].record(opening, &filter.rules(direction)[index], relevance);
         });
 
         for (flow, last) in denied::rejected_requests(&traffic) {
@@ -212,9 +212,10 @@ impl<'a> UsageAnalyzer<'a> {
             }
         }
 
-        let doors = Direction::BOTH.into_iter().flat_map(|direction| filter.rules(direction));
-        for (door, credit) in doors.zip(own.into_iter().flatten()).filter(|(_, credit)| !credit.is_empty()) {
-            credits.entry(&door.group.id).or_default().entry(&door.live.id).or_default().add(credit);
+        let prepared_rules = Direction::BOTH.into_iter().flat_map(|direction| filter.rules(direction));
+        for (prepared, credit) in prepared_rules.zip(own.into_iter().flatten()).filter(|(_, credit)| !credit.is_empty())
+        {
+            credits.entry(&prepared.group.id).or_default().entry(&prepared.live.id).or_default().add(credit);
         }
         outcome
     }
@@ -330,8 +331,8 @@ impl<'a> UsageAnalyzer<'a> {
         if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
             return Some(reason);
         }
-        let door = PreparedRule::new(group, live);
-        let (_, departed) = self.directory.departed.admitted_by(&door, &self.directory).next()?;
+        let prepared = PreparedRule::new(group, live);
+        let (_, departed) = self.directory.departed.admitted_by(&prepared, &self.directory).next()?;
         Some(format!("{departed} had such traffic before it was deleted, and may have been in this group"))
     }
 }
@@ -347,8 +348,8 @@ impl RuleTraffic {
         self.peers.is_empty() && self.doubt.is_none() && self.last_rejected.is_none()
     }
 
-    fn record(&mut self, opening: &ObservedFlow, door: &PreparedRule, bearing: RuleRelevance) {
-        match bearing {
+    fn record(&mut self, opening: &ObservedFlow, prepared: &PreparedRule, relevance: RuleRelevance) {
+        match relevance {
             RuleRelevance::Admits { is_alone } => {
                 self.records += opening.records;
                 if is_alone {
@@ -358,7 +359,7 @@ impl RuleTraffic {
                 self.last = self.last.max(opening.last);
             }
             RuleRelevance::Doubt(doubt) => {
-                self.doubt.get_or_insert_with(|| doubt.explain(door, &opening.flow));
+                self.doubt.get_or_insert_with(|| doubt.explain(prepared, &opening.flow));
             }
         }
     }

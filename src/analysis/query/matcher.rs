@@ -38,7 +38,7 @@ pub struct Candidate<'a> {
 pub struct Matcher<'a> {
     query: &'a Query,
     snapshot: &'a Snapshot,
-    policy: &'a ReviewContext,
+    review_context: &'a ReviewContext,
     now: Timestamp,
     /// For each term, the groups that satisfy it by themselves, whatever the rule.
     satisfied_by: Vec<HashSet<&'a GroupId>>,
@@ -49,21 +49,26 @@ impl<'a> Matcher<'a> {
     pub fn new(
         query: &'a Query,
         snapshot: &'a Snapshot,
-        policy: &'a ReviewContext,
+        review_context: &'a ReviewContext,
         now: Timestamp,
         naming: NameMatching,
     ) -> Self {
         let satisfied_by = query.terms.iter().map(|term| {
             // Excluding by a guess would hide rules.
-            groups_satisfying(&term.test, snapshot, policy, if term.negated { NameMatching::Exact } else { naming })
+            groups_satisfying(
+                &term.test,
+                snapshot,
+                review_context,
+                if term.negated { NameMatching::Exact } else { naming },
+            )
         });
         Self {
             query,
             snapshot,
-            policy,
+            review_context,
             now,
             satisfied_by: satisfied_by.collect(),
-            verdicts: if query.needs_evidence() { policy.verdicts(snapshot, now) } else { Verdicts::default() },
+            verdicts: if query.needs_evidence() { review_context.verdicts(snapshot, now) } else { Verdicts::default() },
         }
     }
 
@@ -103,7 +108,7 @@ impl<'a> Matcher<'a> {
         let snapshot = self.snapshot;
         let has = |holds: fn(&Predicate) -> bool| self.query.terms.iter().any(|term| holds(&term.test));
         if self.query.needs_evidence() {
-            let evidence = self.policy.evidence_or_why()?;
+            let evidence = self.review_context.evidence_or_why()?;
             if let Some(cause) = why_no_verdicts(evidence, self.now) {
                 refuse!("{cause}");
             }
@@ -181,7 +186,7 @@ impl<'a> Matcher<'a> {
             Predicate::PeerNamed(name) => self.is_peer_called(&key.peer, name, group),
             Predicate::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
             Predicate::Is(RuleState::World) => exposure::is_open_to_world(&key.peer, snapshot),
-            Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.policy),
+            Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.review_context),
             Predicate::Is(RuleState::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
             Predicate::Is(RuleState::Expired) => rule.is_overdue(self.now),
             Predicate::Is(RuleState::Staged) => candidate.is_staged,
@@ -296,13 +301,13 @@ fn group_mentions(group: &Group, word: &str, snapshot: &Snapshot) -> bool {
 fn groups_satisfying<'a>(
     test: &Predicate,
     snapshot: &'a Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     naming: NameMatching,
 ) -> HashSet<&'a GroupId> {
     match test {
         Predicate::Word(word) if naming == NameMatching::Partial => {
             let has_word = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
-            let mut groups = groups_satisfying(test, snapshot, policy, NameMatching::Exact);
+            let mut groups = groups_satisfying(test, snapshot, review_context, NameMatching::Exact);
             groups.extend(groups_of_interfaces(snapshot, |interface| has_word(snapshot.instance_name(interface))));
             groups.extend(groups_where(snapshot, |group| has_word(snapshot.vpc_name(group))));
             groups
@@ -313,7 +318,7 @@ fn groups_satisfying<'a>(
             let mut buffer = Vec::new();
             let is_similar =
                 |group: &Group| atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some();
-            let mut groups = groups_satisfying(test, snapshot, policy, NameMatching::Exact);
+            let mut groups = groups_satisfying(test, snapshot, review_context, NameMatching::Exact);
             groups.extend(groups_where(snapshot, is_similar));
             groups
         }
@@ -337,7 +342,7 @@ fn groups_satisfying<'a>(
         }
         Predicate::Resource(id) => groups_of_interfaces(snapshot, |interface| is_resource(interface, id, snapshot)),
         Predicate::Is(RuleState::Unused) => {
-            let usage = UsageIndex::with_evidence(snapshot, policy);
+            let usage = UsageIndex::with_evidence(snapshot, review_context);
             groups_where(snapshot, |group| !group.is_default() && usage.of(&group.id).verdict() == GroupVerdict::Unused)
         }
         _ => HashSet::new(),

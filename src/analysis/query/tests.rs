@@ -9,8 +9,8 @@ fn matches(query: &str) -> String {
     snapshot.insert(group_of("web", ["in ssh 0.0.0.0/0 \"A\"", "in rdp 10.0.0.0/8 \"B\""].map(rule)));
     snapshot.insert(group_of("app", ["out ssh 10.0.0.0/8 \"C\"", "in https 0.0.0.0/0 \"D or E\""].map(rule)));
     let query = Query::parse(query).unwrap();
-    let policy = ReviewContext::default();
-    let matcher = Matcher::new(&query, &snapshot, &policy, noon(), NameMatching::Exact);
+    let review_context = ReviewContext::default();
+    let matcher = Matcher::new(&query, &snapshot, &review_context, noon(), NameMatching::Exact);
     let mut found = Vec::new();
     for group in snapshot.groups() {
         for live in group.live_rules() {

@@ -59,7 +59,7 @@ pub fn reach(
     target: &str,
     traffic: Traffic,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> Result<ReachReport, Problem> {
     let is_ipv6 =
         matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(ReachEndpoint::is_ipv6_address);
@@ -82,7 +82,7 @@ pub fn reach(
     let mut paths = Vec::new();
     for from in source.places.iter().take(MOST_PLACES) {
         for to in target.places.iter().take(MOST_PLACES) {
-            paths.push(CheckedPath::between(from, to, traffic, snapshot, policy));
+            paths.push(CheckedPath::between(from, to, traffic, snapshot, review_context));
         }
     }
     let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
@@ -147,14 +147,14 @@ impl<'a> CheckedPath<'a> {
         to: &'a NetworkLocation,
         traffic: Traffic,
         snapshot: &Snapshot,
-        policy: &ReviewContext,
+        review_context: &ReviewContext,
     ) -> Self {
         Self {
             from,
             to,
-            outbound: through_groups(from, Direction::Out, to, traffic, snapshot, policy),
+            outbound: through_groups(from, Direction::Out, to, traffic, snapshot, review_context),
             acls: acl::steps(from, to, traffic, snapshot),
-            inbound: through_groups(to, Direction::In, from, traffic, snapshot, policy),
+            inbound: through_groups(to, Direction::In, from, traffic, snapshot, review_context),
         }
     }
 
@@ -174,7 +174,7 @@ fn through_groups(
     other: &NetworkLocation,
     traffic: Traffic,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> Option<ReachStep> {
     if own.groups.is_empty() {
         return None;
@@ -185,7 +185,7 @@ fn through_groups(
     let mut deciding = Vec::new();
     let mut doubts: Vec<String> = unread.map(|id| format!("the rules of {id} are unknown")).collect();
 
-    let access = Access::of_groups(&own.groups, snapshot, policy);
+    let access = Access::of_groups(&own.groups, snapshot, review_context);
     // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
     let mut grants: Vec<&Grant> = access.grants(direction).collect();
     grants.sort_by_key(|grant| std::cmp::Reverse(grant.lifetime));

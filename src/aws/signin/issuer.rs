@@ -14,7 +14,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::ProvideErrorMetadata;
 use jiff::{SignedDuration, Timestamp};
 
-use super::recipe::{CredentialSource, RoleSettings};
+use super::credential_source::{CredentialSource, RoleSettings};
 use super::{IssuedKeys, Prompts, SignIn, helper, role_cache};
 use crate::aws::error::{Caller, explain, root_cause};
 use crate::aws::retry::SdkResult;
@@ -36,7 +36,7 @@ pub struct CredentialRequirements {
 /// Everything that it takes to get credentials from one source.
 #[derive(Debug)]
 pub struct Issuer {
-    pub recipe: CredentialSource,
+    pub credential_source: CredentialSource,
     /// For a role, the sign-in from which it is assumed.
     pub source: Option<Arc<SignIn>>,
     /// As for the AWS CLI, `--endpoint-url` has no say in signing in.
@@ -55,7 +55,7 @@ impl Issuer {
         if let Some(http) = self.config.http_client() {
             provider_config = provider_config.with_http_client(http);
         }
-        let issued = match &self.recipe {
+        let issued = match &self.credential_source {
             CredentialSource::Keys(keys, _) => IssuedKeys { keys: keys.clone(), expiry: None },
             CredentialSource::Role(role) => Box::pin(self.assume(role, demand)).await?,
             CredentialSource::Member { arn, .. } => {
@@ -103,13 +103,13 @@ impl Issuer {
     }
 
     fn failed(&self, cause: &str) -> AwsError {
-        AwsError::new(ErrorKind::Credentials, format!("cannot sign in with {}: {cause}", self.recipe))
+        AwsError::new(ErrorKind::Credentials, format!("cannot sign in with {}: {cause}", self.credential_source))
     }
 
     async fn ask_provider(&self, provider: impl ProvideCredentials) -> Result<IssuedKeys, AwsError> {
-        let remedy = self.recipe.remedy();
+        let remedy = self.credential_source.remedy();
         let found = provider.provide_credentials().await.map_err(|error| match error {
-            CredentialsError::CredentialsNotLoaded(_) if self.recipe == CredentialSource::Instance => {
+            CredentialsError::CredentialsNotLoaded(_) if self.credential_source == CredentialSource::Instance => {
                 AwsError::new(ErrorKind::Credentials, format!("no AWS credentials were found; {remedy}"))
             }
             error => self.failed(&format!("{}; {remedy}", root_cause(&error))),
@@ -167,7 +167,7 @@ impl Issuer {
         credentials: impl FnOnce(O) -> Option<aws_sdk_sts::types::Credentials>,
     ) -> Result<IssuedKeys, AwsError> {
         let started = Instant::now();
-        let caller = Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() };
+        let caller = Caller { place: "STS".to_owned(), remedy: self.credential_source.remedy() };
         let reply = Box::pin(request).await.map_err(|error| explain(&caller, action, &error));
         match &reply {
             Ok(_) => self.log.record(action, "ok", started.elapsed(), None, None),

@@ -1,12 +1,12 @@
 //! Signing in as the AWS CLI does. [`profiles`] reads its files, a [`CredentialSource`] says where the credentials come from,
 //! and a [`SignIn`] gets them once for every region and request, and again when they lapse.
 
+pub mod credential_source;
 mod helper;
 mod ini;
 mod issuer;
 pub mod profiles;
 mod prompts;
-pub mod recipe;
 mod role_cache;
 
 use std::collections::HashMap;
@@ -16,12 +16,12 @@ use std::time::{Duration, Instant};
 use aws_config::SdkConfig;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
+use credential_source::CredentialSource;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use issuer::{CredentialRequirements, Issuer};
 use jiff::{SignedDuration, Timestamp};
 pub use prompts::{PromptRequest, Prompts};
-use recipe::CredentialSource;
 
 use super::{Keys, RequestLog};
 use crate::clock::Clock;
@@ -57,7 +57,7 @@ fn expiry_in_environment() -> Option<Timestamp> {
 /// What makes two sign-ins the same.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SignInKey {
-    recipe: CredentialSource,
+    credential_source: CredentialSource,
     sts_endpoint: Option<String>,
 }
 
@@ -70,31 +70,39 @@ pub struct SignIns {
 
 impl SignIns {
     /// The sign-in for a recipe. One that has failed or was refused starts over.
-    pub(super) fn of(&self, recipe: &CredentialSource, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
-        let source = match recipe {
+    pub(super) fn of(&self, credential_source: &CredentialSource, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
+        let source = match credential_source {
             CredentialSource::Role(role) => Some(self.of(&role.source, config, log)),
             _ => None,
         };
-        self.through(source, recipe, config, log)
+        self.through(source, credential_source, config, log)
     }
 
     pub(super) fn through(
         &self,
         source: Option<Arc<SignIn>>,
-        recipe: &CredentialSource,
+        credential_source: &CredentialSource,
         config: &SdkConfig,
         log: &RequestLog,
     ) -> Arc<SignIn> {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let key =
-            SignInKey { recipe: recipe.clone(), sts_endpoint: super::connect::configured_endpoint(config, "STS") };
+        let key = SignInKey {
+            credential_source: credential_source.clone(),
+            sts_endpoint: super::connect::configured_endpoint(config, "STS"),
+        };
         let earlier = known.get(&key);
         if let Some(sound) = earlier.filter(|earlier| earlier.state().is_sound()) {
             return Arc::clone(sound);
         }
         let prompts = Arc::clone(&self.prompts);
         let refused = earlier.and_then(|earlier| earlier.state().refused.clone());
-        let issuer = Issuer { recipe: recipe.clone(), source, config: config.clone(), prompts, log: log.clone() };
+        let issuer = Issuer {
+            credential_source: credential_source.clone(),
+            source,
+            config: config.clone(),
+            prompts,
+            log: log.clone(),
+        };
         let state = Mutex::new(SignInState { refused, ..SignInState::default() });
         let sign_in = Arc::new(SignIn { issuer: Arc::new(issuer), state });
         known.insert(key, Arc::clone(&sign_in));
@@ -155,8 +163,8 @@ impl SignIn {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn recipe(&self) -> &CredentialSource {
-        &self.issuer.recipe
+    pub fn credential_source(&self) -> &CredentialSource {
+        &self.issuer.credential_source
     }
 
     /// Gets new keys if those at hand will not last that long. The new ones may not either.
@@ -184,13 +192,13 @@ impl SignIn {
     /// When the keys at hand expire, if that is within `needed` and new ones cannot be counted on.
     pub async fn final_expiry_within(&self, needed: SignedDuration) -> Result<Option<Timestamp>, AwsError> {
         let mut issued = self.keys(SignedDuration::ZERO).await?;
-        if matches!(self.recipe(), CredentialSource::Keys(_, None)) {
+        if matches!(self.credential_source(), CredentialSource::Keys(_, None)) {
             issued.expiry = expiry_in_environment();
         }
         if issued.lasts(needed) {
             return Ok(None);
         }
-        let can_renew = match (self.recipe(), &self.issuer.source) {
+        let can_renew = match (self.credential_source(), &self.issuer.source) {
             // A helper has been asked for keys that last, and may only be handing out a stored session.
             (CredentialSource::Keys(..) | CredentialSource::Helper { .. }, _) => false,
             (_, Some(source)) => {
@@ -211,7 +219,7 @@ impl SignIn {
         }
         state.refused = state.keys().cloned();
         let renews = has_expired
-            && !matches!(self.recipe(), CredentialSource::Keys(..))
+            && !matches!(self.credential_source(), CredentialSource::Keys(..))
             && state.renewed_at.is_none_or(|renewed| renewed.elapsed() > BETWEEN_RENEWALS);
         if renews {
             state.attempt = None;

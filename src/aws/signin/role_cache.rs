@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
 use super::IssuedKeys;
+use super::credential_source::RoleSettings;
 use super::profiles::in_home;
-use super::recipe::RoleSettings;
 use crate::aws::Keys;
 use crate::model::text::ascii_json;
 use crate::model::time::rfc3339;

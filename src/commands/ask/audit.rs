@@ -103,7 +103,7 @@ impl AuditArgs {
         let mut if_empty = "";
         if is_console {
             reply.caveats(present::fleet::of_each_site(&search.data, |site| {
-                Vec::from_iter(unknown::in_audit(&site.snapshot, &site.policy))
+                Vec::from_iter(unknown::in_audit(&site.snapshot, &site.review_context))
             }));
             let has_all = search.data.missed.is_empty();
             if_empty = if has_all { "Nothing to report." } else { "Nothing to report in the sites that answered." };
@@ -170,7 +170,7 @@ fn repeated(field: &str) -> Problem {
 /// Something that could hide a finding.
 fn first_doubt(search: &Search) -> Option<String> {
     for (site, matcher) in search.data.sites.iter().zip(search.matchers()) {
-        if let Some(doubt) = unknown::in_audit(&site.snapshot, &site.policy) {
+        if let Some(doubt) = unknown::in_audit(&site.snapshot, &site.review_context) {
             return Some(doubt);
         }
         if let Err(problem) = matcher.check_known() {

@@ -30,8 +30,8 @@ impl Question for DeniedArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let word = self.group.as_deref();
         let sites = sites.narrowed(word).await?;
-        let wants = ReadSet::to_edit_any().with([Dataset::AllEntries, Dataset::Acls]);
-        let data = read(&sites, &wants, StagedEdits::LeftOut, reply).await?;
+        let read_set = ReadSet::to_edit_any().with([Dataset::AllEntries, Dataset::Acls]);
+        let data = read(&sites, &read_set, StagedEdits::LeftOut, reply).await?;
         let now = sites.now();
         let mut missed = data.missed.clone();
         let mut found = Vec::new();
@@ -68,7 +68,7 @@ struct SiteDenials<'a> {
 impl<'a> SiteDenials<'a> {
     fn new(site: &'a SiteData, only: Option<&GroupId>, now: Timestamp) -> Result<Self, Failure> {
         let snapshot = &site.snapshot;
-        let evidence = site.policy.evidence_or_why()?;
+        let evidence = site.review_context.evidence_or_why()?;
         let denials = denials(snapshot, evidence, only).map_err(Failure::failed)?;
         let basis = flows::denials_basis(&denials, only, snapshot, evidence, now);
         Ok(Self { site, denials, holders: AddressLabels::new(snapshot, |_| true), basis })

@@ -27,8 +27,8 @@ impl Question for FlowRulesArgs {
     const DOING: &'static str = "Judging";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let wants = ReadSet::to_edit_any().with([Dataset::AllEntries]);
-        let search = Search::read(sites, &self.query, wants, reply).await?;
+        let read_set = ReadSet::to_edit_any().with([Dataset::AllEntries]);
+        let search = Search::read(sites, &self.query, read_set, reply).await?;
         reply.caveats(search.unknown_names());
         let caption = Caption::new("Use of each rule", search.no_match("rule"));
         search.with_matches(|matches| {
@@ -55,7 +55,7 @@ struct SiteVerdicts {
 
 impl SiteVerdicts {
     fn new(site: &SiteData, groups: &[&Group], now: jiff::Timestamp) -> Self {
-        let (verdicts, why) = match site.policy.evidence_or_why() {
+        let (verdicts, why) = match site.review_context.evidence_or_why() {
             Ok(evidence) => {
                 (UsageAnalyzer::new(&site.snapshot, evidence, now).verdicts(groups), "it is only staged".to_owned())
             }

@@ -70,7 +70,7 @@ impl<'a> RuleTableRow<'a> {
     }
 
     fn is_risky(&self) -> bool {
-        exposure::is_risky(&self.row.rule.key, &self.site.snapshot, &self.site.policy)
+        exposure::is_risky(&self.row.rule.key, &self.site.snapshot, &self.site.review_context)
     }
 
     fn staged_word(&self) -> Option<&'static str> {

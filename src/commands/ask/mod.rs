@@ -61,11 +61,11 @@ fn rules_and_names() -> ReadSet {
 /// Reads every site, and notes whatever could not be read at those that answered.
 async fn read(
     sites: &Sites,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     staged: StagedEdits,
     reply: &mut Reply<'_>,
 ) -> Result<FleetData, Failure> {
-    let data = sites.read(wants, staged).await?;
+    let data = sites.read(read_set, staged).await?;
     reply.caveats(present::fleet::gaps(&data));
     Ok(data)
 }

@@ -27,14 +27,14 @@ pub struct ShowListArgs {
 
 impl Question for ShowListArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let mut wants = ReadSet::rules().with([Dataset::Vpcs]);
-        wants.need(Dataset::PrefixLists);
+        let mut read_set = ReadSet::rules().with([Dataset::Vpcs]);
+        read_set.need(Dataset::PrefixLists);
         match &self.list {
-            Some(word) => wants.lists.extend([word.clone()]),
-            None => wants = wants.with([Dataset::AllEntries]),
+            Some(word) => read_set.lists.extend([word.clone()]),
+            None => read_set = read_set.with([Dataset::AllEntries]),
         }
         let sites = sites.narrowed(None).await?;
-        let data = read(&sites, &wants, StagedEdits::LeftOut, reply).await?;
+        let data = read(&sites, &read_set, StagedEdits::LeftOut, reply).await?;
         for site in &data.sites {
             site.snapshot.check_lists()?;
         }

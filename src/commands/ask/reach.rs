@@ -77,7 +77,7 @@ struct SiteAnswer {
 
 impl ReachArgs {
     fn at(&self, site: &SiteData, snapshot: &Snapshot, traffic: Traffic) -> Result<SiteAnswer, Problem> {
-        let reach = reach(&self.source, &self.target, traffic, snapshot, &site.policy)?;
+        let reach = reach(&self.source, &self.target, traffic, snapshot, &site.review_context)?;
         Ok(SiteAnswer { lines: lines(&reach, snapshot), reach })
     }
 

@@ -29,24 +29,24 @@ impl Search {
     pub async fn read(
         sites: &Sites,
         words: &[String],
-        mut wants: ReadSet,
+        mut read_set: ReadSet,
         reply: &mut Reply<'_>,
     ) -> Result<Self, Failure> {
         let query = Query::parse(&query_text(words))?;
-        let needs_quota = wants.has(Dataset::Quota);
-        wants.add(ReadSet::to_answer(&query));
+        let needs_quota = read_set.has(Dataset::Quota);
+        read_set.add(ReadSet::to_answer(&query));
         if !needs_quota {
-            wants = wants.without(Dataset::Quota);
+            read_set = read_set.without(Dataset::Quota);
         }
         let staged = if query.concerns_staged_edits() { StagedEdits::Included } else { StagedEdits::LeftOut };
-        let data = super::read(sites, &wants, staged, reply).await?;
+        let data = super::read(sites, &read_set, staged, reply).await?;
         Ok(Self { query, data, now: sites.now() })
     }
 
     /// For listing the matches. Only a table shows peers by name, so JSON and CSV read less.
     pub async fn read_to_list(sites: &Sites, words: &[String], reply: &mut Reply<'_>) -> Result<Self, Failure> {
-        let wants = if reply.format == Format::Table { rules_and_names() } else { ReadSet::default() };
-        let search = Self::read(sites, words, wants, reply).await?;
+        let read_set = if reply.format == Format::Table { rules_and_names() } else { ReadSet::default() };
+        let search = Self::read(sites, words, read_set, reply).await?;
         reply.caveats(search.flow_log_basis());
         Ok(search)
     }
@@ -54,13 +54,13 @@ impl Search {
     /// Says which flow logs `is:idle` rests on.
     pub fn flow_log_basis(&self) -> Option<String> {
         match &self.data.sites[..] {
-            [only] if self.query.needs_evidence() => Some(flows::search_basis(&only.policy, self.now)),
+            [only] if self.query.needs_evidence() => Some(flows::search_basis(&only.review_context, self.now)),
             _ => None,
         }
     }
 
     fn matcher<'a>(&self, query: &'a Query, site: &'a SiteData) -> Matcher<'a> {
-        Matcher::new(query, &site.snapshot, &site.policy, self.now, NameMatching::Exact)
+        Matcher::new(query, &site.snapshot, &site.review_context, self.now, NameMatching::Exact)
     }
 
     /// One for each site, in their order.

@@ -32,7 +32,7 @@ impl Question for UsageArgs {
         let data = read(&sites, &ReadSet::to_delete(), StagedEdits::LeftOut, reply).await?;
         let mut found = Vec::new();
         for (site, group) in find_at_each(&data, |site| site.snapshot.find_group(&self.group))? {
-            let usage = UsageIndex::with_evidence(&site.snapshot, &site.policy).of(&group.id);
+            let usage = UsageIndex::with_evidence(&site.snapshot, &site.review_context).of(&group.id);
             found.push(UsageAtSite { site, group, usage });
         }
 

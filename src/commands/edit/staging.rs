@@ -40,9 +40,12 @@ impl NewFindings {
     }
 }
 
-pub fn new_findings(StagedIntent { staging, read, policy, .. }: &StagedIntent, now: Timestamp) -> NewFindings {
+pub fn new_findings(StagedIntent { staging, read, review_context, .. }: &StagedIntent, now: Timestamp) -> NewFindings {
     let snapshot = staging.changeset.with_new_resources(&read.snapshot);
-    NewFindings { findings: findings_added(&staging.delta, &staging.changeset, &snapshot, policy, now), snapshot }
+    NewFindings {
+        findings: findings_added(&staging.delta, &staging.changeset, &snapshot, review_context, now),
+        snapshot,
+    }
 }
 
 /// Lists the new edits and their findings, and says what to do next.

@@ -36,7 +36,7 @@ impl ConfirmArgs {
 }
 
 impl PendingDecision {
-    /// A site that cannot be reached has a keeper of its own, which follows the decision.
+    /// A site that cannot be reached has a watchdog of its own, which follows the decision.
     pub async fn make(&self, link: RolloutChannel) -> Result<FinishedRun, Failure> {
         Box::pin(fleet::watch(self.run.clone(), &self.members.sites, WatchRole::Messenger(self.wanted), link)).await
     }

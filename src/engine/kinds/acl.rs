@@ -1,7 +1,7 @@
 //! Changes to the deny entries of a network ACL. An entry has no ID: it is known by its direction and number.
 
 use super::{ChangeKind, EditedPart, RemainingChange};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::analysis::quota;
 use crate::engine::merge::MergeOutcome;
 use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
@@ -84,12 +84,12 @@ impl ChangeKind for AclChange {
         format!("the {} deny of {}", self.entry.direction.adjective(), self.entry.net)
     }
 
-    fn want(&self, wants: &mut ReadSet) {
-        wants.add(if self.adds() { ReadSet::to_block() } else { ReadSet::to_unblock() });
+    fn want(&self, read_set: &mut ReadSet) {
+        read_set.add(if self.adds() { ReadSet::to_block() } else { ReadSet::to_unblock() });
     }
 
-    fn want_seen(&self, wants: &mut ReadSet) {
-        wants.need(Dataset::Acls);
+    fn want_seen(&self, read_set: &mut ReadSet) {
+        read_set.need(Dataset::Acls);
     }
 
     fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{ChangeKind, EditedPart, RemainingChange};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::merge::MergeOutcome;
 use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::reversal::Reversal;
@@ -110,13 +110,13 @@ impl ChangeKind for AttachmentChange {
     }
 
     /// Any group's rules may name one that comes or goes.
-    fn want(&self, wants: &mut ReadSet) {
-        wants.add(ReadSet::to_edit_any());
-        self.want_seen(wants);
+    fn want(&self, read_set: &mut ReadSet) {
+        read_set.add(ReadSet::to_edit_any());
+        self.want_seen(read_set);
     }
 
-    fn want_seen(&self, wants: &mut ReadSet) {
-        wants.add_interface(&self.interface);
+    fn want_seen(&self, read_set: &mut ReadSet) {
+        read_set.add_interface(&self.interface);
     }
 
     fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> MergeOutcome {

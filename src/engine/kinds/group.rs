@@ -7,7 +7,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use jiff::Timestamp;
 
 use super::{ChangeKind, EditedPart, RemainingChange, RuleOp};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::merge::{MergeOutcome, merge_tags};
 use crate::engine::plan::{CallPhase, tag_calls};
 use crate::engine::reversal::Reversal;
@@ -69,17 +69,17 @@ impl ChangeKind for GroupChange {
         "the group change".to_owned()
     }
 
-    fn want(&self, wants: &mut ReadSet) {
+    fn want(&self, read_set: &mut ReadSet) {
         match self.op {
-            GroupOp::Delete(_) => wants.add(ReadSet::to_delete()),
-            GroupOp::Create(_) | GroupOp::Tag { .. } => self.want_seen(wants),
+            GroupOp::Delete(_) => read_set.add(ReadSet::to_delete()),
+            GroupOp::Create(_) | GroupOp::Tag { .. } => self.want_seen(read_set),
         }
     }
 
-    fn want_seen(&self, wants: &mut ReadSet) {
+    fn want_seen(&self, read_set: &mut ReadSet) {
         match &self.op {
-            GroupOp::Create(new) if self.group.is_staged() => wants.add_group(&new.name),
-            _ => wants.add_id(&self.group),
+            GroupOp::Create(new) if self.group.is_staged() => read_set.add_group(&new.name),
+            _ => read_set.add_id(&self.group),
         }
     }
 

@@ -20,7 +20,7 @@ use super::plan::CallPhase;
 use super::reversal::Reversal;
 use super::{Change, ChangeVerb, Changeset, Edit, IdBinding, Plan, ReadSet, Receipt};
 use crate::analysis::ReviewContext;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::model::{Direction, GroupId, ResourceId, RuleId, RuleKey, Snapshot};
 
 /// What is left of an edit after one of its run's calls.
@@ -59,10 +59,10 @@ pub trait ChangeKind {
     fn subject(&self) -> String;
 
     /// Adds what must be read to merge and check it.
-    fn want(&self, wants: &mut ReadSet);
+    fn want(&self, read_set: &mut ReadSet);
 
     /// Adds the least that shows whether it was made.
-    fn want_seen(&self, wants: &mut ReadSet);
+    fn want_seen(&self, read_set: &mut ReadSet);
 
     /// The three-way merge with what is live now. `siblings` are all the edits of the same resource.
     fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome;
@@ -158,14 +158,14 @@ impl Change {
 }
 
 /// Adds every kind's calls to the plan, in no particular order.
-pub fn calls(changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext, plan: &mut Plan) {
+pub fn calls(changeset: &Changeset, snapshot: &Snapshot, review_context: &ReviewContext, plan: &mut Plan) {
     let implied = group::calls(changeset, plan);
     let sized = list::calls(changeset, snapshot, plan);
     // Which modification must precede a swap and which follow it cannot be told, so none is made in one step.
     let swaps_groups = changeset.changes().filter_map(Change::attachment).any(AttachmentChange::is_swap);
     let swaps_entries = plan.calls.iter().any(|call| call.phase == CallPhase::Swap);
     let in_place = if swaps_groups || swaps_entries { rule::InPlace::OnlyToWiden } else { rule::InPlace::WhereSafe };
-    rule::calls(changeset.changes().chain(&implied), in_place, &sized, policy, plan);
+    rule::calls(changeset.changes().chain(&implied), in_place, &sized, review_context, plan);
     list::wait_for_sizes(&sized, plan);
     attachment::calls(changeset, snapshot, plan);
     acl::calls(changeset, snapshot, plan);

@@ -11,7 +11,7 @@ use std::collections::{BinaryHeap, HashMap};
 pub use call::{ApiRequest, Call, CallPhase, Precondition, Receipt, tag_calls};
 
 use super::{Change, Changeset, kinds};
-use crate::analysis::{ReviewContext, passage};
+use crate::analysis::{ReviewContext, access_path};
 use crate::model::{Direction, GroupId, ResourceId, Rule, Snapshot};
 
 /// The calls that carry out a changeset, in the order in which they are sent.
@@ -26,9 +26,9 @@ pub struct Plan {
 
 impl Plan {
     /// The changeset must have been merged with this snapshot.
-    pub fn new(changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext) -> Self {
+    pub fn new(changeset: &Changeset, snapshot: &Snapshot, review_context: &ReviewContext) -> Self {
         let mut plan = Plan::default();
-        kinds::calls(changeset, snapshot, policy, &mut plan);
+        kinds::calls(changeset, snapshot, review_context, &mut plan);
         plan.calls = ordered(plan.calls);
         // Among rules alone only a full group leaves a gap, and fitting the plan to the quota has found those.
         let may_leave_other_gaps = |change: &Change| match change {
@@ -36,13 +36,13 @@ impl Plan {
             Change::Rule(_) | Change::Group(_) | Change::Acl(_) => false,
         };
         if changeset.changes().any(may_leave_other_gaps) {
-            plan.find_gaps(changeset, snapshot, policy);
+            plan.find_gaps(changeset, snapshot, review_context);
         }
         plan
     }
 
     /// Plays the calls, and checks what each takes away if it has to go before all the additions are in.
-    fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext) {
+    fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, review_context: &ReviewContext) {
         let end = changeset.projected(snapshot);
         let moved = changeset.moved_interfaces();
         let mut state = snapshot.clone();
@@ -53,9 +53,9 @@ impl Plan {
                 effect.kind().land(None, &mut state);
             }
             let Some(was) = was else { continue };
-            for lost in passage::only_in(&call.resource(), &was, &state) {
+            for lost in access_path::only_in(&call.resource(), &was, &state) {
                 let gap = (call.resource(), lost.rule.clone());
-                if !self.gaps.contains(&gap) && lost.leaves_a_gap(&was, [&state, &end], &moved, policy) {
+                if !self.gaps.contains(&gap) && lost.leaves_a_gap(&was, [&state, &end], &moved, review_context) {
                     self.gaps.push(gap);
                 }
             }

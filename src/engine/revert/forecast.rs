@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::RunToRevert;
 use crate::analysis::access::{Access, Grant, Remainder, RuleLifetime};
-use crate::analysis::passage::{self, AccessPart, AccessPath, PathScope};
+use crate::analysis::access_path::{self, AccessPart, AccessPath, PathScope};
 use crate::analysis::{Finding, ReviewContext, Severity, quota};
 use crate::engine::reversal::reversal;
 use crate::engine::{ApiRequest, Change, Changeset, Landed, Plan, merge};
@@ -35,7 +35,7 @@ pub fn is_about_the_revert(finding: &Finding) -> bool {
 pub fn foresee(
     plan: &Plan,
     before: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     now: Timestamp,
 ) -> (RevertForecast, Vec<Finding>) {
     let mut after = before.clone();
@@ -47,11 +47,11 @@ pub fn foresee(
     // A new group or list goes as a whole, which takes no room and leaves no gap.
     let reversal = reversal(&landed, &after, now).only(|edit| !edit.change.deletes());
     let clean_reversal = merge(&reversal, &after).clean();
-    let revert_plan = Plan::new(&clean_reversal, &after, policy);
+    let revert_plan = Plan::new(&clean_reversal, &after, review_context);
 
     let mut dangers: Vec<Finding> = revert_plan.gaps.iter().map(|(resource, rule)| gap(resource, rule)).collect();
-    let mut obstacles = over_quota(&clean_reversal, &revert_plan, &after, policy);
-    for (resource, cause) in skipped(&landed, &reversal, &after, policy, now) {
+    let mut obstacles = over_quota(&clean_reversal, &revert_plan, &after, review_context);
+    for (resource, cause) in skipped(&landed, &reversal, &after, review_context, now) {
         obstacles.entry(resource).or_insert(cause);
     }
     for (resource, cause) in obstacles {
@@ -59,7 +59,7 @@ pub fn foresee(
         dangers.push(Finding::new(Severity::Danger, INCOMPLETE, resource, message));
     }
 
-    let relied = overlapping_parts(&landed, before, &after, policy);
+    let relied = overlapping_parts(&landed, before, &after, review_context);
     (RevertForecast { relied, has_gap: !revert_plan.gaps.is_empty() }, dangers)
 }
 
@@ -78,14 +78,14 @@ fn skipped(
     landed: &[Landed],
     reversal: &Changeset,
     after: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     now: Timestamp,
 ) -> Vec<(ResourceId, String)> {
     // Gaps have a danger of their own, and a revert does not look at flow logs.
     let outlook = RevertForecast { relied: Vec::new(), has_gap: true };
-    let policy = ReviewContext { evidence: Known::default(), ..policy.clone() };
+    let review_context = ReviewContext { evidence: Known::default(), ..review_context.clone() };
     let revert = RunToRevert { started: now, landed: landed.to_vec(), outlook, ..RunToRevert::default() };
-    revert.reduce(reversal, after, &policy, now).skipped
+    revert.reduce(reversal, after, &review_context, now).skipped
 }
 
 /// The groups and ACLs that hold more than their quota, where the revert has something to add. Elsewhere such a quota
@@ -94,7 +94,7 @@ fn over_quota(
     reversal: &Changeset,
     plan: &Plan,
     after: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> BTreeMap<ResourceId, String> {
     let restored = reversal.projected(after);
     let mut groups: BTreeSet<&GroupId> = BTreeSet::new();
@@ -114,7 +114,7 @@ fn over_quota(
         }
     }
     for group in groups.into_iter().filter_map(|id| restored.group(id)) {
-        if let Some(cause) = group_over_quota(group, plan, after, &restored, policy) {
+        if let Some(cause) = group_over_quota(group, plan, after, &restored, review_context) {
             found.insert((&group.id).into(), cause);
         }
     }
@@ -126,9 +126,9 @@ fn group_over_quota(
     plan: &Plan,
     after: &Snapshot,
     restored: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> Option<String> {
-    let limit = quota::stated_limit(group, after, policy)?;
+    let limit = quota::stated_limit(group, after, review_context)?;
     let own_calls = plan.calls.iter().filter(|call| call.resource().group() == Some(&group.id));
     let authorizations = own_calls.filter(|call| matches!(call.request, ApiRequest::Authorize(_)));
     let authorized: Vec<&Rule> = authorizations.flat_map(|call| &call.effects).filter_map(Change::after).collect();
@@ -164,7 +164,7 @@ fn overlapping_parts(
     landed: &[Landed],
     before: &Snapshot,
     after: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
 ) -> Vec<AccessPart> {
     let resources: BTreeSet<ResourceId> = landed.iter().map(|landed| landed.change.resource()).collect();
     let mut moved = Vec::new();
@@ -176,11 +176,11 @@ fn overlapping_parts(
 
     let mut overlaps = Overlaps { before, after, moved, parts: Vec::new(), seen: HashSet::new() };
     for resource in &resources {
-        let mut gained = passage::only_in(resource, after, before);
+        let mut gained = access_path::only_in(resource, after, before);
         // The rules of a new group admit nothing until it is attached, which is a path of its own.
         gained.retain(|path| !(path.group.id.is_staged() && path.via == PathScope::Whole));
         for alike in gained.chunk_by(|one, other| one.group.id == other.group.id && one.via == other.via) {
-            overlaps.collect(alike, policy);
+            overlaps.collect(alike, review_context);
         }
     }
     overlaps.parts
@@ -204,7 +204,7 @@ impl Overlaps<'_> {
     }
 
     /// `gained` are paths of one group that apply at the same interfaces.
-    fn collect(&mut self, gained: &[AccessPath], policy: &ReviewContext) {
+    fn collect(&mut self, gained: &[AccessPath], review_context: &ReviewContext) {
         let Some(first) = gained.first() else { return };
         let before = self.before;
         let interfaces = first.interfaces(self.after);
@@ -214,7 +214,7 @@ impl Overlaps<'_> {
             groups.insert(&first.group.id);
         }
 
-        let access = Access::of_groups(groups, before, policy);
+        let access = Access::of_groups(groups, before, review_context);
         let mut other_groups = BTreeSet::new();
         for path in gained {
             let traffic = path.traffic_with_members(self.after, &self.moved);

@@ -18,7 +18,7 @@ use reliance::Baseline;
 use super::reversal::reversal;
 use super::{Change, Changeset, IdBinding, Lag, Landed, ReadSet, merge};
 use crate::analysis::access::Unconfirmed;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::analysis::{ReviewContext, quota};
 use crate::model::{GroupId, ResourceId, Rule, RuleId, Snapshot};
 
@@ -62,31 +62,37 @@ impl RunToRevert {
     }
 
     /// What must be read to plan the revert.
-    pub fn wants(&self) -> ReadSet {
-        let mut wants = ReadSet::to_check(&self.reversal(&Snapshot::default())).with_revert();
+    pub fn read_set(&self) -> ReadSet {
+        let mut read_set = ReadSet::to_check(&self.reversal(&Snapshot::default())).with_revert();
         for part in &self.outlook.relied {
             match part {
                 AccessPart::Rule { group, rule } => {
-                    wants.add_id(group);
-                    wants.add_peer(&rule.key.peer);
+                    read_set.add_id(group);
+                    read_set.add_peer(&rule.key.peer);
                 }
-                AccessPart::Attachment { group, .. } => wants.add_id(group),
+                AccessPart::Attachment { group, .. } => read_set.add_id(group),
                 // The list is the peer of one of those rules, and the reversal reads its own ACLs.
                 AccessPart::Entry { .. } | AccessPart::Deny { .. } => {}
             }
         }
-        wants
+        read_set
     }
 
-    pub fn plan(&self, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> RevertPlan {
-        let mut draft = self.reduce(&self.reversal(snapshot), snapshot, policy, now);
-        let contested = self.room_that_later_runs_need(&draft, policy);
+    pub fn plan(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> RevertPlan {
+        let mut draft = self.reduce(&self.reversal(snapshot), snapshot, review_context, now);
+        let contested = self.room_that_later_runs_need(&draft, review_context);
         draft.crowded.extend(contested);
         draft.finish()
     }
 
     /// Leaves out of `reversal` whatever is impossible or would cut traffic.
-    fn reduce(&self, reversal: &Changeset, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> RevertDraft {
+    fn reduce(
+        &self,
+        reversal: &Changeset,
+        snapshot: &Snapshot,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> RevertDraft {
         let merged = merge(reversal, snapshot);
         let baseline = Baseline::new(self, &merged.changeset, snapshot);
         let mut draft = RevertDraft::new(&merged.changeset, snapshot);
@@ -97,16 +103,22 @@ impl RunToRevert {
 
         // Each step says whether it left an edit out, which can put another edit in question.
         while obstacles::skip_impossible(&mut draft, &self.refused)
-            || baseline.keep_what_is_relied_on(&mut draft, policy, now)
-            || obstacles::avoid_dangers(&mut draft, &self.outlook, policy, now)
+            || baseline.keep_what_is_relied_on(&mut draft, review_context, now)
+            || obstacles::avoid_dangers(&mut draft, &self.outlook, review_context, now)
         {}
         draft
     }
 
     /// The plan that counts on no rule that `read` lacks, if that is another plan. A colleague may have removed the rule.
-    pub fn wary_plan(&self, read: &Snapshot, lag: &Lag, policy: &ReviewContext, now: Timestamp) -> Option<RevertPlan> {
+    pub fn wary_plan(
+        &self,
+        read: &Snapshot,
+        lag: &Lag,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> Option<RevertPlan> {
         let brought_back: Vec<&Change> = self.taken_back.iter().map(|landed| &landed.change).collect();
-        let mut wary = policy.clone();
+        let mut wary = review_context.clone();
         for (run, group, rule) in lag.unseen(read) {
             let results_in_it = |change: &&Change| {
                 change.resource().group() == Some(group) && change.after().is_some_and(|after| after.key == rule.key)
@@ -117,12 +129,12 @@ impl RunToRevert {
         }
 
         let wary_plan = self.plan(&lag.expected, &wary, now);
-        let trusting_plan = self.plan(&lag.expected, policy, now);
+        let trusting_plan = self.plan(&lag.expected, review_context, now);
         (wary_plan.edits != trusting_plan.edits).then_some(wary_plan)
     }
 
     /// The resources that the revert fills so far that what later runs took out might not fit back in.
-    fn room_that_later_runs_need(&self, draft: &RevertDraft, policy: &ReviewContext) -> Vec<ResourceId> {
+    fn room_that_later_runs_need(&self, draft: &RevertDraft, review_context: &ReviewContext) -> Vec<ResourceId> {
         let after = draft.edits.projected(&draft.snapshot);
         let removed_since: Vec<AccessPart> = self.since.iter().flat_map(Change::parts_removed).collect();
         let mut contested = Vec::new();
@@ -131,7 +143,7 @@ impl RunToRevert {
                 Change::Rule(change) => change
                     .op
                     .arrival()
-                    .is_some_and(|new| is_too_full_for(&removed_since, &change.group, new, &after, policy)),
+                    .is_some_and(|new| is_too_full_for(&removed_since, &change.group, new, &after, review_context)),
                 Change::List(change) => removed_since
                     .iter()
                     .any(|part| matches!(part, AccessPart::Entry { list, .. } if *list == change.list)),
@@ -146,7 +158,13 @@ impl RunToRevert {
 }
 
 /// Whether the group's rules among `removed` would no longer fit into it, in the direction of `new`.
-fn is_too_full_for(removed: &[AccessPart], id: &GroupId, new: &Rule, after: &Snapshot, policy: &ReviewContext) -> bool {
+fn is_too_full_for(
+    removed: &[AccessPart],
+    id: &GroupId,
+    new: &Rule,
+    after: &Snapshot,
+    review_context: &ReviewContext,
+) -> bool {
     let mut returning = Vec::new();
     for part in removed {
         if let AccessPart::Rule { group, rule } = part
@@ -160,5 +178,5 @@ fn is_too_full_for(removed: &[AccessPart], id: &GroupId, new: &Rule, after: &Sna
     }
     let Some(group) = after.group(id) else { return false };
     let needed = quota::fullest(group.plain_rules().chain(returning), new.key.direction, after);
-    needed > quota::limit(group, after, policy).rules
+    needed > quota::limit(group, after, review_context).rules
 }

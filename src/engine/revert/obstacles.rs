@@ -87,15 +87,15 @@ fn refusal<'a>(change: &Change, refused: &'a [(Change, String)]) -> Option<&'a s
 pub fn avoid_dangers(
     draft: &mut RevertDraft,
     outlook: &RevertForecast,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     now: Timestamp,
 ) -> bool {
     let merged = Merged { changeset: draft.edits.clone(), ..Merged::default() };
-    for finding in assess(&merged, &draft.snapshot, policy, now).findings {
+    for finding in assess(&merged, &draft.snapshot, review_context, now).findings {
         if finding.code == ACCESS_GAP && !outlook.has_gap && avoid_gap(draft, &finding) {
             return true;
         }
-        if let Some(edit) = refused_edit(draft, &finding, policy) {
+        if let Some(edit) = refused_edit(draft, &finding, review_context) {
             if [OVER_QUOTA, LIST_FULL].contains(&finding.code) {
                 draft.crowded.insert(finding.resource);
             }
@@ -127,12 +127,12 @@ fn avoid_gap(draft: &mut RevertDraft, gap: &Finding) -> bool {
 }
 
 /// The edit to blame, if the finding says that the plan would be refused.
-fn refused_edit(draft: &RevertDraft, finding: &Finding, policy: &ReviewContext) -> Option<Edit> {
+fn refused_edit(draft: &RevertDraft, finding: &Finding, review_context: &ReviewContext) -> Option<Edit> {
     let resource = &finding.resource;
     match finding.code {
         OVER_QUOTA => {
             let after = draft.edits.projected(&draft.snapshot);
-            draft.find(resource, |edit| overfills(&edit.change, &draft.snapshot, &after, policy))
+            draft.find(resource, |edit| overfills(&edit.change, &draft.snapshot, &after, review_context))
         }
         LIST_FULL => {
             let shrinking = draft.find(resource, |edit| shrinks_a_list(&edit.change));
@@ -150,7 +150,7 @@ fn shrinks_a_list(change: &Change) -> bool {
 }
 
 /// Whether the change adds to a direction and family of its group that is past the quota in `after`.
-fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, policy: &ReviewContext) -> bool {
+fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> bool {
     let change = match change {
         Change::Rule(change) => change,
         Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => return false,
@@ -160,7 +160,7 @@ fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, policy: &Revi
     let Some(group_after) = after.group(&change.group) else { return false };
 
     let direction = new.key.direction;
-    let limit = quota::limit(group_before, before, policy).rules;
+    let limit = quota::limit(group_before, before, review_context).rules;
     Family::BOTH.into_iter().any(|family| {
         let weight = |rule: &Rule| quota::used([rule].into_iter(), direction, family, before);
         let old_weight = change.op.before().map_or(0, |old| weight(&old.rule));

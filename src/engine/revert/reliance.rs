@@ -15,7 +15,7 @@ use super::RunToRevert;
 use super::draft::RevertDraft;
 use crate::analysis::ReviewContext;
 use crate::analysis::access::{Access, Remainder, RuleLifetime, Unconfirmed};
-use crate::analysis::passage::{AccessPart, AccessPath, PathScope};
+use crate::analysis::access_path::{AccessPart, AccessPath, PathScope};
 use crate::engine::{AttachmentChange, Change, Changeset, IdBinding, RuleOp};
 use crate::model::{AclEntry, Group, GroupId, Interface, InterfaceId, ListEntry, PrefixList, Rule, Snapshot};
 
@@ -94,10 +94,15 @@ impl Baseline {
     }
 
     /// Finds one edit that takes away what is relied on, and keeps that. Says whether there was one.
-    pub fn keep_what_is_relied_on(&self, draft: &mut RevertDraft, policy: &ReviewContext, now: Timestamp) -> bool {
+    pub fn keep_what_is_relied_on(
+        &self,
+        draft: &mut RevertDraft,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> bool {
         let after = draft.edits.projected(&draft.snapshot);
         let missing: Vec<&(AccessPart, BaselineRole)> =
-            self.parts.iter().filter(|(part, _)| is_missing(part, &after, policy)).collect();
+            self.parts.iter().filter(|(part, _)| is_missing(part, &after, review_context)).collect();
         if missing.is_empty() {
             return false;
         }
@@ -116,7 +121,7 @@ impl Baseline {
                 let traffic = path.traffic_with_members(&self.state, &members);
                 for place in self.places_of(&path, &draft.snapshot, &after) {
                     let at = places.entry(place).or_insert_with_key(|place| {
-                        let access = Access::of_attached_groups(&place.groups_after, &after, policy);
+                        let access = Access::of_attached_groups(&place.groups_after, &after, review_context);
                         let access = access.with_members(members.iter().filter_map(|id| after.interface(id)));
                         PlaceAfter { access, shortfalls: Vec::new() }
                     });
@@ -222,10 +227,11 @@ fn missing_deny_around(part: &AccessPart, missing: &[&(AccessPart, BaselineRole)
 }
 
 /// Whether `state` is known to lack the part, or has it only for a shorter time.
-fn is_missing(part: &AccessPart, state: &Snapshot, policy: &ReviewContext) -> bool {
+fn is_missing(part: &AccessPart, state: &Snapshot, review_context: &ReviewContext) -> bool {
     match part {
         AccessPart::Rule { group, rule } => {
-            let is_unseen = matches!(policy.unconfirmed.of_rule(group, &rule.key), Some(Unconfirmed::Unseen(_)));
+            let is_unseen =
+                matches!(review_context.unconfirmed.of_rule(group, &rule.key), Some(Unconfirmed::Unseen(_)));
             let live = state.group(group).and_then(|group| group.rule_with_key(&rule.key));
             is_unseen || live.is_none_or(|live| RuleLifetime::of(&live.rule) < RuleLifetime::of(rule))
         }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::declare::{Declaration, DeclareMode, declare_or_refuse};
 use super::{Stager, groups};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::validate::check_unmanaged;
 use crate::engine::{AttachmentChange, Change, EditOrigin, ReadSet};
 use crate::model::line::RuleLine;
@@ -13,10 +13,10 @@ use crate::model::text::{count, some_of, suggestion};
 use crate::model::{Dataset, Group, GroupId, Interface, InterfaceId, Problem, VpcId, refuse};
 
 /// What must be read to change the groups of an interface.
-pub fn wants() -> ReadSet {
-    let mut wants = ReadSet::to_edit_any();
-    wants.need(Dataset::Interfaces);
-    wants
+pub fn read_set() -> ReadSet {
+    let mut read_set = ReadSet::to_edit_any();
+    read_set.need(Dataset::Interfaces);
+    read_set
 }
 
 /// The interfaces of the one instance with this ID or name, or the one interface with this ID or address.
@@ -55,7 +55,7 @@ fn interface_label(stager: &Stager, id: &InterfaceId) -> String {
 }
 
 fn check_editable(stager: &Stager, interface: &Interface) -> Result<(), Problem> {
-    if let (Some(owner), Some(caller)) = (&interface.owner, &stager.policy().settings.verified_account)
+    if let (Some(owner), Some(caller)) = (&interface.owner, &stager.review_context().settings.verified_account)
         && owner != caller
     {
         refuse!("account {owner} owns {}, and only that account can change its groups", interface.id);

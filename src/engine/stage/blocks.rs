@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::Stager;
 use super::groups::find_vpc;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
 use crate::engine::{AclChange, AclOp, Change, Edit, EditOrigin};

@@ -60,7 +60,7 @@ fn matching_rows_with_peer(stager: &Stager, old: &PeerSpec, query: &Query) -> Re
     if query.spans_sites && unknown_name(old, snapshot).is_some() {
         return Ok(Vec::new());
     }
-    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), NameMatching::Exact);
+    let matcher = Matcher::new(query, snapshot, stager.review_context(), stager.now(), NameMatching::Exact);
     matcher.check()?;
 
     let mut rows = rows_with_peer(stager, old)?;
@@ -201,11 +201,11 @@ struct QueryMatches {
 
 fn find_matches(stager: &Stager, query: &Query) -> Result<QueryMatches, Problem> {
     let snapshot = stager.snapshot();
-    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), NameMatching::Exact);
+    let matcher = Matcher::new(query, snapshot, stager.review_context(), stager.now(), NameMatching::Exact);
     matcher.check()?;
     // A rule that matches only through an entry of its list admits the list's other entries too, so it stays.
     let emptied = with_empty_lists(snapshot);
-    let direct_matcher = Matcher::new(query, &emptied, stager.policy(), stager.now(), NameMatching::Exact);
+    let direct_matcher = Matcher::new(query, &emptied, stager.review_context(), stager.now(), NameMatching::Exact);
 
     let mut found = QueryMatches::default();
     for group in snapshot.groups_by_name() {

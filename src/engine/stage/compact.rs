@@ -145,7 +145,7 @@ fn classes(
             continue;
         }
         // A controller would not recognise its rule once merged, nor would the revert of a run that is not yet kept.
-        if rule.automation().is_some() || stager.policy().unconfirmed.of_rule(id, &rule.key).is_some() {
+        if rule.automation().is_some() || stager.review_context().unconfirmed.of_rule(id, &rule.key).is_some() {
             continue;
         }
         let description = if how.merges_descriptions { None } else { rule.description.as_ref() };

@@ -175,11 +175,11 @@ impl RulesFiles {
         self.entries.iter().flat_map(|entry| &entry.lines).flat_map(|declared| &declared.line.peers)
     }
 
-    pub fn wants(&self) -> ReadSet {
-        let wants = ReadSet::to_edit(self.entries.iter().map(|entry| &entry.address.group));
-        match &wants.groups {
-            GroupsToRead::Named(words) if words.len() > 200 => ReadSet { groups: GroupsToRead::All, ..wants },
-            _ => wants,
+    pub fn read_set(&self) -> ReadSet {
+        let read_set = ReadSet::to_edit(self.entries.iter().map(|entry| &entry.address.group));
+        match &read_set.groups {
+            GroupsToRead::Named(words) if words.len() > 200 => ReadSet { groups: GroupsToRead::All, ..read_set },
+            _ => read_set,
         }
     }
 

@@ -201,10 +201,10 @@ impl WantedRanges {
 }
 
 impl Follow {
-    pub fn wants(&self) -> ReadSet {
+    pub fn read_set(&self) -> ReadSet {
         match &self.follower {
             FollowTarget::Group { group, .. } => ReadSet::to_edit([group]),
-            FollowTarget::List(list) => lists::wants(list),
+            FollowTarget::List(list) => lists::read_set(list),
         }
     }
 
@@ -299,7 +299,7 @@ impl Follow {
             );
         }
 
-        let limit = quota::limit(group, snapshot, stager.policy()).rules;
+        let limit = quota::limit(group, snapshot, stager.review_context()).rules;
         let room = |family| {
             let used = quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot);
             limit.saturating_sub(used) as usize / line.traffic.len()

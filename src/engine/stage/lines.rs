@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Stager;
 use crate::analysis::access::{Access, Remainder};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::{Change, RowRef, RuleEdit};
 use crate::model::line::RuleLine;
 use crate::model::{GroupId, Problem, Rule, RuleKey, refuse};
@@ -83,7 +83,7 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     }
 
     // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
-    let access = Access::of_groups([id], snapshot, stager.policy());
+    let access = Access::of_groups([id], snapshot, stager.review_context());
     let remainder = Remainder::whole(key, group, snapshot).subtract(&access, |_| true);
     if let Some(other) = remainder.shared_with.first() {
         refuse!("{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one", other.rule.key);

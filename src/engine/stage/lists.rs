@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::Stager;
 use super::bulk::OldPeer;
 use super::follow::source_of;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
 use crate::engine::{Change, Edit, EditOrigin, ListChange, ListOp, ReadSet};
@@ -37,10 +37,10 @@ pub enum InLists {
 }
 
 /// What must be read to edit the list with this ID or name.
-pub fn wants(list: &str) -> ReadSet {
-    let mut wants = ReadSet::to_edit_any();
-    wants.add_list(list);
-    wants
+pub fn read_set(list: &str) -> ReadSet {
+    let mut read_set = ReadSet::to_edit_any();
+    read_set.add_list(list);
+    read_set
 }
 
 pub fn edit(stager: &mut Stager, word: &str, edit: &ListEdit) -> Result<(), Problem> {

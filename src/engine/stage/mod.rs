@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use super::{Change, Changeset, Edit, EditOrigin, RowId, RuleOp, RuleRow, StagingContext, rows};
 use crate::analysis::ReviewContext;
 use crate::analysis::access::Unconfirmed;
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::model::line::NameResolver;
 use crate::model::text::check_aws_text;
 use crate::model::{
@@ -57,8 +57,8 @@ impl<'a> Stager<'a> {
         &self.changeset
     }
 
-    pub fn policy(&self) -> &ReviewContext {
-        self.basis.policy
+    pub fn review_context(&self) -> &ReviewContext {
+        self.basis.review_context
     }
 
     pub fn now(&self) -> Timestamp {
@@ -178,7 +178,7 @@ impl<'a> Stager<'a> {
             (None, None) => String::new(),
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
-        let caveat = match self.policy().unconfirmed.of_rule(group, &rule.key) {
+        let caveat = match self.review_context().unconfirmed.of_rule(group, &rule.key) {
             Some(Unconfirmed::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
             _ => String::new(),
         };
@@ -360,7 +360,7 @@ impl<'a> Stager<'a> {
 
     /// The caller's account, as far as it is known.
     fn account(&self) -> Option<&AccountId> {
-        self.policy().settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
+        self.review_context().settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     /// The group, unless it is unread, another account's or staged to be deleted.
@@ -370,7 +370,7 @@ impl<'a> Stager<'a> {
             refuse!("{}: its rules have not been read yet", self.snapshot.group_label(&group.id));
         }
         // An account that was only guessed is not enough to refuse a group as another account's.
-        if let Some(caller) = &self.policy().settings.verified_account
+        if let Some(caller) = &self.review_context().settings.verified_account
             && let Some(owner) = &group.owner
             && owner != caller
         {

@@ -51,16 +51,21 @@ fn plan_tightening(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tig
     let name = snapshot.group_label(id);
     let refusal = |cause: String| Problem::new(format!("{name} cannot be tightened: {cause}"));
     let staged = stager.changeset().projected(snapshot);
-    let judge =
-        UsageAnalyzer::with_min_days(least_days, snapshot, &staged, stager.policy().evidence_or_why()?, stager.now());
-    let window = judge.window(group).map_err(refusal)?;
-    let narrow = RuleNarrower::new(&judge, group).map_err(refusal)?;
-    let verdicts = judge.verdicts(&[group]);
+    let analyzer = UsageAnalyzer::with_min_days(
+        least_days,
+        snapshot,
+        &staged,
+        stager.review_context().evidence_or_why()?,
+        stager.now(),
+    );
+    let window = analyzer.window(group).map_err(refusal)?;
+    let narrow = RuleNarrower::new(&analyzer, group).map_err(refusal)?;
+    let verdicts = analyzer.verdicts(&[group]);
 
     let mut tightening =
         Tightening { notes: vec![format!("{name}: the flow logs cover {window}")], ..Tightening::default() };
     // The narrower rules go in before the wide ones go out.
-    let limit = quota::limit(group, snapshot, stager.policy()).rules;
+    let limit = quota::limit(group, snapshot, stager.review_context()).rules;
     let mut room = Direction::BOTH.map(|direction| {
         let used = quota::fullest(group.plain_rules(), direction, snapshot);
         limit.saturating_sub(used) as usize

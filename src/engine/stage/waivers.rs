@@ -63,7 +63,7 @@ impl Waive {
         stager: &Stager,
     ) -> Result<WaiverTarget, Problem> {
         let Self { target, code, .. } = self;
-        let mut issues = audit(stager.snapshot(), stager.policy(), stager.now());
+        let mut issues = audit(stager.snapshot(), stager.review_context(), stager.now());
         issues.retain(|issue| issue.finding.resource.group() == Some(&group.id));
         issues.retain(|issue| rule.is_none() || issue.rule_id.as_ref() == rule);
         let codes: BTreeSet<_> = issues.iter().map(|issue| issue.finding.code).collect();

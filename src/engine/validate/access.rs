@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Checks, GroupEffect};
 use crate::analysis::access::CoveringRule;
+use crate::analysis::access_path::PathScope;
 use crate::analysis::coverage::Zone;
 use crate::analysis::effect::{self, AccessChange, AccessShift, OpenConnections};
-use crate::analysis::passage::PathScope;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{Change, Edit, EditOrigin};
 use crate::model::text::{count, some_of};
@@ -35,7 +35,7 @@ impl Checks<'_> {
             ResourceId::Group(id) => self.snapshot.group(id).is_some_and(Group::isolates),
             ResourceId::List(_) | ResourceId::Acl(_) => false,
         };
-        for change in effect::of_change(cause, self.snapshot, self.projected, self.policy) {
+        for change in effect::of_change(cause, self.snapshot, self.projected, self.review_context) {
             match (change.shift, &change.via) {
                 // A new group's rules were judged as that group's.
                 (AccessShift::Gained, PathScope::At(_)) if change.group.is_staged() => {}
@@ -107,7 +107,7 @@ impl Checks<'_> {
         }
         let through_list = resource.list().into_iter().flat_map(|list| self.projected.rules_using(list));
         let mut rules = rule.into_iter().chain(through_list.map(|(_, live)| &live.rule));
-        if !rules.any(|rule| exposure::is_sensitive(&rule.key, self.policy)) {
+        if !rules.any(|rule| exposure::is_sensitive(&rule.key, self.review_context)) {
             return false;
         }
         let message =
@@ -194,7 +194,7 @@ impl Checks<'_> {
             let message = format!("admits {added} {noun} more than asked for, to save room");
             self.report(Severity::Danger, "widens", id, Some(rule), message);
         }
-        if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {
+        if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.review_context) {
             let message = match &change.via {
                 PathScope::At(_) => format!("opens {what} of {} to the world", snapshot.label_of(cause)),
                 PathScope::Entries(_) => {

@@ -77,7 +77,7 @@ impl Checks<'_> {
     }
 
     fn deletion(&mut self, group: &Group) {
-        let usage = UsageIndex::with_evidence(self.projected, self.policy).of(&group.id);
+        let usage = UsageIndex::with_evidence(self.projected, self.review_context).of(&group.id);
         if let Some(holders) = holders(group, self.projected) {
             self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
         } else if !usage.unknown.is_empty() {
@@ -95,7 +95,7 @@ impl Checks<'_> {
     fn rule(&mut self, group: &Group, edit: &Edit) {
         let mut touched = edit.change.before().map(|before| &before.rule).into_iter().chain(edit.change.after());
         if let Some(Unconfirmed::Waiting(run)) =
-            touched.find_map(|rule| self.policy.unconfirmed.of_rule(&group.id, &rule.key))
+            touched.find_map(|rule| self.review_context.unconfirmed.of_rule(&group.id, &rule.key))
         {
             let message =
                 format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
@@ -171,15 +171,18 @@ impl Checks<'_> {
             self.report(Severity::Warning, "unknown-peer", &group.id, Some(rule), format!("{id} was not found here"));
         } else if self.snapshot.prefix_list(id).is_none_or(|list| !list.entries.is_read()) {
             // The list may hold the whole world.
-            let severity =
-                if exposure::is_sensitive(&rule.key, self.policy) { Severity::Danger } else { Severity::Warning };
+            let severity = if exposure::is_sensitive(&rule.key, self.review_context) {
+                Severity::Danger
+            } else {
+                Severity::Warning
+            };
             let message = format!("the entries of {id} could not be read, so it is not known whom this lets in");
             self.report(severity, "unknown-entries", &group.id, Some(rule), message);
         }
     }
 
     pub(super) fn quota(&mut self, before: &Group, after: &Group) {
-        let limit = quota::limit(before, self.snapshot, self.policy);
+        let limit = quota::limit(before, self.snapshot, self.review_context);
         for direction in Direction::BOTH {
             let used = |group: &Group, family, side| quota::used(group.plain_rules(), direction, family, side);
             // A list that grows for its entries does so before any rule goes.

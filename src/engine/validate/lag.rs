@@ -12,7 +12,12 @@ fn is_a_loss(change: &AccessChange) -> bool {
 
 impl Assessment {
     /// Fails if the edits would take away more than this assessment says, once the writes that its read lacks are in.
-    pub fn check_names_every_loss(&self, edits: &Changeset, lag: &Lag, policy: &ReviewContext) -> Result<(), Failure> {
+    pub fn check_names_every_loss(
+        &self,
+        edits: &Changeset,
+        lag: &Lag,
+        review_context: &ReviewContext,
+    ) -> Result<(), Failure> {
         let before = edits.with_new_resources(&lag.expected);
         let after = edits.projected(&before);
         for (resource, _) in edits.by_resource() {
@@ -29,7 +34,7 @@ impl Assessment {
                     .iter()
                     .any(|other| other.group == loss.group && other.rule.key == loss.rule.key && other.via == loss.via)
             };
-            let changes = effect::of_change(resource, &before, &after, policy);
+            let changes = effect::of_change(resource, &before, &after, review_context);
             if let Some(unnamed) = changes.iter().find(|change| is_a_loss(change) && !is_named(change)) {
                 return Err(lag.failure(Some(&(&unnamed.group).into())));
             }

@@ -60,11 +60,11 @@ impl Assessment {
 }
 
 /// Plans the edits that are not in conflict, and checks them.
-pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Assessment {
+pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Assessment {
     let changeset = merged.clean();
     let snapshot = &changeset.with_new_resources(snapshot);
     let projected = &changeset.projected(snapshot);
-    let plan = Plan::new(&changeset, snapshot, policy);
+    let plan = Plan::new(&changeset, snapshot, review_context);
     let mut sized = snapshot.clone();
     let early = plan.calls.iter().filter(|call| call.phase == CallPhase::Size).flat_map(|call| &call.effects);
     for effect in early {
@@ -76,7 +76,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &ReviewContext, now:
         snapshot,
         sized: &sized,
         projected,
-        policy,
+        review_context,
         now,
         findings: Vec::new(),
         effects: Vec::new(),
@@ -105,13 +105,13 @@ pub fn findings_added(
     delta: &Delta,
     changeset: &Changeset,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     now: Timestamp,
 ) -> Vec<Finding> {
     let added = || delta.added.iter().map(|edit| &edit.change);
     // Other kinds reach into any group, so what is new is told by comparing.
     if added().any(|change| change.resource().group().is_none()) {
-        let findings = |edits: &Changeset| assess(&merge(edits, snapshot), snapshot, policy, now).findings;
+        let findings = |edits: &Changeset| assess(&merge(edits, snapshot), snapshot, review_context, now).findings;
         let old = findings(&delta.reversed().applied_to(changeset));
         return findings(changeset).into_iter().filter(|found| !old.contains(found)).collect();
     }
@@ -129,7 +129,7 @@ pub fn findings_added(
             || resource.group().is_none_or(GroupId::is_staged)
     };
     let concerned = changeset.only(|edit| is_concerned(edit.change.resource()));
-    let mut findings = assess(&merge(&concerned, snapshot), snapshot, policy, now).findings;
+    let mut findings = assess(&merge(&concerned, snapshot), snapshot, review_context, now).findings;
 
     let was_edited = |found: &Finding, rule: &Rule| {
         added().any(|change| {
@@ -150,7 +150,7 @@ struct Checks<'a> {
     /// The snapshot with those lists resized that the plan resizes before it changes any rule.
     sized: &'a Snapshot,
     projected: &'a Snapshot,
-    policy: &'a ReviewContext,
+    review_context: &'a ReviewContext,
     now: Timestamp,
     findings: Vec<Finding>,
     effects: Vec<GroupEffect>,
@@ -193,15 +193,18 @@ impl Checks<'_> {
     }
 
     fn caller(&self) -> Option<&AccountId> {
-        self.policy.settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
+        self.review_context.settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     /// Only a verified account makes another's ownership an error.
     fn owner(&mut self, resource: ResourceId, owner: Option<&AccountId>, code: &'static str, noun: &str) {
         let Some((owner, caller)) = owner.zip(self.caller()) else { return };
         if owner != caller {
-            let severity =
-                if self.policy.settings.verified_account.is_some() { Severity::Error } else { Severity::Warning };
+            let severity = if self.review_context.settings.verified_account.is_some() {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
             let message = format!("account {owner} owns this {noun}, and only it can edit it");
             self.report(severity, code, resource, None, message);
         }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Checks, GroupEffect};
 use crate::analysis::Severity;
+use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift};
 use crate::analysis::flows::cuts::{Cuts, ObservedFlow, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
-use crate::analysis::passage::PathScope;
 use crate::engine::{Edit, EditOrigin};
 use crate::model::text::grouped;
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
@@ -46,17 +46,17 @@ impl Checks<'_> {
     }
 
     fn replay(&mut self, losses: &[Loss]) -> Option<FlowCheck> {
-        let policy = self.policy;
+        let review_context = self.review_context;
         let denies = self.changeset.acl_changes().filter(|change| change.adds());
         let blocks: BTreeSet<_> = denies.map(|deny| (&deny.acl, deny.entry.net)).collect();
-        match &policy.evidence {
+        match &review_context.evidence {
             Known::Unread => return None,
             Known::Read(evidence) if losses.is_empty() && blocks.is_empty() => {
                 return Some(FlowCheck { window: evidence.window, ..FlowCheck::default() });
             }
             Known::Read(_) | Known::Failed(_) => {}
         }
-        let evidence = match policy.evidence_or_why() {
+        let evidence = match review_context.evidence_or_why() {
             Ok(evidence) => evidence,
             Err(problem) => {
                 for loss in losses {

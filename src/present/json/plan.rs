@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::RunJson;
+use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
-use crate::analysis::passage::PathScope;
 use crate::engine::{self, AclChange, ChangeVerb, GroupEffect, ListOp, StagingResult};
 use crate::model::{GroupId, Snapshot, time};
 use crate::present::{access, edits};

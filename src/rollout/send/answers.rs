@@ -90,7 +90,7 @@ impl Sending {
 
     /// The limit is at least what the group holds, and below what was refused.
     fn quota_shown_by(&self, step: usize) -> Option<DraftUpdate> {
-        let Prepared { snapshot, policy, payloads, .. } = &*self.prepared;
+        let Prepared { snapshot, review_context, payloads, .. } = &*self.prepared;
         let call = &payloads[step].call;
         let ApiRequest::Authorize(direction) = call.request else { return None };
         let group = snapshot.group(call.resource().group()?)?;
@@ -101,7 +101,7 @@ impl Sending {
         let added = effects.filter(|effect| effect.before().is_none()).filter_map(Change::after);
         let refused = quota::fullest(group.plain_rules().chain(added), direction, snapshot);
 
-        let mut limit = quota::limit(group, snapshot, policy).rules.min(refused.saturating_sub(1));
+        let mut limit = quota::limit(group, snapshot, review_context).rules.min(refused.saturating_sub(1));
         for direction in Direction::BOTH {
             limit = limit.max(quota::fullest(group.plain_rules(), direction, snapshot));
         }

@@ -1,4 +1,4 @@
-//! Sends a plan: journal it, start its keeper, check permissions, send each call once its needs are met, read back.
+//! Sends a plan: journal it, start its watchdog, check permissions, send each call once its needs are met, read back.
 //!
 //! It fails only if the journal cannot be begun. After that, whatever goes wrong is in the report.
 
@@ -35,7 +35,7 @@ pub struct SendReport {
 enum SendState {
     Beginning,
     UnstagingObsolete,
-    StartingKeeper,
+    StartingWatchdog,
     DryRunning(usize),
     /// At a gate of a run over many sites, or reading again after it.
     AwaitingTurn,
@@ -138,17 +138,17 @@ impl Sending {
     fn unstage_obsolete(&mut self, turn: &mut StepContext) -> PhaseStep {
         let obsolete = self.prepared.selection.obsolete_edits().to_vec();
         if obsolete.is_empty() {
-            return self.start_keeper(turn);
+            return self.start_watchdog(turn);
         }
         self.wait_for(SendState::UnstagingObsolete, RolloutEffect::Amend(DraftUpdate::Unstage(obsolete)))
     }
 
-    fn start_keeper(&mut self, turn: &mut StepContext) -> PhaseStep {
+    fn start_watchdog(&mut self, turn: &mut StepContext) -> PhaseStep {
         if self.run.confirm_window.is_none() {
             return self.start_calls(turn);
         }
         self.wait_for(
-            SendState::StartingKeeper,
+            SendState::StartingWatchdog,
             RolloutEffect::StartWatchdog { run: self.run.id, time: RevertTime::WhenDue },
         )
     }
@@ -166,7 +166,7 @@ impl Sending {
             return self.wait_for(SendState::LearningQuota, RolloutEffect::Amend(amendment));
         }
         let is_over = self.next_step == self.run.steps.len();
-        if turn.wishes.halts && !is_over && self.run.reverts().is_none() {
+        if turn.controls.halts && !is_over && self.run.reverts().is_none() {
             self.stop(Failure::failed("stopped on request"));
         }
         if self.is_stopped || is_over {
@@ -300,7 +300,7 @@ impl Sending {
             Err(failure) => self.stop(failure),
             Ok(_) if self.run.is_unsettled() => {
                 let failure = Failure::new(FailureKind::Unsettled, message);
-                // A revert stops here, because its keeper plans again.
+                // A revert stops here, because its watchdog plans again.
                 if self.on_failure == OnFailure::GoOn && self.run.reverts().is_none() {
                     self.failure.get_or_insert(failure);
                     return self.skip_step(turn);
@@ -334,7 +334,7 @@ impl Sending {
     }
 
     fn stage_leftovers(&mut self) -> PhaseStep {
-        // If the keeper took this sender for dead, it has finished the run and seen to the draft.
+        // If the watchdog took this sender for dead, it has finished the run and seen to the draft.
         if self.run.reverts().is_some() || !self.run.is_unfinished() {
             return self.finish();
         }
@@ -417,9 +417,9 @@ impl RolloutPhase for Sending {
             }
             (SendState::UnstagingObsolete, RolloutEvent::Done(saved)) => {
                 self.draft_failure = saved.err();
-                self.start_keeper(turn)
+                self.start_watchdog(turn)
             }
-            (SendState::StartingKeeper, RolloutEvent::Done(started)) => {
+            (SendState::StartingWatchdog, RolloutEvent::Done(started)) => {
                 if let Err(failure) = started {
                     let message = format!("{failure}. Nothing could revert the run, so nothing was sent");
                     self.stop(Failure { message, ..failure });

@@ -99,7 +99,7 @@ pub struct PartReader {
 pub struct OpenStore {
     pub parts: PartReader,
     pub entries: Vec<InterfaceEntry>,
-    books: StoreMetadata,
+    metadata: StoreMetadata,
     ledger: FilePart,
     version: u64,
 }
@@ -149,7 +149,7 @@ impl OpenStore {
             let conversations = Box::new(move || read().map_err(|error| error.0));
             interfaces.push((id, InterfaceLogs { coverage, conversations }));
         }
-        let StoreMetadata { roster, unfinished, ages, .. } = self.books;
+        let StoreMetadata { roster, unfinished, ages, .. } = self.metadata;
         Evidence {
             interfaces: interfaces.into_iter().collect(),
             known_interfaces: roster,
@@ -205,7 +205,7 @@ impl FlowFile {
         let roster: Vec<InterfaceShape> = parts.decode(header.roster, |bytes| serde_json::from_slice(bytes).ok())?;
         let ages: Vec<AgeShape> = parts.decode(header.ages, |bytes| postcard::from_bytes(bytes).ok())?;
         let age = |(subject, since, is_dated)| (AgeKey(u64::from_le_bytes(subject)), Age { since, is_dated });
-        let books = StoreMetadata {
+        let metadata = StoreMetadata {
             ledger: LoadLedger::default(),
             roster: each(roster, Interface::from),
             unfinished: header.unfinished,
@@ -215,7 +215,7 @@ impl FlowFile {
         Ok(Some(OpenStore {
             parts,
             entries: each(index, InterfaceEntry::from),
-            books,
+            metadata,
             ledger: header.ledger,
             version: VERSION,
         }))
@@ -225,9 +225,9 @@ impl FlowFile {
         let header =
             files::parse_versioned(first_line, 1, &self.0, |header: &version_1::FlowHeaderV1Shape| header.version)?;
         let roster = each(header.roster, Interface::from);
-        let books = StoreMetadata { roster, unfinished: header.unfinished, ..StoreMetadata::default() };
+        let metadata = StoreMetadata { roster, unfinished: header.unfinished, ..StoreMetadata::default() };
         let entries = each(header.interfaces, version_1::entry);
-        Ok(OpenStore { parts, entries, books, ledger: header.ledger, version: 1 })
+        Ok(OpenStore { parts, entries, metadata, ledger: header.ledger, version: 1 })
     }
 
     /// `None` if nothing has been loaded. It reads only the start of the file.
@@ -259,7 +259,7 @@ impl FlowFile {
     }
 
     pub(super) fn metadata(&self) -> Result<StoreMetadata, StoreError> {
-        let Some(OpenStore { parts, books, ledger, version, .. }) = self.contents()? else {
+        let Some(OpenStore { parts, metadata, ledger, version, .. }) = self.contents()? else {
             return Ok(StoreMetadata::default());
         };
         let mut ledger: LoadLedger = parts.decode(ledger, |bytes| postcard::from_bytes(bytes).ok())?;
@@ -267,7 +267,7 @@ impl FlowFile {
             // Version 1 did not count observed hours, so its logs have to be read again.
             ledger.forget_logs();
         }
-        Ok(StoreMetadata { ledger, ..books })
+        Ok(StoreMetadata { ledger, ..metadata })
     }
 
     /// Empties the store, and returns whether it had any evidence. The file stays, so that the demo does not fill it
@@ -283,10 +283,10 @@ impl FlowFile {
 
     pub(super) fn write(
         &self,
-        books: &StoreMetadata,
+        metadata: &StoreMetadata,
         interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>,
     ) -> Result<(), StoreError> {
-        let (header, parts) = lay_out(books, interfaces).map_err(cannot("write", &self.0))?;
+        let (header, parts) = lay_out(metadata, interfaces).map_err(cannot("write", &self.0))?;
         files::replace(&self.0, |file| {
             serde_json::to_writer(&mut *file, &header)?;
             file.write_all(b"\n")?;
@@ -299,7 +299,7 @@ impl FlowFile {
 }
 
 fn lay_out(
-    books: &StoreMetadata,
+    metadata: &StoreMetadata,
     interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>,
 ) -> io::Result<(FlowHeaderShape, Vec<Vec<u8>>)> {
     let mut parts = Vec::new();
@@ -317,20 +317,20 @@ fn lay_out(
         entries.push(InterfaceEntryShape::from(InterfaceEntry { id, coverage, part: append(bytes) }));
     }
     let ages: Vec<AgeShape> =
-        each(&books.ages.subjects, |(subject, age)| (subject.0.to_le_bytes(), age.since, age.is_dated));
-    let roster: Vec<InterfaceShape> = each(books.roster.iter().cloned(), InterfaceShape::from);
+        each(&metadata.ages.subjects, |(subject, age)| (subject.0.to_le_bytes(), age.since, age.is_dated));
+    let roster: Vec<InterfaceShape> = each(metadata.roster.iter().cloned(), InterfaceShape::from);
 
     let header = FlowHeaderShape {
         version: VERSION,
         interface_count: entries.len(),
         window: window.map(|window| [second_of(window.from), second_of(window.to), window.hours]),
-        unfinished: books.unfinished.clone(),
-        formats: books.formats.clone(),
-        trail_read_at: books.ages.trail_read_at,
+        unfinished: metadata.unfinished.clone(),
+        formats: metadata.formats.clone(),
+        trail_read_at: metadata.ages.trail_read_at,
         index: append(postcard::to_stdvec(&entries).map_err(io::Error::other)?),
         roster: append(serde_json::to_vec(&roster)?),
         ages: append(postcard::to_stdvec(&ages).map_err(io::Error::other)?),
-        ledger: append(postcard::to_stdvec(&books.ledger).map_err(io::Error::other)?),
+        ledger: append(postcard::to_stdvec(&metadata.ledger).map_err(io::Error::other)?),
         length,
     };
     Ok((header, parts))

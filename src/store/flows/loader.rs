@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::activity::InterfaceHours;
 use super::file::{FlowFile, InterfaceEntry, OpenStore, PartReader, StoreMetadata, UsedFormat};
 use super::ledger::LogExtent;
 use super::log::LogError;
 use super::pass::{LogOutcome, Pass, PassState};
 use super::rows;
 use super::shards::ConversationShards;
-use super::sighting::InterfaceHours;
 use super::source::{Log, LogKey};
 use crate::analysis::flows::ages::{Ages, RecordedChanges};
 use crate::analysis::flows::{ConversationStats, Coverage, Hours, Window};
@@ -54,7 +54,7 @@ pub struct LoadReport {
 pub struct Loader {
     file: FlowFile,
     _held: FileLock,
-    books: StoreMetadata,
+    metadata: StoreMetadata,
     since: u32,
     progress: Arc<LoadProgress>,
     loaded: LoadReport,
@@ -78,12 +78,12 @@ impl Loader {
     /// Records that end before `since` are left out.
     pub fn new(file: FlowFile, since: u32, progress: Arc<LoadProgress>) -> Result<Self, StoreError> {
         let held = file.lock()?;
-        let books = file.metadata()?;
+        let metadata = file.metadata()?;
         let loaded = LoadReport::default();
         Ok(Self {
             file,
             _held: held,
-            books,
+            metadata,
             since,
             progress,
             loaded,
@@ -94,8 +94,8 @@ impl Loader {
     }
 
     /// Whether a log still has to be read. If not, it is counted as known.
-    pub fn wants(&mut self, name: &str, key: Option<LogKey>) -> bool {
-        let is_known = key.is_some_and(|key| self.books.ledger.has(key, self.since));
+    pub fn read_set(&mut self, name: &str, key: Option<LogKey>) -> bool {
+        let is_known = key.is_some_and(|key| self.metadata.ledger.has(key, self.since));
         if is_known {
             self.loaded.known_logs += 1;
             self.mark_finished(name);
@@ -105,11 +105,11 @@ impl Loader {
 
     /// Records that a load or a source is incomplete, so that the gap is not taken for a time without traffic.
     pub fn mark_unfinished(&mut self, name: &str) {
-        self.has_changes |= self.books.unfinished.insert(name.to_owned(), LogExtent::default()).is_none();
+        self.has_changes |= self.metadata.unfinished.insert(name.to_owned(), LogExtent::default()).is_none();
     }
 
     pub fn mark_finished(&mut self, name: &str) {
-        self.has_changes |= self.books.unfinished.remove(name).is_some();
+        self.has_changes |= self.metadata.unfinished.remove(name).is_some();
     }
 
     /// For a source that cannot be read at all.
@@ -118,17 +118,17 @@ impl Loader {
     }
 
     pub fn ages(&self) -> &Ages {
-        &self.books.ages
+        &self.metadata.ages
     }
 
     /// In the order of their log groups and their times.
     pub fn formats(&self) -> &[UsedFormat] {
-        &self.books.formats
+        &self.metadata.formats
     }
 
     pub fn note_format(&mut self, format: UsedFormat) {
-        if let Err(index) = self.books.formats.binary_search(&format) {
-            self.books.formats.insert(index, format);
+        if let Err(index) = self.metadata.formats.binary_search(&format) {
+            self.metadata.formats.insert(index, format);
             self.has_changes = true;
         }
     }
@@ -136,27 +136,27 @@ impl Loader {
     /// Stores a marker, by which the caller can recognise this store later.
     pub fn set_flag(&mut self, flag: LogKey) {
         self.has_changes |= !self.has_flag(flag);
-        self.books.ledger.note(flag, 0);
+        self.metadata.ledger.note(flag, 0);
     }
 
     pub fn has_flag(&self, flag: LogKey) -> bool {
-        self.books.ledger.has(flag, 0)
+        self.metadata.ledger.has(flag, 0)
     }
 
     /// Takes note of the rules and the interfaces that are there at `now`.
     pub fn record_inventory(&mut self, snapshot: &Snapshot, changes: &RecordedChanges, now: u32) {
-        let ages = self.books.ages.updated(snapshot, &self.books.roster, changes, now);
-        self.has_changes |= ages.subjects != self.books.ages.subjects;
-        self.books.ages = ages;
+        let ages = self.metadata.ages.updated(snapshot, &self.metadata.roster, changes, now);
+        self.has_changes |= ages.subjects != self.metadata.ages.subjects;
+        self.metadata.ages = ages;
         // Deleted interfaces stay in the roster, because a later log may still name them.
-        let mut roster: BTreeMap<_, _> = self.books.roster.drain(..).map(|old| (old.id.clone(), old)).collect();
+        let mut roster: BTreeMap<_, _> = self.metadata.roster.drain(..).map(|old| (old.id.clone(), old)).collect();
         for interface in snapshot.all_interfaces() {
             let earlier = roster.remove(&interface.id);
             let updated = with_earlier_addresses(interface, earlier.as_ref());
             self.has_changes |= earlier.as_ref() != Some(&updated);
             roster.insert(interface.id.clone(), updated);
         }
-        self.books.roster = roster.into_values().collect();
+        self.metadata.roster = roster.into_values().collect();
     }
 
     /// Reads those of the logs that share no records with each other, and gives back the rest. `save` must follow.
@@ -164,12 +164,12 @@ impl Loader {
         let mut keys = HashSet::new();
         let is_duplicate = |log: &mut Log| log.key.is_some_and(|key| !keys.insert(key));
         let mut later: Vec<Log> = logs.extract_if(.., is_duplicate).collect();
-        logs.retain(|log| self.wants(&log.name, log.key));
+        logs.retain(|log| self.read_set(&log.name, log.key));
 
         while !logs.is_empty() {
             let logs_before = self.progress.logs.load(Ordering::Relaxed);
             let records_before = self.progress.records.load(Ordering::Relaxed);
-            let mut pass = Pass::over(&logs, &self.books.ledger, self.since, &self.progress);
+            let mut pass = Pass::over(&logs, &self.metadata.ledger, self.since, &self.progress);
             let shared = pass.shared.get_mut().unwrap_or_else(PoisonError::into_inner);
             let deferred = overlapping_logs(shared);
             let readings = std::mem::take(&mut shared.readings);
@@ -203,7 +203,7 @@ impl Loader {
         let cause = match fault {
             LogError::NoLog(cause) => cause,
             LogError::Damage(cause) => {
-                self.books.unfinished.insert(name.clone(), extent);
+                self.metadata.unfinished.insert(name.clone(), extent);
                 self.has_changes = true;
                 cause
             }
@@ -212,7 +212,7 @@ impl Loader {
     }
 
     fn accept(&mut self, pass: Pass, logs: Vec<(Log, LogOutcome)>) {
-        let ledger = &mut self.books.ledger;
+        let ledger = &mut self.metadata.ledger;
         let is_exact = ledger.level == 0;
         let mut overlaps = ledger.has_summaries;
         for (log, reading) in logs {
@@ -221,7 +221,7 @@ impl Loader {
             }
             // Streams share their names, so this one does not make up for an earlier one that was cut short.
             if !log.is_stream() {
-                self.books.unfinished.remove(&log.name);
+                self.metadata.unfinished.remove(&log.name);
             }
             ledger.note_extent(reading.extent);
             ledger.has_summaries |= reading.is_summary;
@@ -248,10 +248,10 @@ impl Loader {
             Some(unsaved) => self.merged(unsaved, old)?,
             None => unchanged(old)?,
         };
-        let StoreMetadata { ledger, unfinished, .. } = &mut self.books;
+        let StoreMetadata { ledger, unfinished, .. } = &mut self.metadata;
         // Nothing is lost with a cut copy of a log that was loaded whole.
         unfinished.retain(|_, extent| !ledger.has_more_than(*extent));
-        self.file.write(&self.books, interfaces)
+        self.file.write(&self.metadata, interfaces)
     }
 
     fn merged(&self, unsaved: Unsaved, old: Option<OpenStore>) -> Result<Vec<StoredInterface>, StoreError> {
@@ -300,7 +300,7 @@ impl Loader {
     }
 
     fn may_have_a_reject_log(&self, id: &InterfaceId) -> bool {
-        let roster = &self.books.roster;
+        let roster = &self.metadata.roster;
         let Ok(index) = roster.binary_search_by(|interface| interface.id.cmp(id)) else {
             return !self.reject_logs_of.is_empty();
         };

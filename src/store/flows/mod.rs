@@ -9,6 +9,7 @@
 //! | [`file`], [`rows`], [`version_1`] | Keep the result |
 //! | [`sql`], [`partitions`] | The same reduction, for Athena |
 
+mod activity;
 mod columnar;
 mod combiner;
 mod envelope;
@@ -24,7 +25,6 @@ mod pass;
 mod pipeline;
 mod rows;
 mod shards;
-mod sighting;
 mod source;
 mod sql;
 #[cfg(test)]

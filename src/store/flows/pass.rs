@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use rustc_hash::FxHashMap;
 
 use super::LoadProgress;
+use super::activity::{self, InterfaceActivity, InterfaceHours};
 use super::combiner::Combiner;
 use super::fields::PackedId;
 use super::interpreter::{RECORDS_AT_ONCE, RecordSink};
@@ -16,7 +17,6 @@ use super::ledger::{self, LoadLedger, LogExtent};
 use super::log::{self, Inflating, LogError};
 use super::pipeline;
 use super::shards::{ConversationShards, ShardWriter};
-use super::sighting::{self, InterfaceActivity, InterfaceHours};
 use super::source::Log;
 use crate::analysis::flows::FlowAction;
 use crate::analysis::flows::hours::{DAY, HOUR};
@@ -65,7 +65,7 @@ pub struct LogOutcome {
 struct SeenInterface {
     number: u32,
     fingerprint: u64,
-    sighting: InterfaceActivity,
+    activity: InterfaceActivity,
 }
 
 /// One core's part of a pass. It reads one log at a time.
@@ -174,7 +174,7 @@ impl Worker<'_> {
 
         let mut shared = locked(&self.pass.shared);
         let counts = std::mem::take(&mut self.prints);
-        let sightings = self.interfaces.drain(..).map(|seen| (seen.number, seen.sighting)).collect();
+        let activities = self.interfaces.drain(..).map(|seen| (seen.number, seen.activity)).collect();
         self.indices.clear();
         if fault.is_none() {
             // Fingerprints that the rest of a large load would crowd out are not worth taking.
@@ -184,7 +184,7 @@ impl Worker<'_> {
             }
             shared.raise_level(self.level);
             reading.sampled += shared.add_fingerprints(index, counts, self.ledger);
-            sighting::gather(sightings, log.logged, &mut shared.gathered);
+            activity::gather(activities, log.logged, &mut shared.gathered);
         }
 
         self.level = shared.level;
@@ -217,7 +217,7 @@ impl Worker<'_> {
         let number = shared.number_of(InterfaceId::new(name));
         let fingerprint = ledger::mix(ledger::mix(id.0, id.1), id.2);
         let index = self.interfaces.len() as u32;
-        self.interfaces.push(SeenInterface { number, fingerprint, sighting: InterfaceActivity::default() });
+        self.interfaces.push(SeenInterface { number, fingerprint, activity: InterfaceActivity::default() });
         self.indices.insert(id, index);
         Ok(index)
     }
@@ -289,16 +289,16 @@ impl Worker<'_> {
         let seen = &mut self.interfaces[index as usize];
         self.reading.is_summary |= is_summary;
         let RecordBody::Packets(packets) = news else {
-            note_status(&mut seen.sighting, news, *times);
+            note_status(&mut seen.activity, news, *times);
             return;
         };
 
         let [start, end] = packets.times;
-        seen.sighting.hours.note(start);
+        seen.activity.hours.note(start);
         let extremes = if packets.outcome == FlowAction::Accepted {
-            &mut seen.sighting.accepts
+            &mut seen.activity.accepts
         } else {
-            &mut seen.sighting.rejects
+            &mut seen.activity.rejects
         };
         extremes.note([start, end]);
         self.reading.extent.records += u64::from(packets.records);
@@ -325,17 +325,17 @@ impl Worker<'_> {
 
 /// For a record that tells of no packets.
 #[inline(never)]
-fn note_status(sighting: &mut InterfaceActivity, news: &RecordBody, times: Option<[u32; 2]>) {
+fn note_status(activity: &mut InterfaceActivity, news: &RecordBody, times: Option<[u32; 2]>) {
     match (news, times) {
-        (RecordBody::NoData, Some([start, _])) => sighting.hours.note(start),
-        (RecordBody::Skipped, Some([_, end])) => sighting.last_skip = sighting.last_skip.max(Some(end)),
-        (RecordBody::Skipped, None) => sighting.has_undated_skip = true,
+        (RecordBody::NoData, Some([start, _])) => activity.hours.note(start),
+        (RecordBody::Skipped, Some([_, end])) => activity.last_skip = activity.last_skip.max(Some(end)),
+        (RecordBody::Skipped, None) => activity.has_undated_skip = true,
         (RecordBody::Hours(bits), Some([first, last])) => {
             let midnight = first - first % DAY;
             for hour in (0..24).filter(|hour| bits >> hour & 1 == 1) {
-                sighting.hours.note(midnight.saturating_add(hour * HOUR).clamp(first, last));
+                activity.hours.note(midnight.saturating_add(hour * HOUR).clamp(first, last));
             }
-            sighting.hours.note(last);
+            activity.hours.note(last);
         }
         (RecordBody::NoData | RecordBody::Hours(_), None) | (RecordBody::Packets(_), _) => {}
     }

@@ -6,23 +6,23 @@ use super::catalog;
 use crate::model::{Direction, Snapshot, traffic_syntax};
 use crate::tui::input::{Suggestions, TextField};
 use crate::tui::screens::browse::BrowseSelection;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// What is shown, what is put in, and a remark.
 type Completion = (String, String, String);
 
-pub fn suggestions(field: &TextField, focus: &BrowseSelection, world: &AppState) -> Suggestions {
+pub fn suggestions(field: &TextField, focus: &BrowseSelection, app: &AppState) -> Suggestions {
     let text = field.text();
     let word = field.last_word();
     let Some((name, _)) = text.trim_start().split_once(' ') else {
         return Suggestions::matching(word, command_names());
     };
-    let snapshot = &world.snapshot;
+    let snapshot = &app.snapshot;
     // The command's name is word 0.
     let position = text.split_whitespace().count() - 1;
     let candidates: Vec<Completion> = match name {
-        "region" => names(&world.regions),
-        "profile" => names(&world.profiles),
+        "region" => names(&app.regions),
+        "profile" => names(&app.profiles),
         _ if word.is_empty() || text.contains('"') || traffic_syntax::parse(word).is_ok() => Vec::new(),
         "add" if position >= 3 => {
             let group = focus.group.as_ref().and_then(|id| snapshot.group(id));

@@ -13,13 +13,13 @@ use crate::commands::{Command, PrefixListCommand, Task, query_text};
 use crate::engine::{InLists, Intent, ReplaceScope, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
 use crate::model::text::suggestion;
 use crate::model::{Failure, Group, Interface, Problem, Snapshot, refuse};
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::jobs::Job;
 use crate::tui::lookups::PeerLookup;
 use crate::tui::screens::browse::BrowseSelection;
 use crate::tui::screens::list::replacement::{self, Replacement};
 use crate::tui::screens::list::{conflicts, pickers, prefix_lists};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 use crate::workflow::flows::FlowLogSource;
 
 /// `line` is the command as it was typed, to run again once `myip` or a file is known.
@@ -27,11 +27,11 @@ pub fn execute(
     command: ConsoleCommand,
     line: Option<&str>,
     focus: &BrowseSelection,
-    desk: &mut ScreenContext,
+    ctx: &mut ScreenContext,
 ) -> Result<(), Failure> {
-    let world = desk.world;
+    let app = ctx.app;
     let intent = match command {
-        ConsoleCommand::Shared(command) => return execute_shared(*command, line, focus, desk),
+        ConsoleCommand::Shared(command) => return execute_shared(*command, line, focus, ctx),
         ConsoleCommand::Describe { text } => {
             edit_rows(focus, RuleEdit { description: Some(text.unwrap_or_default()), ..RuleEdit::default() })?
         }
@@ -41,43 +41,43 @@ pub fn execute(
             Intent::Copy { rows: focus.targets.clone(), to: groups }
         }
         ConsoleCommand::Tag { tag } if focus.targets.is_empty() => {
-            Intent::TagGroup { group: selected(focus, world)?.id.to_string(), tags: vec![tag] }
+            Intent::TagGroup { group: selected(focus, app)?.id.to_string(), tags: vec![tag] }
         }
         ConsoleCommand::Tag { tag } => edit_rows(focus, RuleEdit { tags: vec![tag], ..RuleEdit::default() })?,
         ConsoleCommand::Create { name, description } => {
-            let vpc = selected(focus, world).ok().and_then(|group| group.vpc.as_ref()).map(ToString::to_string);
+            let vpc = selected(focus, app).ok().and_then(|group| group.vpc.as_ref()).map(ToString::to_string);
             Intent::CreateGroup { name, description, vpc, tags: Vec::new() }
         }
         ConsoleCommand::Clone { name, description } => {
-            Intent::CloneGroup { source: selected(focus, world)?.id.to_string(), name, description, vpc: None }
+            Intent::CloneGroup { source: selected(focus, app)?.id.to_string(), name, description, vpc: None }
         }
         ConsoleCommand::DeleteGroup { group: Some(group) } => Intent::DeleteGroup(group),
-        ConsoleCommand::DeleteGroup { group: None } => Intent::DeleteGroup(selected(focus, world)?.id.to_string()),
+        ConsoleCommand::DeleteGroup { group: None } => Intent::DeleteGroup(selected(focus, app)?.id.to_string()),
 
-        ConsoleCommand::Region { name } => return Ok(switch_region(name, desk)?),
-        ConsoleCommand::Profile { name } => return Ok(switch_profile(name, desk)?),
-        ConsoleCommand::Instance { name } => return Ok(show_instances(name, desk)?),
-        ConsoleCommand::Conflicts => return Ok(show_conflicts(desk)?),
+        ConsoleCommand::Region { name } => return Ok(switch_region(name, ctx)?),
+        ConsoleCommand::Profile { name } => return Ok(switch_profile(name, ctx)?),
+        ConsoleCommand::Instance { name } => return Ok(show_instances(name, ctx)?),
+        ConsoleCommand::Conflicts => return Ok(show_conflicts(ctx)?),
         ConsoleCommand::Fleet { query } => {
             let query = query.unwrap_or_default();
             Query::parse(&query)?;
-            return ask([Request::Fleet, Request::Show(PaneTarget::Matches(query))], desk);
+            return ask([Request::Fleet, Request::Show(PaneTarget::Matches(query))], ctx);
         }
         ConsoleCommand::AllRegions { query } => {
             let query = query.unwrap_or_else(|| focus.query.clone());
             Query::parse(&query)?;
             let place = if query.is_empty() { PaneTarget::EveryRule } else { PaneTarget::Matches(query) };
-            return ask([Request::AllRegions, Request::Show(place)], desk);
+            return ask([Request::AllRegions, Request::Show(place)], ctx);
         }
-        ConsoleCommand::Rules => return ask([Request::Show(PaneTarget::EveryRule)], desk),
-        ConsoleCommand::Log => return ask([Request::Start(Job::Log)], desk),
-        ConsoleCommand::Quit => return ask([Request::Quit], desk),
+        ConsoleCommand::Rules => return ask([Request::Show(PaneTarget::EveryRule)], ctx),
+        ConsoleCommand::Log => return ask([Request::Start(Job::Log)], ctx),
+        ConsoleCommand::Quit => return ask([Request::Quit], ctx),
     };
-    stage(intent, line, desk)
+    stage(intent, line, ctx)
 }
 
-fn ask<const N: usize>(requests: [Request; N], desk: &mut ScreenContext) -> Result<(), Failure> {
-    desk.requests.extend(requests);
+fn ask<const N: usize>(requests: [Request; N], ctx: &mut ScreenContext) -> Result<(), Failure> {
+    ctx.requests.extend(requests);
     Ok(())
 }
 
@@ -85,25 +85,25 @@ fn execute_shared(
     command: Command,
     line: Option<&str>,
     focus: &BrowseSelection,
-    desk: &mut ScreenContext,
+    ctx: &mut ScreenContext,
 ) -> Result<(), Failure> {
-    let shows_fleet = desk.world.estate.is_shown;
+    let shows_fleet = ctx.app.fleet_state.is_shown;
     // Three commands have a screen that does more than show their answer.
     let task = match command {
         Command::Audit(args) if shows_fleet && args.is_plain() => {
             let query = if args.query.is_empty() { focus.query.clone() } else { query_text(&args.query) };
-            return ask([Request::Show(PaneTarget::Audit), Request::Show(PaneTarget::Matches(query))], desk);
+            return ask([Request::Show(PaneTarget::Audit), Request::Show(PaneTarget::Matches(query))], ctx);
         }
-        Command::PrefixList(PrefixListCommand::Show(args)) if !shows_fleet => return Ok(show_lists(&args, desk)?),
-        Command::Replace(args) if !shows_fleet => return offer_replacement(args.edit, line, desk),
-        command => command.into_task(&mut |path| desk.look_up(PeerLookup::File(path.to_owned()), line))?,
+        Command::PrefixList(PrefixListCommand::Show(args)) if !shows_fleet => return Ok(show_lists(&args, ctx)?),
+        Command::Replace(args) if !shows_fleet => return offer_replacement(args.edit, line, ctx),
+        command => command.into_task(&mut |path| ctx.look_up(PeerLookup::File(path.to_owned()), line))?,
     };
     let job = match task {
-        Task::Edit(request) => return stage(request.intent, line, desk),
-        Task::Discard(args) => return desk.stage_at(args.intents(&desk.world.drafts())?),
-        Task::Resolve(args) => return desk.stage_at(args.intents(&desk.world.drafts())?),
-        Task::Plan(args) => return review(&args.selection.only, desk),
-        Task::Apply(args) => return review(&args.selection.only, desk),
+        Task::Edit(request) => return stage(request.intent, line, ctx),
+        Task::Discard(args) => return ctx.stage_at(args.intents(&ctx.app.drafts())?),
+        Task::Resolve(args) => return ctx.stage_at(args.intents(&ctx.app.drafts())?),
+        Task::Plan(args) => return review(&args.selection.only, ctx),
+        Task::Apply(args) => return review(&args.selection.only, ctx),
         Task::Ask(question) => Job::Ask(question),
         Task::Import(args) => Job::Import(args),
         Task::Undo(args) => Job::Undo(args.run),
@@ -111,27 +111,27 @@ fn execute_shared(
         Task::LoadFlows(args) => load_flows(*args, line)?,
         Task::TryWrites(_) | Task::Setup(_) => refuse!("that is for a shell: sgtui {}", line.unwrap_or_default()),
     };
-    ask([Request::Start(job)], desk)
+    ask([Request::Start(job)], ctx)
 }
 
 /// Stages at once from what is on screen where it can, and otherwise in the background.
-pub fn stage(intent: Intent, line: Option<&str>, desk: &mut ScreenContext) -> Result<(), Failure> {
-    let world = desk.world;
+pub fn stage(intent: Intent, line: Option<&str>, ctx: &mut ScreenContext) -> Result<(), Failure> {
+    let app = ctx.app;
     let has_source_to_read = matches!(intent, Intent::Follow(_));
-    if world.estate.is_shown || has_source_to_read {
-        return ask([Request::Start(Job::Stage(Box::new(intent)))], desk);
+    if app.fleet_state.is_shown || has_source_to_read {
+        return ask([Request::Start(Job::Stage(Box::new(intent)))], ctx);
     }
     if needs_whole_account(&intent) {
-        world.whole_snapshot()?;
+        app.whole_snapshot()?;
     }
-    desk.await_my_ip(&intent.peers(), line)?;
-    let staging = desk.trial(&intent)?;
-    let is_new = |group: &&Group| world.snapshot.group(&group.id).is_none();
+    ctx.await_my_ip(&intent.peers(), line)?;
+    let staging = ctx.trial(&intent)?;
+    let is_new = |group: &&Group| app.snapshot.group(&group.id).is_none();
     let created = staging.changeset.new_groups().find(is_new).map(|group| group.id.clone());
-    desk.commit(staging)?;
-    desk.ask(Request::Unmark);
+    ctx.commit(staging)?;
+    ctx.ask(Request::Unmark);
     if let Some(group) = created {
-        desk.ask(Request::Show(PaneTarget::Group(group, None)));
+        ctx.ask(Request::Show(PaneTarget::Group(group, None)));
     }
     Ok(())
 }
@@ -151,8 +151,8 @@ fn needs_whole_account(intent: &Intent) -> bool {
     )
 }
 
-fn selected<'a>(focus: &BrowseSelection, world: &'a AppState) -> Result<&'a Group, Problem> {
-    let group = focus.group.as_ref().and_then(|id| world.snapshot.group(id));
+fn selected<'a>(focus: &BrowseSelection, app: &'a AppState) -> Result<&'a Group, Problem> {
+    let group = focus.group.as_ref().and_then(|id| app.snapshot.group(id));
     group.ok_or_else(|| Problem::new("pick a group first"))
 }
 
@@ -163,16 +163,16 @@ fn edit_rows(focus: &BrowseSelection, edit: RuleEdit) -> Result<Intent, Problem>
     Ok(Intent::Edit(focus.targets.iter().cloned().map(RuleRef::Row).collect(), edit))
 }
 
-fn review(only: &[String], desk: &mut ScreenContext) -> Result<(), Failure> {
+fn review(only: &[String], ctx: &mut ScreenContext) -> Result<(), Failure> {
     if only.is_empty() {
-        desk.review();
+        ctx.review();
         return Ok(());
     }
     let mut edits = std::collections::BTreeSet::new();
-    for (site, ids) in edits_by_site(&desk.world.drafts(), only)? {
+    for (site, ids) in edits_by_site(&ctx.app.drafts(), only)? {
         edits.extend(ids.into_iter().map(|id| (site.clone(), id)));
     }
-    desk.review_only(edits);
+    ctx.review_only(edits);
     Ok(())
 }
 
@@ -183,92 +183,92 @@ fn load_flows(args: LoadFlowsArgs, line: Option<&str>) -> Result<Job, Problem> {
     Ok(Job::LoadFlows(Box::new(args.order), Arc::default()))
 }
 
-fn require_open_site(name: &str, world: &AppState) -> Result<(), Problem> {
-    if world.estate.is_shown {
+fn require_open_site(name: &str, app: &AppState) -> Result<(), Problem> {
+    if app.fleet_state.is_shown {
         refuse!(":{name} is for one site; open one first");
     }
     Ok(())
 }
 
-fn require_aws(world: &AppState) -> Result<(), Problem> {
-    if world.options.source.is_snapshot() {
+fn require_aws(app: &AppState) -> Result<(), Problem> {
+    if app.options.source.is_snapshot() {
         refuse!("a snapshot holds one account and region");
     }
     Ok(())
 }
 
-fn switch_region(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
-    let world = desk.world;
-    require_open_site("region", world)?;
-    require_aws(world)?;
+fn switch_region(name: Option<String>, ctx: &mut ScreenContext) -> Result<(), Problem> {
+    let app = ctx.app;
+    require_open_site("region", app)?;
+    require_aws(app)?;
     match name {
-        Some(region) => desk.ask(Request::Switch(world.options.in_region(&region))),
-        None => desk.open(pickers::region(world)),
+        Some(region) => ctx.ask(Request::Switch(app.options.in_region(&region))),
+        None => ctx.open(pickers::region(app)),
     }
     Ok(())
 }
 
-fn switch_profile(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
-    let world = desk.world;
-    require_aws(world)?;
+fn switch_profile(name: Option<String>, ctx: &mut ScreenContext) -> Result<(), Problem> {
+    let app = ctx.app;
+    require_aws(app)?;
     let Some(profile) = name else {
-        desk.open(pickers::profile(world));
+        ctx.open(pickers::profile(app));
         return Ok(());
     };
-    if !world.profiles.is_empty() && !world.profiles.contains(&profile) {
-        let advice = suggestion(&profile, world.profiles.iter().map(String::as_str));
+    if !app.profiles.is_empty() && !app.profiles.contains(&profile) {
+        let advice = suggestion(&profile, app.profiles.iter().map(String::as_str));
         refuse!("there is no AWS profile {profile}{advice}");
     }
-    desk.ask(Request::Switch(world.options.with_profile(&profile)));
+    ctx.ask(Request::Switch(app.options.with_profile(&profile)));
     Ok(())
 }
 
-fn show_conflicts(desk: &mut ScreenContext) -> Result<(), Problem> {
-    let world = desk.world;
-    require_open_site("conflicts", world)?;
-    let merged = merge(&world.changeset, &world.snapshot);
-    desk.open(conflicts::listing(&merged.conflicts, &world.snapshot));
+fn show_conflicts(ctx: &mut ScreenContext) -> Result<(), Problem> {
+    let app = ctx.app;
+    require_open_site("conflicts", app)?;
+    let merged = merge(&app.changeset, &app.snapshot);
+    ctx.open(conflicts::listing(&merged.conflicts, &app.snapshot));
     Ok(())
 }
 
-fn show_lists(args: &ShowListArgs, desk: &mut ScreenContext) -> Result<(), Problem> {
-    let world = desk.world;
+fn show_lists(args: &ShowListArgs, ctx: &mut ScreenContext) -> Result<(), Problem> {
+    let app = ctx.app;
     let listing = match &args.list {
-        Some(word) => prefix_lists::one(&world.whole_snapshot()?.find_list(word)?.id, world),
-        None => prefix_lists::all(world),
+        Some(word) => prefix_lists::one(&app.whole_snapshot()?.find_list(word)?.id, app),
+        None => prefix_lists::all(app),
     };
-    desk.open(listing);
+    ctx.open(listing);
     Ok(())
 }
 
 /// Lists the rules that have the old peer, for the user to tick. With a query the user has chosen them already.
-fn offer_replacement(args: ReplaceArgs, line: Option<&str>, desk: &mut ScreenContext) -> Result<(), Failure> {
-    let world = desk.world;
+fn offer_replacement(args: ReplaceArgs, line: Option<&str>, ctx: &mut ScreenContext) -> Result<(), Failure> {
+    let app = ctx.app;
     let title = format!("Replace {} with {}", args.old_peer, args.new_peer);
-    let intent = args.intent(&mut |path| desk.look_up(PeerLookup::File(path.to_owned()), line))?;
+    let intent = args.intent(&mut |path| ctx.look_up(PeerLookup::File(path.to_owned()), line))?;
     match intent {
         Intent::Replace { old, new, among: ReplaceScope::Matches(query), keep_old, in_lists } if query.is_empty() => {
-            world.whole_snapshot()?;
-            desk.await_my_ip(&[&old, &new], line)?;
-            let rows = rows_with_peer(&Stager::new(world.basis()), &old)?;
+            app.whole_snapshot()?;
+            ctx.await_my_ip(&[&old, &new], line)?;
+            let rows = rows_with_peer(&Stager::new(app.basis()), &old)?;
             let includes_lists = matches!(in_lists, InLists::All);
-            desk.open(replacement::listing(&title, rows, Replacement { old, new, keep_old, includes_lists }, world));
+            ctx.open(replacement::listing(&title, rows, Replacement { old, new, keep_old, includes_lists }, app));
             Ok(())
         }
-        intent => stage(intent, line, desk),
+        intent => stage(intent, line, ctx),
     }
 }
 
-fn show_instances(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
-    require_open_site("instance", desk.world)?;
-    let snapshot = desk.world.whole_snapshot()?;
+fn show_instances(name: Option<String>, ctx: &mut ScreenContext) -> Result<(), Problem> {
+    require_open_site("instance", ctx.app)?;
+    let snapshot = ctx.app.whole_snapshot()?;
     if let Some(word) = &name
         && let [only] = interfaces_called(word, &snapshot)?[..]
     {
-        desk.ask(Request::Show(PaneTarget::Matches(only.id.to_string())));
+        ctx.ask(Request::Show(PaneTarget::Matches(only.id.to_string())));
         return Ok(());
     }
-    desk.work_out(move || {
+    ctx.work_out(move || {
         let interfaces = match &name {
             Some(word) => interfaces_called(word, &snapshot)?,
             None => snapshot.all_interfaces().iter().collect(),

@@ -10,11 +10,11 @@ mod shorthand;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-use super::desk::{Request, ScreenContext};
+use super::context::{Request, ScreenContext};
 use super::keymap::Action;
 use super::lookups::PeerLookup;
 use super::screens::browse::BrowseSelection;
-use super::world::AppState;
+use super::state::AppState;
 use crate::commands::Command;
 use crate::model::{Failure, Problem, refuse};
 pub use catalog::{catalog, find};
@@ -76,22 +76,22 @@ impl From<Command> for ConsoleCommand {
 }
 
 /// Runs a line as it was typed. If it needs `myip` or a file, it is run again once that is known.
-pub fn run(line: &str, focus: &BrowseSelection, desk: &mut ScreenContext) -> Result<(), Failure> {
+pub fn run(line: &str, focus: &BrowseSelection, ctx: &mut ScreenContext) -> Result<(), Failure> {
     let line = line.trim();
     if line.is_empty() {
         return Ok(());
     }
-    let command = parse(line, focus, desk.world)?;
-    let outcome = execute(command, Some(line), focus, desk);
-    match desk.requests.last() {
-        Some(Request::LookUp(PeerLookup::MyIp, _)) => desk.say("Looking up myip…"),
+    let command = parse(line, focus, ctx.app)?;
+    let outcome = execute(command, Some(line), focus, ctx);
+    match ctx.requests.last() {
+        Some(Request::LookUp(PeerLookup::MyIp, _)) => ctx.say("Looking up myip…"),
         Some(Request::LookUp(..)) => {}
         _ => return outcome,
     }
     Ok(())
 }
 
-fn parse(line: &str, focus: &BrowseSelection, world: &AppState) -> Result<ConsoleCommand, Problem> {
+fn parse(line: &str, focus: &BrowseSelection, app: &AppState) -> Result<ConsoleCommand, Problem> {
     let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
     let rest = rest.trim();
     let entry = find(word)?;
@@ -99,22 +99,22 @@ fn parse(line: &str, focus: &BrowseSelection, world: &AppState) -> Result<Consol
         refuse!("write {}", entry.usage());
     }
     let mut words = vec![entry.name.clone()];
-    words.extend(shorthand::arguments(&entry.name, rest, focus, world)?);
+    words.extend(shorthand::arguments(&entry.name, rest, focus, app)?);
     if words.iter().any(|word| word == "-") {
         refuse!("the console cannot read from stdin or write to stdout; name a file");
     }
     let mut grammar = ConsoleCommand::command();
     let matches = grammar.try_get_matches_from_mut(words).map_err(|error| in_one_line(&error))?;
-    refuse_shell_flags(&grammar, &matches, world)?;
+    refuse_shell_flags(&grammar, &matches, app)?;
     ConsoleCommand::from_arg_matches(&matches).map_err(|error| in_one_line(&error))
 }
 
 /// No argument is ever ignored, so one that has no meaning here is refused.
-fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, world: &AppState) -> Result<(), Problem> {
+fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, app: &AppState) -> Result<(), Problem> {
     if let Some((name, inner)) = matches.subcommand()
         && let Some(subcommand) = grammar.find_subcommand(name)
     {
-        return refuse_shell_flags(subcommand, inner, world);
+        return refuse_shell_flags(subcommand, inner, app);
     }
     for argument in grammar.get_arguments() {
         let Some(flag) = argument.get_long() else { continue };
@@ -122,7 +122,7 @@ fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, world: &App
             continue;
         }
         if SENDING_FLAGS.contains(&flag) {
-            let key = world.keymap.key(Action::Review);
+            let key = app.keymap.key(Action::Review);
             refuse!("--{flag} is for a shell; here {key} opens the review, which takes a reason and a timer");
         }
         if SCRIPTING_FLAGS.contains(&flag) {

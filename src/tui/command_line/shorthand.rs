@@ -9,7 +9,7 @@ use crate::commands::{FlowsCommand, PrefixListCommand};
 use crate::model::{Direction, Problem, RuleId, traffic_syntax};
 use crate::store::peer_file;
 use crate::tui::screens::browse::BrowseSelection;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// How the help spells the arguments of a command whose shorter form differs from a shell's.
 pub fn syntax(name: &str) -> Option<&'static str> {
@@ -32,8 +32,8 @@ pub fn syntax(name: &str) -> Option<&'static str> {
 }
 
 /// `text` is what follows the command's name.
-pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, world: &AppState) -> Result<Vec<String>, Problem> {
-    let line = TypedLine { text, focus, world };
+pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, app: &AppState) -> Result<Vec<String>, Problem> {
+    let line = TypedLine { text, focus, app };
     match name {
         "add" => line.add(),
         "remove" => line.remove(),
@@ -59,7 +59,7 @@ pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, world: &AppSta
 struct TypedLine<'a> {
     text: &'a str,
     focus: &'a BrowseSelection,
-    world: &'a AppState,
+    app: &'a AppState,
 }
 
 impl TypedLine<'_> {
@@ -79,7 +79,7 @@ impl TypedLine<'_> {
 
     /// A group's name needs no quotes, even if it has spaces.
     fn group(&self) -> Result<Vec<String>, Problem> {
-        if self.world.snapshot.groups_called(self.text).is_empty() { split(self.text) } else { Ok(verbatim(self.text)) }
+        if self.app.snapshot.groups_called(self.text).is_empty() { split(self.text) } else { Ok(verbatim(self.text)) }
     }
 
     fn group_or_selected(&self) -> Result<Vec<String>, Problem> {

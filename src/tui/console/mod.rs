@@ -22,7 +22,7 @@ use self::runs::RunReports;
 use self::searches::Searches;
 use self::site::OpenSite;
 pub use self::ui::Ui;
-use super::desk::{ERROR, PaneTarget, Request};
+use super::context::{ERROR, PaneTarget, Request};
 use super::input::MOST_CHARACTERS;
 use super::jobs::{Job, JobAnswer, JobTarget};
 use super::keymap::Motion;
@@ -30,7 +30,7 @@ use super::lookups::{LookupState, PeerLookup};
 use super::message::{ConnectStart, Effect, Message, TaskReply, Ticket};
 use super::screens::page::Page;
 use super::screens::waiting::Waiting;
-use super::world::AppState;
+use super::state::AppState;
 use super::{Farewell, command_line};
 use crate::model::text::count;
 use crate::model::{Failure, PeerSpec, Problem};
@@ -78,7 +78,7 @@ impl Console {
     }
 
     pub fn start(&mut self, size: (u16, u16)) -> Vec<Effect> {
-        self.ui.world.size = size;
+        self.ui.app.size = size;
         if self.fleet.flags.is_some() {
             self.ui.ask(Request::Fleet);
             if let Some(name) = self.site.wanted_group.take() {
@@ -92,12 +92,12 @@ impl Console {
     }
 
     pub fn update(&mut self, message: Message, now: Timestamp) -> Vec<Effect> {
-        self.ui.world.now = now;
+        self.ui.app.now = now;
         self.receive(message);
         loop {
             self.serve_requests();
             self.searches.start_if_needed(&mut self.ui);
-            self.ui.screens.fit(&self.ui.world);
+            self.ui.screens.fit(&self.ui.app);
             if self.ui.screens.awaits_results() {
                 break;
             }
@@ -114,7 +114,7 @@ impl Console {
         let is_running = self.lifecycle == Lifecycle::Running;
         match message {
             Message::Input(Event::Key(key)) if is_ctrl_c(key) => ui.ask(Request::Quit),
-            Message::Input(Event::Resize(width, height)) => ui.world.size = (width, height),
+            Message::Input(Event::Resize(width, height)) => ui.app.size = (width, height),
             Message::Input(event) => self.typed_ahead.push_back(event),
             Message::Interrupted(Interruption::Quit) => ui.ask(Request::Quit),
             Message::Interrupted(Interruption::Hangup) if is_running => {
@@ -123,7 +123,7 @@ impl Console {
             }
             Message::CodeNeeded(code) if is_running => ui.screens.code = Some(*code),
             // A rule may have become overdue.
-            Message::Tick if !ui.screens.is_busy() && ui.world.has_temporary_rules() => ui.search_again(),
+            Message::Tick if !ui.screens.is_busy() && ui.app.has_temporary_rules() => ui.search_again(),
             Message::Reply { epoch, reply } if epoch == self.site.epoch => self.take_reply(*reply),
             Message::Fleet(ticket, news) => self.fleet.hear(ticket, news, ui),
             Message::Listed(listing) => self.fleet.take_listing(*listing, ui),
@@ -178,7 +178,7 @@ impl Console {
 
     fn serve(&mut self, request: Request) {
         let ui = &mut self.ui;
-        let shows_fleet = ui.world.estate.is_shown;
+        let shows_fleet = ui.app.fleet_state.is_shown;
         match request {
             Request::Say(line) => ui.notices.push(line),
             Request::Complain(title, failure) => ui.complain(title, &failure),
@@ -188,13 +188,13 @@ impl Console {
             }
             Request::Open(screen) => ui.screens.stack.push(screen),
             Request::CloseAll => ui.screens.stack.clear(),
-            Request::Act(action) => ui.press(|screen, desk| screen.act(action, desk)),
-            Request::RunLine(line) => ui.with_desk(|screens, desk| {
-                if let Err(failure) = command_line::run(&line, &screens.focus(), desk) {
-                    desk.complain(failure);
+            Request::Act(action) => ui.press(|screen, ctx| screen.act(action, ctx)),
+            Request::RunLine(line) => ui.with_context(|screens, ctx| {
+                if let Err(failure) = command_line::run(&line, &screens.focus(), ctx) {
+                    ctx.complain(failure);
                 }
             }),
-            Request::Show(place) => ui.with_desk(|screens, desk| screens.show(place, desk)),
+            Request::Show(place) => ui.with_context(|screens, ctx| screens.show(place, ctx)),
             Request::Search => ui.search_again(),
             Request::Commit(staged) => staging::commit(staged, ui),
             Request::Unstage(deltas) => staging::commit_at_sites(deltas, ui),
@@ -203,18 +203,18 @@ impl Console {
             Request::Undo => staging::undo(ui),
             Request::Redo => staging::redo(ui),
             Request::Start(job) => self.start_job(job),
-            Request::ForgetLookups => ui.world.lookups.0.clear(),
+            Request::ForgetLookups => ui.app.lookups.0.clear(),
             Request::LookUp(lookup, then) => {
-                if ui.world.lookups.0.insert(lookup.clone(), LookupState::Asking(then)).is_none() {
+                if ui.app.lookups.0.insert(lookup.clone(), LookupState::Asking(then)).is_none() {
                     ui.perform(Effect::LookUp(lookup));
                 }
             }
-            Request::Choose(choices) => ui.world.choices = choices,
+            Request::Choose(choices) => ui.app.choices = choices,
             Request::Apply(plan, consent) => runs::send(plan, consent, ui),
             Request::Fleet => self.fleet.show(ui),
             Request::AllRegions => self.fleet.show_regions(ui),
-            Request::Visit(spot) => self.fleet.visit(spot, &mut self.site, ui),
-            Request::Wish(wish) => ui.perform(Effect::Wish(wish)),
+            Request::Visit(location) => self.fleet.visit(location, &mut self.site, ui),
+            Request::Control(control) => ui.perform(Effect::Control(control)),
             Request::Recover => ui.perform(Effect::Recover),
             Request::Refresh if shows_fleet => self.fleet.read(ui),
             Request::Refresh => self.site.connect(ConnectStart::FromScreen, ui),
@@ -227,7 +227,7 @@ impl Console {
                 self.lifecycle = Lifecycle::Quitting;
                 ui.screens.code = None;
                 if ui.screens.run.is_some() {
-                    ui.perform(Effect::Wish(Control::Quit));
+                    ui.perform(Effect::Control(Control::Quit));
                 }
             }
         }
@@ -235,12 +235,12 @@ impl Console {
 
     /// The job is about the site or the fleet that is on screen.
     fn start_job(&mut self, job: Job) {
-        let world = &self.ui.world;
+        let app = &self.ui.app;
         let flags = self.fleet.flags.clone();
-        let aim = if world.estate.is_shown {
-            JobTarget::at_fleet(world, self.fleet.members_for(&job, &world.estate), flags)
+        let aim = if app.fleet_state.is_shown {
+            JobTarget::at_fleet(app, self.fleet.members_for(&job, &app.fleet_state), flags)
         } else {
-            JobTarget::at_open_site(world, flags)
+            JobTarget::at_open_site(app, flags)
         };
         let ticket = self.ui.ticket();
         self.ui.screens.waiting = Some((ticket, Waiting::for_job(&job)));
@@ -262,11 +262,11 @@ impl Console {
     }
 
     pub fn farewell(&self) -> Farewell {
-        let world = &self.ui.world;
-        let open_site = if world.estate.is_shown { None } else { world.site() };
-        let others = world.estate.posts.iter().filter(|(site, _)| Some(*site) != open_site);
-        let staged_elsewhere: usize = others.map(|(_, post)| post.staged.len()).sum();
-        let staged_here = if open_site.is_some() { world.changeset.len() } else { 0 };
+        let app = &self.ui.app;
+        let open_site = if app.fleet_state.is_shown { None } else { app.site() };
+        let others = app.fleet_state.site_states.iter().filter(|(site, _)| Some(*site) != open_site);
+        let staged_elsewhere: usize = others.map(|(_, site_state)| site_state.staged.len()).sum();
+        let staged_here = if open_site.is_some() { app.changeset.len() } else { 0 };
 
         let mut farewell = self.runs.last_report.clone();
         if staged_here + staged_elsewhere > 0 {
@@ -286,14 +286,14 @@ fn input(event: Event, ui: &mut Ui) {
     match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => {
             ui.notices.clear();
-            ui.press(|screen, desk| screen.key(key, desk));
+            ui.press(|screen, ctx| screen.key(key, ctx));
         }
         Event::Paste(text) if text.len() > MOST_CHARACTERS => {
             let message = format!("that paste is beyond the limit of {MOST_CHARACTERS} characters; use :import FILE");
             ui.complain(ERROR, &Failure::refused(message));
         }
         // Pasted text is text, never keys.
-        Event::Paste(text) => ui.on_top(|screen, desk| screen.paste(&text, desk)),
+        Event::Paste(text) => ui.on_top(|screen, ctx| screen.paste(&text, ctx)),
         Event::Mouse(mouse) => point(mouse, ui),
         _ => {}
     }
@@ -306,14 +306,14 @@ fn point(mouse: MouseEvent, ui: &mut Ui) {
         MouseEventKind::Down(MouseButton::Left) => None,
         _ => return,
     };
-    ui.on_top(|screen, desk| screen.point(Position::new(mouse.column, mouse.row), motion, desk.world));
+    ui.on_top(|screen, ctx| screen.point(Position::new(mouse.column, mouse.row), motion, ctx.app));
 }
 
 /// Goes on with the line or the screen that was waiting for it.
 fn take_lookup(lookup: PeerLookup, found: Result<Vec<PeerSpec>, Failure>, ui: &mut Ui) {
     let known = LookupState::Known(found.map_err(|failure| Problem::new(failure.message)));
-    match ui.world.lookups.0.insert(lookup, known) {
+    match ui.app.lookups.0.insert(lookup, known) {
         Some(LookupState::Asking(Some(line))) => ui.ask(Request::RunLine(line)),
-        _ => ui.on_top(|screen, desk| screen.review_again(desk)),
+        _ => ui.on_top(|screen, ctx| screen.review_again(ctx)),
     }
 }

@@ -7,12 +7,12 @@ use crate::model::Failure;
 use crate::present::{self, Line, Tone, fleet_run, line, plain};
 use crate::rollout::{Consent, Decision, Recovery, RunName, RunNotice, SendReport, WatchResult};
 use crate::tui::Farewell;
-use crate::tui::desk::{ERROR, NOT_SENT};
+use crate::tui::context::{ERROR, NOT_SENT};
 use crate::tui::message::{ConnectStart, Effect, RunNews, Ticket};
 use crate::tui::screens::page::Page;
 use crate::tui::screens::review::Review;
 use crate::tui::screens::run::RunScreen;
-use crate::tui::world::{Freshness, LastChange};
+use crate::tui::state::{Freshness, LastChange};
 use crate::workflow::fleet::{FinishedRun, FleetPlan, RunOutcome, RunStatus};
 
 pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
@@ -20,7 +20,9 @@ pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: 
         Some((_, prepared)) => site.absorb(&prepared.snapshot, ui),
         // Merging may have dropped the edits of the sites that are not in the plan.
         None => fleet.read_again(
-            |post| !post.staged.is_empty() && plan.plans().all(|prepared| prepared.site != post.name.site),
+            |site_state| {
+                !site_state.staged.is_empty() && plan.plans().all(|prepared| prepared.site != site_state.name.site)
+            },
             ui,
         ),
     }
@@ -31,7 +33,7 @@ pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: 
         return;
     }
     ui.notices.extend(plan.remarks.iter().map(plain));
-    ui.open(Review::new(plan, &ui.world));
+    ui.open(Review::new(plan, &ui.app));
 }
 
 pub fn send(plan: Box<FleetPlan>, consent: Consent, ui: &mut Ui) {
@@ -43,7 +45,7 @@ pub fn send(plan: Box<FleetPlan>, consent: Consent, ui: &mut Ui) {
 
 /// Tells of interrupted runs, and opens the countdown of a run that waits.
 pub fn show_recovery(recovery: Recovery, ui: &mut Ui) {
-    if ui.screens.run.is_some() || ui.world.estate.is_shown {
+    if ui.screens.run.is_some() || ui.app.fleet_state.is_shown {
         return;
     }
     let lines = present::run::recovery(&recovery);
@@ -110,25 +112,25 @@ impl RunReports {
     fn take_notice(&mut self, notice: &RunNotice, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
         match notice {
             RunNotice::Ran(report) => self.take_report(report, site, ui),
-            RunNotice::FleetRan(_) => fleet.read_again(|post| !post.staged.is_empty(), ui),
+            RunNotice::FleetRan(_) => fleet.read_again(|site_state| !site_state.staged.is_empty(), ui),
             RunNotice::Reverting => ui.notices.clear(),
             _ => {}
         }
         if let Some((_, shown)) = &mut ui.screens.run {
-            shown.handle_notice(notice, &ui.world);
+            shown.handle_notice(notice, &ui.app);
         }
     }
 
     fn take_report(&mut self, SendReport { run, snapshot, .. }: &SendReport, site: &mut OpenSite, ui: &mut Ui) {
         self.last_report.lines = present::run::report(run);
         self.last_report.is_incomplete = !run.is_complete() && run.may_have_changed_anything();
-        let world = &mut ui.world;
-        world.undo.clear();
-        world.redo.clear();
-        world.histories.clear();
-        world.last_changes.extend(LastChange::of(run));
+        let app = &mut ui.app;
+        app.undo.clear();
+        app.redo.clear();
+        app.histories.clear();
+        app.last_changes.extend(LastChange::of(run));
         if run.is_complete() {
-            world.choices.forget_terms();
+            app.choices.forget_terms();
         }
         if let Some(snapshot) = snapshot {
             site.absorb(snapshot, ui);
@@ -146,26 +148,28 @@ impl RunReports {
         self.last_report.is_incomplete |= was_not_kept;
         finish(lines, ui);
         // A refresh that began before the run would bring the old rules back.
-        if was_not_kept || ui.world.freshness == Freshness::Loading {
+        if was_not_kept || ui.app.freshness == Freshness::Loading {
             site.connect(ConnectStart::FromScreen, ui);
         }
     }
 
     fn end_fleet_run(&mut self, ending: &FinishedRun, site: &OpenSite, fleet: &FleetView, ui: &mut Ui) {
         let run = &ending.run;
-        fleet
-            .read_again(|post| run.runs().any(|part| part.site == post.name.site && part.confirm_window.is_some()), ui);
+        fleet.read_again(
+            |site_state| run.runs().any(|part| part.site == site_state.name.site && part.confirm_window.is_some()),
+            ui,
+        );
         let mut lines = fleet_run::verdict(ending);
         lines.extend(fleet_run::report(run));
         lines.extend(ending.warnings.iter().map(|warning| line(Tone::Warning, warning)));
         self.last_report = Farewell { lines: lines.clone(), is_incomplete: ending.status() == RunStatus::Incomplete };
         if run.is_complete() {
-            ui.world.choices.forget_terms();
+            ui.app.choices.forget_terms();
         }
-        ui.world.estate.undo.clear();
+        ui.app.fleet_state.undo.clear();
         let has_news = !ending.verdicts.is_empty() || !ending.warnings.is_empty();
         finish(has_news.then_some(lines), ui);
-        if run.runs().any(|part| ui.world.site() == Some(&part.site)) {
+        if run.runs().any(|part| ui.app.site() == Some(&part.site)) {
             site.connect(ConnectStart::FromScreen, ui);
         }
     }

@@ -11,7 +11,7 @@ use crate::present::{Tone, line};
 use crate::tui::keymap::Action;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::browse::SearchResults;
-use crate::tui::world::Freshness;
+use crate::tui::state::Freshness;
 
 /// The verdicts that were asked for, and what they are about.
 struct Judging {
@@ -34,30 +34,30 @@ impl Searches {
             return;
         }
         self.search = ui.ticket();
-        let job = ui.screens.browse.search_job(&ui.world);
+        let job = ui.screens.browse.search_job(&ui.app);
         ui.perform(Effect::Search(self.search, Box::new(job)));
-        self.judge(ui);
+        self.analyzer(ui);
     }
 
     pub fn take_results(&self, ticket: Ticket, mut results: SearchResults, ui: &mut Ui) {
         if ticket != self.search {
             return;
         }
-        if results.conflicts.len() > ui.world.conflicts.len() && ui.screens.are_only_panes() {
+        if results.conflicts.len() > ui.app.conflicts.len() && ui.screens.are_only_panes() {
             let conflicts = count(results.conflicts.len(), "conflict");
-            let key = ui.world.keymap.key(Action::Conflicts);
+            let key = ui.app.keymap.key(Action::Conflicts);
             let warning = format!("{conflicts} with what is live now. {key} shows mine and theirs.");
             ui.notices.insert(0, line(Tone::Danger, warning));
         }
-        ui.world.conflicts = std::mem::take(&mut results.conflicts);
-        ui.screens.browse.take_results(results, &ui.world);
+        ui.app.conflicts = std::mem::take(&mut results.conflicts);
+        ui.screens.browse.take_results(results, &ui.app);
     }
 
     /// Asks for verdicts if the rules or the flow logs have changed. None may come from a part of the account.
-    fn judge(&mut self, ui: &mut Ui) {
-        let (Some(evidence), Ok(snapshot)) = (ui.world.policy.evidence.get(), ui.world.whole_snapshot()) else {
+    fn analyzer(&mut self, ui: &mut Ui) {
+        let (Some(evidence), Ok(snapshot)) = (ui.app.review_context.evidence.get(), ui.app.whole_snapshot()) else {
             self.judging = None;
-            ui.world.verdicts = Verdicts::default();
+            ui.app.verdicts = Verdicts::default();
             return;
         };
         let evidence_stamp = evidence.stamp;
@@ -68,38 +68,38 @@ impl Searches {
         }
         let ticket = ui.ticket();
         self.judging = Some(Judging { ticket, snapshot: read, evidence_stamp });
-        ui.perform(Effect::Judge(ticket, snapshot, Box::new(ui.world.policy.clone()), ui.world.now));
+        ui.perform(Effect::Analyze(ticket, snapshot, Box::new(ui.app.review_context.clone()), ui.app.now));
     }
 
     pub fn take_verdicts(&self, ticket: Ticket, verdicts: Verdicts, ui: &mut Ui) {
         if self.judging.as_ref().is_some_and(|asked| asked.ticket == ticket) {
-            ui.world.verdicts = verdicts;
+            ui.app.verdicts = verdicts;
         }
     }
 
     /// Of the group whose rule the cursor is on.
     pub fn ask_for_history(&mut self, ui: &mut Ui) {
-        let world = &ui.world;
-        let can_ask = world.freshness == Freshness::Live
-            && !world.options.source.is_snapshot()
-            && !world.estate.is_shown
+        let app = &ui.app;
+        let can_ask = app.freshness == Freshness::Live
+            && !app.options.source.is_snapshot()
+            && !app.fleet_state.is_shown
             && ui.screens.run.is_none();
         let wanted = match ui.screens.browse.selected_row() {
-            Some((id, _)) if can_ask && !id.is_staged() && !world.histories.contains_key(id) => Some(id.clone()),
+            Some((id, _)) if can_ask && !id.is_staged() && !app.histories.contains_key(id) => Some(id.clone()),
             _ => None,
         };
         if self.blamed == wanted {
             return;
         }
         self.blamed = wanted;
-        if let Some(group) = self.blamed.as_ref().and_then(|id| world.snapshot.groups.get(id)) {
+        if let Some(group) = self.blamed.as_ref().and_then(|id| app.snapshot.groups.get(id)) {
             ui.perform(Effect::History(Arc::clone(group)));
         }
     }
 
     pub fn take_history(&self, group: GroupId, history: History, ui: &mut Ui) {
         if self.blamed.as_ref() == Some(&group) {
-            ui.world.histories.insert(group, history);
+            ui.app.histories.insert(group, history);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The screens that are open, from the bottom up. The top one has the keys.
 
-use crate::tui::desk::{PaneTarget, ScreenContext};
+use crate::tui::context::{PaneTarget, ScreenContext};
 use crate::tui::message::Ticket;
 use crate::tui::screens::Screen;
 use crate::tui::screens::browse::{Browse, BrowseSelection};
@@ -8,7 +8,7 @@ use crate::tui::screens::code::MfaDialog;
 use crate::tui::screens::overview::Overview;
 use crate::tui::screens::run::RunScreen;
 use crate::tui::screens::waiting::Waiting;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 #[derive(Default)]
 pub struct Screens {
@@ -71,16 +71,16 @@ impl Screens {
         }
     }
 
-    pub fn fit(&mut self, world: &AppState) {
+    pub fn fit(&mut self, app: &AppState) {
         match &mut self.overview {
-            Some(overview) => overview.fit(world),
-            None => self.browse.fit(world),
+            Some(overview) => overview.fit(app),
+            None => self.browse.fit(app),
         }
         for screen in &mut self.stack {
-            screen.fit(world);
+            screen.fit(app);
         }
         if let Some((_, run)) = &mut self.run {
-            run.fit(world);
+            run.fit(app);
         }
     }
 
@@ -112,10 +112,10 @@ impl Screens {
         }
     }
 
-    pub fn show(&mut self, place: PaneTarget, desk: &mut ScreenContext) {
+    pub fn show(&mut self, place: PaneTarget, ctx: &mut ScreenContext) {
         match &mut self.overview {
-            Some(overview) => overview.show(place, desk),
-            None => self.browse.show(place, desk),
+            Some(overview) => overview.show(place, ctx),
+            None => self.browse.show(place, ctx),
         }
     }
 }

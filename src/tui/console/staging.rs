@@ -15,29 +15,29 @@ use crate::workflow::StagedIntent;
 use crate::workflow::fleet::Fleet;
 
 pub fn set_changeset(changeset: Changeset, ui: &mut Ui) {
-    let world = &mut ui.world;
-    let has_other_resources = changeset.new_groups().ne(world.changeset.new_groups())
-        || changeset.new_lists().ne(world.changeset.new_lists());
-    world.changeset = changeset;
+    let app = &mut ui.app;
+    let has_other_resources =
+        changeset.new_groups().ne(app.changeset.new_groups()) || changeset.new_lists().ne(app.changeset.new_lists());
+    app.changeset = changeset;
     if has_other_resources {
-        world.set_snapshot(&Arc::clone(&world.snapshot));
+        app.set_snapshot(&Arc::clone(&app.snapshot));
     }
-    ui.screens.browse.relist(world);
+    ui.screens.browse.relist(app);
     ui.search_again();
 }
 
 fn save(delta: &Delta, ui: &mut Ui) {
-    if let Some(workspace) = &ui.world.workspace
+    if let Some(workspace) = &ui.app.workspace
         && !delta.is_empty()
     {
         ui.perform(Effect::Save(workspace.scope.clone(), delta.clone()));
-        set_changeset(delta.applied_to(&ui.world.changeset), ui);
+        set_changeset(delta.applied_to(&ui.app.changeset), ui);
     }
 }
 
 /// Saves what a screen has staged at the open site.
 pub fn commit(staging: StagingResult, ui: &mut Ui) {
-    let remarks = ui.world.remarks(&staging);
+    let remarks = ui.app.remarks(&staging);
     save(&staging.delta, ui);
     announce(staging.delta, remarks, ui);
 }
@@ -46,18 +46,18 @@ pub fn commit(staging: StagingResult, ui: &mut Ui) {
 pub fn take_staged(staged: Fleet<StagedIntent>, site: &mut OpenSite, ui: &mut Ui) {
     match &staged.sites[..] {
         [(member, StagedIntent { staging, read, .. })]
-            if !ui.world.estate.is_shown && ui.world.site() == Some(&member.name.site) =>
+            if !ui.app.fleet_state.is_shown && ui.app.site() == Some(&member.name.site) =>
         {
             site.absorb(&read.snapshot, ui);
             set_changeset(staging.changeset.clone(), ui);
-            announce(staging.delta.clone(), ui.world.remarks(staging), ui);
+            announce(staging.delta.clone(), ui.app.remarks(staging), ui);
         }
         _ => announce_at_sites(&staged, ui),
     }
 }
 
 fn next_keys(ui: &Ui) -> String {
-    let keymap = &ui.world.keymap;
+    let keymap = &ui.app.keymap;
     format!("{} reviews, {} undoes.", keymap.key(Action::Review), keymap.key(Action::Undo))
 }
 
@@ -71,15 +71,15 @@ fn announce(delta: Delta, remarks: Vec<Line>, ui: &mut Ui) {
     let browse = &mut ui.screens.browse;
     let out_of_sight = delta.added.iter().filter(|edit| edit.change.resource().group() != browse.group());
     for edit in out_of_sight.take(2) {
-        ui.notices.push(edits::named_change(&edit.change, &ui.world.snapshot));
+        ui.notices.push(edits::named_change(&edit.change, &ui.app.snapshot));
     }
     ui.notices.extend(remarks);
     if let Some(row) = delta.added.iter().find_map(|edit| added_row(&edit.change)) {
-        browse.list_rows(&ui.world, Some(row));
+        browse.list_rows(&ui.app, Some(row));
     }
     if !delta.is_empty() {
-        ui.world.undo.push(delta);
-        ui.world.redo.clear();
+        ui.app.undo.push(delta);
+        ui.app.redo.clear();
     }
 }
 
@@ -94,11 +94,11 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
     let mut remarks = Vec::new();
     for (member, staged) in &staged.sites {
         let StagingResult { changeset, delta, .. } = &staged.staging;
-        ui.world.estate.set_staged(&member.name.site, changeset.clone());
+        ui.app.fleet_state.set_staged(&member.name.site, changeset.clone());
         if !delta.is_empty() {
             deltas.push((member.name.site.clone(), delta.clone()));
         }
-        let findings = new_findings(staged, ui.world.now);
+        let findings = new_findings(staged, ui.app.now);
         remarks.extend(findings.lines().into_iter().map(|finding| fleet_run::at(&member.name, finding)));
     }
 
@@ -108,14 +108,14 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
     let sites = count(deltas.len(), "site");
     match &deltas[..] {
         [] => ui.say("Nothing to change."),
-        [(site, _)] if !ui.world.estate.is_shown => {
+        [(site, _)] if !ui.app.fleet_state.is_shown => {
             ui.say(format!("Staged {edits} in {site}; nothing is sent yet. Switch there for the review."));
         }
         _ if added == 0 => ui.say(format!("Unstaged {edits} at {sites}.")),
         _ => ui.say(format!("Staged {edits} at {sites}; nothing is sent yet. {}", next_keys(ui))),
     }
-    if !deltas.is_empty() && ui.world.estate.is_shown {
-        ui.world.estate.undo.push(deltas);
+    if !deltas.is_empty() && ui.app.fleet_state.is_shown {
+        ui.app.fleet_state.undo.push(deltas);
     }
     ui.notices.extend(present::fleet::missed(&staged.missed, "changed"));
     ui.notices.extend(remarks);
@@ -123,47 +123,47 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
 }
 
 pub fn undo(ui: &mut Ui) {
-    let Some(step) = ui.world.undo.pop() else { return ui.say("Nothing to undo.") };
+    let Some(step) = ui.app.undo.pop() else { return ui.say("Nothing to undo.") };
     let delta = step.reversed();
-    if !delta.can_be_applied_to(&ui.world.changeset) {
+    if !delta.can_be_applied_to(&ui.app.changeset) {
         return ui.say("Cannot undo that step: its edits were applied or changed since.");
     }
     save(&delta, ui);
-    ui.world.redo.push(delta);
+    ui.app.redo.push(delta);
     ui.say("Undone.");
 }
 
 pub fn redo(ui: &mut Ui) {
-    let Some(step) = ui.world.redo.pop() else { return ui.say("Nothing to redo.") };
+    let Some(step) = ui.app.redo.pop() else { return ui.say("Nothing to redo.") };
     let delta = step.reversed();
-    if !delta.can_be_applied_to(&ui.world.changeset) {
+    if !delta.can_be_applied_to(&ui.app.changeset) {
         return ui.say("Cannot redo that step: its edits were applied or changed since.");
     }
     save(&delta, ui);
-    ui.world.undo.push(delta);
+    ui.app.undo.push(delta);
     ui.say("Redone.");
 }
 
 fn save_at_sites(deltas: &[(Site, Delta)], ui: &mut Ui) {
     for (site, delta) in deltas {
-        let Some(post) = ui.world.estate.posts.get(site) else { continue };
-        let staged = delta.applied_to(&post.staged);
-        ui.perform(Effect::Save(post.workspace.scope.clone(), delta.clone()));
-        ui.world.estate.set_staged(site, staged);
+        let Some(site_state) = ui.app.fleet_state.site_states.get(site) else { continue };
+        let staged = delta.applied_to(&site_state.staged);
+        ui.perform(Effect::Save(site_state.workspace.scope.clone(), delta.clone()));
+        ui.app.fleet_state.set_staged(site, staged);
     }
 }
 
 pub fn commit_at_sites(deltas: Vec<(Site, Delta)>, ui: &mut Ui) {
     save_at_sites(&deltas, ui);
-    ui.world.estate.undo.push(deltas);
+    ui.app.fleet_state.undo.push(deltas);
 }
 
 pub fn undo_at_sites(ui: &mut Ui) {
-    let Some(step) = ui.world.estate.undo.pop() else { return ui.say("Nothing to undo.") };
+    let Some(step) = ui.app.fleet_state.undo.pop() else { return ui.say("Nothing to undo.") };
     let deltas: Vec<(Site, Delta)> = step.into_iter().map(|(site, delta)| (site, delta.reversed())).collect();
-    let posts = &ui.world.estate.posts;
+    let site_states = &ui.app.fleet_state.site_states;
     let is_intact =
-        |(site, delta): &(Site, Delta)| posts.get(site).is_some_and(|at| delta.can_be_applied_to(&at.staged));
+        |(site, delta): &(Site, Delta)| site_states.get(site).is_some_and(|at| delta.can_be_applied_to(&at.staged));
     if !deltas.iter().all(is_intact) {
         return ui.say("Cannot undo that step: its edits were applied or changed since.");
     }

@@ -6,16 +6,16 @@ use super::stack::Screens;
 use crate::model::{Failure, FailureKind};
 use crate::present::{Line, error_lines, plain};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Request, ScreenContext};
+use crate::tui::context::{Request, ScreenContext};
 use crate::tui::keymap::Action;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::page::Page;
 use crate::tui::screens::{Screen, ScreenFlow};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 use crate::tui::{header, hints};
 
 pub struct Ui {
-    pub world: AppState,
+    pub app: AppState,
     pub screens: Screens,
     /// Shown until the next key.
     pub notices: Vec<Line>,
@@ -27,9 +27,9 @@ pub struct Ui {
 }
 
 impl Ui {
-    pub fn new(world: AppState) -> Self {
+    pub fn new(app: AppState) -> Self {
         Self {
-            world,
+            app,
             screens: Screens::default(),
             notices: Vec::new(),
             needs_search: false,
@@ -49,7 +49,7 @@ impl Ui {
 
     /// Of several searches in a row only the last is made, and so it is with judging the rules.
     pub fn perform(&mut self, effect: Effect) {
-        if matches!(effect, Effect::Search(..) | Effect::Judge(..)) {
+        if matches!(effect, Effect::Search(..) | Effect::Analyze(..)) {
             self.effects.retain(|earlier| std::mem::discriminant(earlier) != std::mem::discriminant(&effect));
         }
         self.effects.push(effect);
@@ -83,7 +83,7 @@ impl Ui {
             [only] => self.notices.insert(0, only.clone()),
             _ => self.open(Page::new(title, lines)),
         }
-        let key = self.world.keymap.key(Action::Refresh);
+        let key = self.app.keymap.key(Action::Refresh);
         if failure.kind == FailureKind::Connection {
             self.say(format!("Staged edits are safe. Press {key} to connect again."));
         } else if failure.kind.may_be_lag() {
@@ -92,20 +92,20 @@ impl Ui {
     }
 
     /// Lets the screens look at the world and make requests.
-    pub fn with_desk(&mut self, work: impl FnOnce(&mut Screens, &mut ScreenContext)) {
-        let mut desk = ScreenContext { world: &self.world, requests: Vec::new() };
-        work(&mut self.screens, &mut desk);
-        self.requests.extend(desk.requests);
+    pub fn with_context(&mut self, work: impl FnOnce(&mut Screens, &mut ScreenContext)) {
+        let mut ctx = ScreenContext { app: &self.app, requests: Vec::new() };
+        work(&mut self.screens, &mut ctx);
+        self.requests.extend(ctx.requests);
     }
 
     pub fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut ScreenContext)) {
-        self.with_desk(|screens, desk| work(screens.top(), desk));
+        self.with_context(|screens, ctx| work(screens.top(), ctx));
     }
 
     /// Like [`Self::on_top`], for what may close the screen.
     pub fn press(&mut self, work: impl FnOnce(&mut dyn Screen, &mut ScreenContext) -> ScreenFlow) {
-        self.with_desk(|screens, desk| {
-            if work(screens.top(), desk) == ScreenFlow::Close {
+        self.with_context(|screens, ctx| {
+            if work(screens.top(), ctx) == ScreenFlow::Close {
                 screens.close_top();
             }
         });
@@ -113,18 +113,18 @@ impl Ui {
 
     pub fn draw(&self, frame: &mut Frame) {
         // The terminal was resized, and the event that says so is on its way.
-        if (frame.area().width, frame.area().height) != self.world.size {
+        if (frame.area().width, frame.area().height) != self.app.size {
             return;
         }
-        let [top, body, bottom] = self.world.areas();
-        let canvas = &mut Canvas { world: &self.world, frame };
+        let [top, body, bottom] = self.app.areas();
+        let canvas = &mut Canvas { app: &self.app, frame };
         header::draw(canvas, top);
         let visible = self.screens.visible();
         for screen in &visible {
             screen.draw(canvas, body);
         }
         if let Some(top) = visible.last() {
-            top.footer(&self.world).draw(canvas, &self.notices, body, bottom);
+            top.footer(&self.app).draw(canvas, &self.notices, body, bottom);
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{Failure, Snapshot};
 use crate::present::payload::CliTarget;
 use crate::rollout::Run;
 use crate::tui::message::{ConnectStart, SiteNews};
-use crate::tui::world::LastChange;
+use crate::tui::state::LastChange;
 use crate::workflow::{self, Session, SessionOptions, load};
 
 /// The group called `focus` is read before the others.

@@ -28,13 +28,13 @@ struct Replier {
 }
 
 impl Replier {
-    fn post(&self, message: Message) {
+    fn site_state(&self, message: Message) {
         // The receiver goes only when the console has ended.
         self.sender.send(message).ok();
     }
 
     fn send(&self, reply: TaskReply) {
-        self.post(Message::Reply { epoch: self.epoch, reply: Box::new(reply) });
+        self.site_state(Message::Reply { epoch: self.epoch, reply: Box::new(reply) });
     }
 
     fn tell(&self, news: SiteNews) {
@@ -43,7 +43,7 @@ impl Replier {
 
     fn of_fleet(&self, ticket: Ticket) -> impl Fn(FleetNews) + use<> {
         let replier = self.clone();
-        move |news| replier.post(Message::Fleet(ticket, news))
+        move |news| replier.site_state(Message::Fleet(ticket, news))
     }
 
     fn session(&self) -> Result<Arc<Session>, Failure> {
@@ -82,7 +82,7 @@ pub struct Runner {
     reading_history: LatestTask,
     /// A search cannot be stopped once it runs, and several at once would leave no core for drawing.
     search_turn: Arc<Mutex<()>>,
-    wishes: Option<mpsc::UnboundedSender<Control>>,
+    controls: Option<mpsc::UnboundedSender<Control>>,
     /// The draft's time and size when it was last read.
     draft_seen: Option<(SiteFiles, Option<(SystemTime, u64)>)>,
 }
@@ -98,7 +98,7 @@ impl Runner {
             reading_fleet: LatestTask::default(),
             reading_history: LatestTask::default(),
             search_turn: Arc::default(),
-            wishes: None,
+            controls: None,
             draft_seen: None,
         };
         (runner, receiver)
@@ -132,9 +132,10 @@ impl Runner {
                 let task = self.tasks.spawn(search(ticket, job, Arc::clone(&self.search_turn), replier));
                 self.searching.replace(task);
             }
-            Effect::Judge(ticket, snapshot, policy, now) => {
-                self.tasks
-                    .spawn_blocking(move || replier.send(TaskReply::Judged(ticket, policy.verdicts(&snapshot, now))));
+            Effect::Analyze(ticket, snapshot, review_context, now) => {
+                self.tasks.spawn_blocking(move || {
+                    replier.send(TaskReply::Judged(ticket, review_context.verdicts(&snapshot, now)))
+                });
             }
             // Saved before the next key is read, so quitting can never outrun it.
             Effect::Save(scope, delta) => {
@@ -151,7 +152,7 @@ impl Runner {
                 self.tasks.spawn(fleet::read_again(sites, replier.of_fleet(ticket)));
             }
             Effect::List(work) => {
-                self.tasks.spawn_blocking(move || replier.post(Message::Listed(Box::new(work()))));
+                self.tasks.spawn_blocking(move || replier.site_state(Message::Listed(Box::new(work()))));
             }
             Effect::History(group) => {
                 self.reading_history.replace(tokio::spawn(history(group, replier)).abort_handle())
@@ -177,10 +178,10 @@ impl Runner {
                     Err(failure) => Err(failure),
                 })
             }),
-            Effect::Wish(wish) => {
-                if let Some(wishes) = &self.wishes {
+            Effect::Control(control) => {
+                if let Some(controls) = &self.controls {
                     // The run may have ended meanwhile.
-                    wishes.send(wish).ok();
+                    controls.send(control).ok();
                 }
             }
             // The terminal sees to these.
@@ -193,8 +194,8 @@ impl Runner {
     where
         F: Future<Output = RunNews> + Send + 'static,
     {
-        let (link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
-        self.wishes = Some(wishes);
+        let (link, RolloutHandle { mut notices, controls }) = RolloutChannel::new();
+        self.controls = Some(controls);
         let rollout = Box::pin(rollout(link));
         let replier = self.replier.clone();
         self.tasks.spawn(async move {

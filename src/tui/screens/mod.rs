@@ -18,10 +18,10 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use super::canvas::Canvas;
-use super::desk::ScreenContext;
+use super::context::ScreenContext;
 use super::footer::Footer;
 use super::keymap::{Action, Motion};
-use super::world::AppState;
+use super::state::AppState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScreenFlow {
@@ -30,23 +30,23 @@ pub enum ScreenFlow {
 }
 
 pub trait Screen: Send {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow;
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow;
 
     /// As if the action's key were pressed, on a screen whose keys are actions.
-    fn act(&mut self, _action: Action, _desk: &mut ScreenContext) -> ScreenFlow {
+    fn act(&mut self, _action: Action, _ctx: &mut ScreenContext) -> ScreenFlow {
         ScreenFlow::Stay
     }
 
-    fn paste(&mut self, _text: &str, _desk: &mut ScreenContext) {}
+    fn paste(&mut self, _text: &str, _ctx: &mut ScreenContext) {}
 
     /// The wheel was turned, or without a motion the button was pressed.
-    fn point(&mut self, _at: Position, _motion: Option<Motion>, _world: &AppState) {}
+    fn point(&mut self, _at: Position, _motion: Option<Motion>, _app: &AppState) {}
 
     /// Something that its contents were waiting for has come.
-    fn review_again(&mut self, _desk: &mut ScreenContext) {}
+    fn review_again(&mut self, _ctx: &mut ScreenContext) {}
 
     /// Wraps and scrolls to the space that it has. Called after every message.
-    fn fit(&mut self, _world: &AppState) {}
+    fn fit(&mut self, _app: &AppState) {}
 
     /// Whether nothing below it needs drawing.
     fn covers_all(&self) -> bool {
@@ -55,5 +55,5 @@ pub trait Screen: Send {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect);
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a>;
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a>;
 }

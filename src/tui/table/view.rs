@@ -6,7 +6,7 @@ use crate::commands::table::{Column, Width};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::fit;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// Column widths follow from a block of this many rows around the screen, so that they hold still while it scrolls.
 const BLOCK: usize = 64;
@@ -38,14 +38,14 @@ impl<K: Clone + Ord> TableState<K> {
             return;
         }
         let slots: Vec<TableLine> = self.visible_slots().collect();
-        let mut lines = self.header_and_rows(&slots, &sheet, canvas.world).into_iter();
+        let mut lines = self.header_and_rows(&slots, &sheet, canvas.app).into_iter();
 
         let header = lines.next().unwrap_or_default();
         canvas.row(area, 0, &header);
         for (slot, screen_row) in slots.into_iter().zip(1..) {
             match slot {
                 TableLine::Heading(section) => {
-                    let heading = fit::fit_line(&(sheet.heading)(section), area.width.into(), canvas.world);
+                    let heading = fit::fit_line(&(sheet.heading)(section), area.width.into(), canvas.app);
                     canvas.row(area, screen_row, &heading);
                 }
                 TableLine::Row(row) => {
@@ -58,7 +58,7 @@ impl<K: Clone + Ord> TableState<K> {
     }
 
     /// The header and then the rows among the slots, laid out in columns.
-    fn header_and_rows(&self, slots: &[TableLine], sheet: &TableContent<K>, world: &AppState) -> Vec<Line> {
+    fn header_and_rows(&self, slots: &[TableLine], sheet: &TableContent<K>, app: &AppState) -> Vec<Line> {
         let visible_rows = slots.iter().filter_map(|slot| match slot {
             TableLine::Row(row) => Some(*row),
             TableLine::Heading(_) => None,
@@ -75,7 +75,7 @@ impl<K: Clone + Ord> TableState<K> {
         let mut rows = Vec::with_capacity(slots.len() + 1);
         rows.push(header.as_slice());
         rows.extend(visible_rows.map(|row| block[row - block_start].as_slice()));
-        join_cells(&rows, sheet.columns, &sizes, room, world)
+        join_cells(&rows, sheet.columns, &sizes, room, app)
     }
 
     fn header(&self, columns: &[Column]) -> Vec<Line> {
@@ -93,7 +93,7 @@ impl<K: Clone + Ord> TableState<K> {
 
     fn draw_row(&self, canvas: &mut Canvas, row: usize, screen_row: usize, text: &Line, cursor: CursorStyle) {
         let area = self.area;
-        let theme = canvas.world.theme;
+        let theme = canvas.app.theme;
         let has_cursor = row == self.cursor;
         match cursor {
             CursorStyle::Focused if has_cursor => canvas.selected_row(area, screen_row, text, theme.focused_cursor()),
@@ -152,7 +152,7 @@ impl<'a> RowEnd<'a> {
 }
 
 /// Fits the cells to their columns and joins them. A row's last cell may run on into the empty ones after it.
-fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: usize, world: &AppState) -> Vec<Line> {
+fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: usize, app: &AppState) -> Vec<Line> {
     let aside_column =
         columns.iter().zip(sizes).position(|(Column(_, kind), size)| *kind == Width::Aside && size.width == 0);
     let ends: Vec<RowEnd> = rows.iter().map(|row| RowEnd::of(row, aside_column, room)).collect();
@@ -168,7 +168,7 @@ fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: 
             let width = if is_last_cell(row, index, sizes) { end.limit.saturating_sub(left) } else { size.width };
             cells.push((&row[index], width));
         }
-        for (line, cell) in lines.iter_mut().zip(fit::fit_column(&cells, world)) {
+        for (line, cell) in lines.iter_mut().zip(fit::fit_column(&cells, app)) {
             let indent = if *kind == Width::Number { size.width.saturating_sub(cell.width()) } else { 0 };
             append_at(line, left + indent, cell);
         }

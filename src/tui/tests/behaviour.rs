@@ -11,7 +11,7 @@ const APPLY: &str = "c<enter>y<enter>";
 async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     let mut console = TestConsole::on("endpoints").await;
     console.input(Event::Paste("dcq".into())).await;
-    assert!(console.state.ui.world.changeset.is_empty() && !console.state.has_ended());
+    assert!(console.state.ui.app.changeset.is_empty() && !console.state.has_ended());
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
     console.shows("What guards jump-1");
     console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
@@ -231,7 +231,7 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     })
     .await
     .unwrap();
-    console.state.ui.world.freshness = crate::tui::world::Freshness::Loading;
+    console.state.ui.app.freshness = crate::tui::state::Freshness::Loading;
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
         console.receive(snapshot).await;
         console.keys("d").await;

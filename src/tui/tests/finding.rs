@@ -9,8 +9,8 @@ use crate::testing::Rig;
 
 /// The rules that the middle pane lists, in order.
 fn listed(console: &TestConsole) -> Vec<String> {
-    let world = &console.state.ui.world;
-    console.state.ui.screens.browse.rows().iter().map(|row| world.find(row).unwrap().1.rule.key.to_string()).collect()
+    let app = &console.state.ui.app;
+    console.state.ui.screens.browse.rows().iter().map(|row| app.find(row).unwrap().1.rule.key.to_string()).collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,13 +151,7 @@ async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
     let mut console = TestConsole::on("app").await;
     console.keys("/ledger<enter>").await;
     assert!(
-        console
-            .state
-            .ui
-            .world
-            .snapshot
-            .group_label(console.state.ui.screens.browse.group().unwrap())
-            .contains("ledger")
+        console.state.ui.app.snapshot.group_label(console.state.ui.screens.browse.group().unwrap()).contains("ledger")
     );
 }
 

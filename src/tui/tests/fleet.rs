@@ -57,7 +57,7 @@ async fn staging_at_many_sites_is_undone_in_one_step() {
     console.keys(":expire<enter>").await;
     console.shows(" staged");
     console.keys("uR").await;
-    assert_eq!(console.state.ui.world.staged(), 0);
+    assert_eq!(console.state.ui.app.staged(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -69,7 +69,7 @@ impl TestConsole {
             }
             let counts_down = self.state.ui.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
             let reply = self.replies.try_recv().ok();
-            match reply.or_else(|| self.runner.changed_draft(self.state.ui.world.workspace.as_ref())) {
+            match reply.or_else(|| self.runner.changed_draft(self.state.ui.app.workspace.as_ref())) {
                 Some(message) => effects = self.update(message),
                 None if self.runner.tasks.len() <= usize::from(counts_down) => return,
                 None => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
@@ -113,7 +113,7 @@ impl TestConsole {
     }
 
     fn screen(&self) -> String {
-        let (width, height) = self.state.ui.world.size;
+        let (width, height) = self.state.ui.app.size;
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let buffer = terminal.draw(|frame| self.state.draw(frame)).unwrap().buffer;
         let rows = buffer

@@ -60,7 +60,7 @@ async fn the_screens_that_need_a_past_look_right() {
         insta::assert_snapshot!(name, masked(&console.screen()));
     };
     let saved = console.rig.home.path().join("before.json");
-    crate::store::snapshot_file::save(&console.state.ui.world.snapshot, &saved).unwrap();
+    crate::store::snapshot_file::save(&console.state.ui.app.snapshot, &saved).unwrap();
     console.keys("e<ctrl-u>udp 501<enter>").await;
     let (group, rule) = console
         .state
@@ -68,7 +68,7 @@ async fn the_screens_that_need_a_past_look_right() {
         .screens
         .browse
         .row()
-        .map(|row| console.state.ui.world.find(row).unwrap())
+        .map(|row| console.state.ui.app.find(row).unwrap())
         .map(|(group, row)| (group.id.clone(), row.live.unwrap().id.clone()))
         .unwrap();
     let entry = "SecurityGroupRule.1.SecurityGroupRule";

@@ -27,8 +27,8 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
     if let Some(word) = group
         && !is_any_broken
     {
-        let wants = ReadSet::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]);
-        let snapshot = load::read(session, &wants).await?.snapshot;
+        let read_set = ReadSet::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]);
+        let snapshot = load::read(session, &read_set).await?.snapshot;
         checks.extend(check_writes(session, snapshot.find_group(word)?, &snapshot).await?);
     }
     Ok(checks)

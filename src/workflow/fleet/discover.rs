@@ -35,11 +35,11 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     if options.source.is_snapshot() {
         return Err(Failure::usage("a snapshot holds one account and region"));
     }
-    let doors = doors(options, span).await?;
+    let logins = logins(options, span).await?;
     let sign_ins = &super::slots();
     let slots = &super::slots();
     let claimed_sites = &Mutex::new(HashSet::<Site>::new());
-    let found: Vec<_> = doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()).collect();
+    let found: Vec<_> = logins.iter().map(|login| sign_ins.run(move || sites_behind(login, span)).shared()).collect();
 
     // The futures below move what they use, so they are given references.
     let found = &found;
@@ -55,11 +55,11 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
         counts.answered.fetch_add(1, Relaxed);
         (member, answer)
     };
-    let visit_account = |(index, door): (usize, &AccountLogin)| {
-        let place = door.name.clone();
+    let visit_account = |(index, login): (usize, &AccountLogin)| {
+        let place = login.name.clone();
         async move {
             let own = found[index].clone().await.map_err(|failure| SiteError { place, failure });
-            let mut own = own.inspect_err(|miss| tell(VisitEvent::Missed(miss)))?;
+            let mut own = own.inspect_err(|site_error| tell(VisitEvent::Missed(site_error)))?;
             if !span.profiles.is_empty() {
                 let earlier = &found[..index];
                 let signing_in = earlier.iter().filter(|sites| sites.peek().is_none()).cloned();
@@ -81,10 +81,10 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
 
     let mut answers = Vec::new();
     let mut missed = Vec::new();
-    for account in join_all(doors.iter().enumerate().map(visit_account)).await {
+    for account in join_all(logins.iter().enumerate().map(visit_account)).await {
         match account {
             Ok(sites) => answers.extend(sites),
-            Err(miss) => missed.push(miss),
+            Err(site_error) => missed.push(site_error),
         }
     }
 
@@ -120,7 +120,7 @@ fn is_called(member: &Member, word: &str) -> bool {
         .any(|own| own.eq_ignore_ascii_case(word))
 }
 
-async fn doors(options: &SessionOptions, span: &TargetSelector) -> Result<Vec<AccountLogin>, Failure> {
+async fn logins(options: &SessionOptions, span: &TargetSelector) -> Result<Vec<AccountLogin>, Failure> {
     match (&span.org, &span.profiles[..]) {
         (Some(_), [_, ..]) => Err(Failure::usage("choose the accounts by profiles or by organisation, not both")),
         (Some(role), []) => organisation(options, span, role).await,
@@ -151,8 +151,8 @@ async fn profiles(options: &SessionOptions, globs: &[String]) -> Result<Vec<Acco
     }
 
     let mut seen = HashSet::new();
-    let door = |name: &String| AccountLogin { name: format!("profile {name}"), options: options.with_profile(name) };
-    Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(door).collect())
+    let login = |name: &String| AccountLogin { name: format!("profile {name}"), options: options.with_profile(name) };
+    Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(login).collect())
 }
 
 /// A name also matches itself, even if it has characters that are special in a glob.
@@ -171,7 +171,7 @@ async fn organisation(
     let home = open(options, span).await?;
     let (own, arn) = home.aws.caller().await?;
     let partition = arn.split(':').nth(1).unwrap_or("aws");
-    let door = |(account, name): (String, String)| {
+    let login = |(account, name): (String, String)| {
         let role_arn = (account != own.as_str()).then(|| format!("arn:{partition}:iam::{account}:role/{role}"));
         let place = format!("{name} {account}");
         let member = Some(OrgMember { account, name, role_arn });
@@ -190,7 +190,7 @@ async fn organisation(
             |word: &String| [account, name].into_iter().chain(&label).any(|own| own.eq_ignore_ascii_case(word));
         span.accounts.is_empty() || span.accounts.iter().any(is_called)
     };
-    Ok(home.aws.org_accounts().await?.into_iter().filter(is_wanted).map(door).collect())
+    Ok(home.aws.org_accounts().await?.into_iter().filter(is_wanted).map(login).collect())
 }
 
 /// Opens a session in the profile's own region if it has one, since a region that was asked for may not be enabled.
@@ -208,8 +208,8 @@ async fn open(options: &SessionOptions, span: &TargetSelector) -> Result<Session
     }
 }
 
-async fn sites_behind(door: &AccountLogin, span: &TargetSelector) -> Result<Vec<Member>, Failure> {
-    let home = open(&door.options, span).await?;
+async fn sites_behind(login: &AccountLogin, span: &TargetSelector) -> Result<Vec<Member>, Failure> {
+    let home = open(&login.options, span).await?;
     let enabled = async { if span.all_regions { home.enabled_regions().await } else { Ok(span.regions.clone()) } };
     let (workspace, mut regions) = tokio::try_join!(home.workspace(), enabled)?;
     if regions.is_empty() && !span.all_regions {

@@ -179,7 +179,7 @@ impl<T> Fleet<T> {
     /// A fleet goes on without a site that failed. If that was the command's only site, the command fails with it.
     pub fn unless_alone(self) -> Result<Self, Failure> {
         match self.missed.first() {
-            Some(miss) if !self.spread.is_fleet() => Err(miss.failure.clone()),
+            Some(site_error) if !self.spread.is_fleet() => Err(site_error.failure.clone()),
             _ => Ok(self),
         }
     }

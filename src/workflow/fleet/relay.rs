@@ -112,12 +112,12 @@ pub(super) async fn together<T, F: Future<Output = Result<T, Failure>>>(
     let relay = Mutex::new(NoticeRelay::new(run, link.notices));
     let relay = || -> MutexGuard<NoticeRelay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
 
-    let mut wish_senders = Vec::new();
+    let mut control_senders = Vec::new();
     let mut rollouts = Vec::new();
     for place in 0..sites {
-        let (mut site_link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
+        let (mut site_link, RolloutHandle { mut notices, controls }) = RolloutChannel::new();
         site_link.seat = Some(FleetSeat { turns: turns.clone(), place });
-        wish_senders.push(wishes);
+        control_senders.push(controls);
         let rollout = Box::pin(rollout_at(place, site_link));
         rollouts.push(async move {
             let pass_on_notices = async {
@@ -137,17 +137,17 @@ pub(super) async fn together<T, F: Future<Output = Result<T, Failure>>>(
         });
     }
 
-    let pass_on_wishes = async {
-        while let Some(wish) = link.wishes.recv().await {
-            for site in &wish_senders {
-                let _ = site.send(wish);
+    let pass_on_controls = async {
+        while let Some(control) = link.controls.recv().await {
+            for site in &control_senders {
+                let _ = site.send(control);
             }
         }
         std::future::pending().await
     };
     let endings = tokio::select! {
         biased;
-        never = pass_on_wishes => never,
+        never = pass_on_controls => never,
         endings = join_all(rollouts) => endings,
     };
     let run = std::mem::take(&mut relay().run);

@@ -14,8 +14,8 @@ pub struct Recovered {
     pub sites: Vec<(SiteName, Recovery)>,
     /// The runs over many sites that were interrupted, or wait to be kept.
     pub runs: Vec<RunRecord>,
-    /// Whether some part of those waits although its keeper is gone.
-    pub lacks_keeper: bool,
+    /// Whether some part of those waits although its watchdog is gone.
+    pub lacks_watchdog: bool,
 }
 
 /// Gathers what recovering each site came to.
@@ -27,7 +27,7 @@ pub fn recover(options: &SessionOptions, fleet: Fleet<Recovery>) -> (Fleet<()>, 
         for (run, presence) in &recovery.waiting {
             if let Some(id) = run.fleet {
                 fleet_runs.insert(id);
-                found.lacks_keeper |= !presence.has_watchdog;
+                found.lacks_watchdog |= !presence.has_watchdog;
             }
         }
         let mut own = recovery.clone();
@@ -39,8 +39,8 @@ pub fn recover(options: &SessionOptions, fleet: Fleet<Recovery>) -> (Fleet<()>, 
     (fleet.filter_map(|_, _| Some(())), found)
 }
 
-/// Takes over the runs whose keeper has died, as it does when the machine restarts. A run that is overdue is reverted
-/// now, and any other gets a new keeper. Returns the verdicts on the overdue runs.
+/// Takes over the runs whose watchdog has died, as it does when the machine restarts. A run that is overdue is reverted
+/// now, and any other gets a new watchdog. Returns the verdicts on the overdue runs.
 pub async fn resume_countdowns(fleet: Fleet<()>) -> Fleet<Vec<WatchResult>> {
     fleet.then(|member, ()| async move { Box::pin(resume_countdowns_at(&member.session)).await }).await
 }
@@ -56,8 +56,8 @@ async fn resume_countdowns_at(session: &Session) -> Result<Vec<WatchResult>, Fai
         if is_overdue || run.confirm_state == ConfirmState::Reverting {
             verdicts.push(workflow::watch(session, run, WatchRole::Messenger(Decision::Reverted), link).await?);
         } else {
-            // An owner replaces a keeper that has died, even on its way out.
-            let _ = remote.wishes.send(Control::Leave);
+            // An owner replaces a watchdog that has died, even on its way out.
+            let _ = remote.controls.send(Control::Leave);
             let verdict = workflow::watch(session, run, WatchRole::Owner, link).await?;
             if let Some(failure) = verdict.failure {
                 return Err(failure);

@@ -47,11 +47,16 @@ fn scope_of(intent: &Intent) -> IntentScope<'_> {
 }
 
 /// `window` is that of confirm-or-revert, if the edits are to be applied at once.
-fn wants_for(intent: &Intent, draft: &Changeset, destination: StageTarget, window: Option<SignedDuration>) -> ReadSet {
+fn read_set_for(
+    intent: &Intent,
+    draft: &Changeset,
+    destination: StageTarget,
+    window: Option<SignedDuration>,
+) -> ReadSet {
     match destination {
-        StageTarget::Alone if window.is_some() => intent.wants_alone().with_revert(),
-        StageTarget::Alone => intent.wants_alone(),
-        StageTarget::Draft | StageTarget::Trial => intent.wants(draft),
+        StageTarget::Alone if window.is_some() => intent.read_set_alone().with_revert(),
+        StageTarget::Alone => intent.read_set_alone(),
+        StageTarget::Draft | StageTarget::Trial => intent.read_set(draft),
     }
 }
 
@@ -72,9 +77,9 @@ pub async fn try_intent(
     }
     // One site is read while STS is still being asked, which spares an urgent fix a round trip.
     let session = sites.session().await?;
-    let wants = wants_for(intent, &Changeset::default(), destination, window);
+    let read_set = read_set_for(intent, &Changeset::default(), destination, window);
     let recovery = sites.recover(session.clone());
-    let staged = Box::pin(workflow::stage(&session, intent, &wants, destination, recovery)).await?;
+    let staged = Box::pin(workflow::stage(&session, intent, &read_set, destination, recovery)).await?;
     Ok(Fleet::of_one(Member::of(session).await?, TriedIntent { intent: intent.clone(), staged }))
 }
 
@@ -107,19 +112,23 @@ pub(super) async fn try_at_each(
     let try_at = |member: Member, intent: Intent| async move {
         // Only settling conflicts depends on the draft, and a damaged one must not hold up anything else.
         let draft = if let Intent::Resolve(..) = intent { member.workspace.staged()? } else { Changeset::default() };
-        let wants = wants_for(&intent, &draft, destination, window);
-        let staged = workflow::stage(&member.session, &intent, &wants, destination, async { Ok(()) }).await?;
+        let read_set = read_set_for(&intent, &draft, destination, window);
+        let staged = workflow::stage(&member.session, &intent, &read_set, destination, async { Ok(()) }).await?;
         Ok(TriedIntent { intent, staged })
     };
     let tried = intents.then(try_at).await.unless_alone()?;
 
     let mut refusals = tried.missed.clone();
-    refusals.retain(|miss| miss.failure.kind == FailureKind::Refused);
+    refusals.retain(|site_error| site_error.failure.kind == FailureKind::Refused);
     SiteError::any(&refusals, "nothing was staged")?;
 
     let mut unknown_by_site = Vec::new();
     for (member, TriedIntent { intent, staged }) in &tried.sites {
-        unknown_by_site.push(intent.unknown_names(&staged.read.snapshot, &staged.policy, member.session.now().wall));
+        unknown_by_site.push(intent.unknown_names(
+            &staged.read.snapshot,
+            &staged.review_context,
+            member.session.now().wall,
+        ));
     }
     match unknown_everywhere(unknown_by_site.into_iter()).first() {
         Some(unknown) => Err(Failure::refused(format!("at every site that was read, {unknown}"))),

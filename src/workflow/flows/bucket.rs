@@ -222,7 +222,7 @@ impl FlowLoad<'_> {
             }
             let place = bucket.name_of(&object);
             let key = LogKey::of(format!("{place} {}", object.etag), bucket.format.as_ref());
-            if self.loader.wants(&place, Some(key)) {
+            if self.loader.read_set(&place, Some(key)) {
                 self.download.objects += 1;
                 self.download.object_bytes += object.size;
                 self.pieces.push(LoadPart::Object { bucket: Arc::clone(&bucket), object, key });

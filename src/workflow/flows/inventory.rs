@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
+use crate::analysis::access_path::AccessPart;
 use crate::analysis::flows::ages::{AgeKey, RecordedChanges};
 use crate::analysis::flows::hours::{DAY, HOUR, second_of};
 use crate::analysis::flows::instant;
-use crate::analysis::passage::AccessPart;
 use crate::engine::{Change, ReadSet};
 use crate::model::{AwsError, Dataset, Failure, GroupId, PrefixListId, Snapshot};
 use crate::store::flows::Loader;
@@ -55,13 +55,13 @@ impl Inventory {
     ) -> Result<Self, Failure> {
         let now = second_of(session.now().wall);
         let since = trail_read_at.map(|read_at| instant(read_at.saturating_sub(OVERLAP)));
-        let wants = ReadSet::rules().with([Dataset::Interfaces, Dataset::PrefixLists]);
+        let read_set = ReadSet::rules().with([Dataset::Interfaces, Dataset::PrefixLists]);
         let mut trail = TrailRecords::default();
         let asks_cloudtrail = dating == RuleAgeSource::CloudTrail && !session.options.source.is_snapshot();
         let actions = if asks_cloudtrail { &RULE_ACTIONS[..] } else { &[] };
 
         let (snapshot, mut looked_up) =
-            tokio::join!(load::load(session, &wants), trail.look_up(session, actions, since));
+            tokio::join!(load::load(session, &read_set), trail.look_up(session, actions, since));
         let snapshot = snapshot?;
         let has_own_lists = snapshot.lists().any(|list| !list.is_aws() && list.entries.is_read());
         if asks_cloudtrail && looked_up.is_ok() && has_own_lists {
@@ -133,11 +133,11 @@ impl TrailRecords {
                 changes.note_list(&PrefixListId::new(id), second_of(*time));
                 continue;
             };
-            for deed in trail_event::audit_events(record, group) {
-                let live = deed.rule_id.as_ref().and_then(|id| group.rule(id));
+            for audit_event in trail_event::audit_events(record, group) {
+                let live = audit_event.rule_id.as_ref().and_then(|id| group.rule(id));
                 let live_rule = live.map(|live| &live.rule);
-                if let Some(rule) = live_rule.or(deed.rule.as_ref()) {
-                    changes.note(AgeKey::rule(&group.id, &rule.key), second_of(deed.event.time));
+                if let Some(rule) = live_rule.or(audit_event.rule.as_ref()) {
+                    changes.note(AgeKey::rule(&group.id, &rule.key), second_of(audit_event.event.time));
                 }
             }
         }

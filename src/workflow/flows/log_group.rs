@@ -209,7 +209,7 @@ impl FlowLoad<'_> {
             // Records come late, so a recent slice gets no key and is read again next time.
             let is_complete = seconds.end + HOUR < now;
             let key = is_complete.then(|| LogKey::of(format!("{place} {seconds:?}"), group.given_format.as_ref()));
-            if self.loader.wants(&place, key) {
+            if self.loader.read_set(&place, key) {
                 wanted_seconds += seconds.end - seconds.start;
                 self.pieces.push(LoadPart::Events { group: Arc::clone(&group), seconds, key });
             }

@@ -240,7 +240,7 @@ impl FlowLoad<'_> {
 
     fn add_local(&mut self, logs: impl IntoIterator<Item = Log>) {
         for log in logs {
-            if self.loader.wants(&log.name, log.key) {
+            if self.loader.read_set(&log.name, log.key) {
                 self.pieces.push(LoadPart::Local(Box::new(log)));
             }
         }

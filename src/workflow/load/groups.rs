@@ -64,11 +64,11 @@ fn group_ids<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<GroupId> {
 /// Reads the wanted groups and their rules. `announce` gets what was found as soon as the listing has ended.
 pub async fn with_rules(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     announce: oneshot::Sender<ListedGroups>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
-    let GroupsRead { mut snapshot, mut incomplete } = read_once(&session.aws, wants, announce, on_progress).await?;
+    let GroupsRead { mut snapshot, mut incomplete } = read_once(&session.aws, read_set, announce, on_progress).await?;
     for attempt in 0..REREADS {
         if incomplete.is_empty() {
             break;
@@ -103,16 +103,16 @@ pub async fn with_rules(
 }
 
 /// Sends each page of groups down `pages`, and says whether that was every group.
-async fn list(aws: &Aws, wants: &ReadSet, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
+async fn list(aws: &Aws, read_set: &ReadSet, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
     let send = |page| {
         // This cannot fail, because the receiver outlives this function.
         let _ = pages.send(page);
     };
-    if let GroupsToRead::Named(groups) = &wants.groups
-        && wants.peers.len() <= MOST_NAMED_PEERS
+    if let GroupsToRead::Named(groups) = &read_set.groups
+        && read_set.peers.len() <= MOST_NAMED_PEERS
     {
-        let ids = id_filter(groups.union(&wants.peers));
-        let names = name_filter(groups.union(&wants.peers));
+        let ids = id_filter(groups.union(&read_set.peers));
+        let names = name_filter(groups.union(&read_set.peers));
         let mut unseen: BTreeSet<String> = groups.iter().filter(|word| is_name(word)).cloned().collect();
         let by_name = aws.groups(GroupFilter::Names(&names), |page| {
             unseen.retain(|word| !has_group_called(&page, word));
@@ -135,25 +135,25 @@ fn has_group_called(page: &[GroupHeader], word: &str) -> bool {
 /// Lists the groups, and reads their rules while the listing goes on.
 async fn read_once(
     aws: &Arc<Aws>,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     announce: oneshot::Sender<ListedGroups>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<GroupsRead, AwsError> {
-    let asked_ids = if let GroupsToRead::Named(words) = &wants.groups { group_ids(words) } else { Vec::new() };
-    let mut collector = GroupCollector::new(aws, wants);
+    let asked_ids = if let GroupsToRead::Named(words) = &read_set.groups { group_ids(words) } else { Vec::new() };
+    let mut collector = GroupCollector::new(aws, read_set);
     if asked_ids.len() <= MOST_EARLY_IDS {
         collector.shards.request(asked_ids.iter().map(|id| (id.clone(), 0)));
     }
 
     let (sender, pages) = mpsc::unbounded_channel();
     let (has_every_group, ()) =
-        tokio::try_join!(list(aws, wants, sender), collector.run(pages, announce, on_progress))?;
+        tokio::try_join!(list(aws, read_set, sender), collector.run(pages, announce, on_progress))?;
     let GroupCollector { mut snapshot, listed_counts, .. } = collector;
 
     snapshot.extent = if has_every_group {
         Extent::Everything
     } else {
-        let all_asked = asked_ids.into_iter().chain(group_ids(&wants.peers));
+        let all_asked = asked_ids.into_iter().chain(group_ids(&read_set.peers));
         Extent::Part { absent: all_asked.filter(|id| snapshot.group(id).is_none()).collect() }
     };
     let mut incomplete = listed_counts;
@@ -163,7 +163,7 @@ async fn read_once(
 
 /// Puts the pages of the listing and the shards of rules together, in whichever order they arrive.
 struct GroupCollector<'a> {
-    wants: &'a ReadSet,
+    read_set: &'a ReadSet,
     shards: RuleShards,
     snapshot: Snapshot,
     found: ListedGroups,
@@ -174,9 +174,9 @@ struct GroupCollector<'a> {
 }
 
 impl<'a> GroupCollector<'a> {
-    fn new(aws: &Arc<Aws>, wants: &'a ReadSet) -> Self {
+    fn new(aws: &Arc<Aws>, read_set: &'a ReadSet) -> Self {
         Self {
-            wants,
+            read_set,
             shards: RuleShards::new(aws),
             snapshot: Snapshot::default(),
             found: ListedGroups { is_spelled_exactly: true, ..ListedGroups::default() },
@@ -220,17 +220,17 @@ impl<'a> GroupCollector<'a> {
     fn add_page(&mut self, page: Vec<GroupHeader>) {
         let mut to_request = Vec::new();
         for header in &page {
-            if !self.wants.wants_rules_of(&header.group) {
+            if !self.read_set.wants_rules_of(&header.group) {
                 continue;
             }
             let id = &header.group.id;
             self.found.groups.push(id.clone());
             self.found.prefix_lists.extend(header.prefix_lists.iter().cloned());
-            self.found.is_spelled_exactly &= self.wants.names_exactly(&header.group);
+            self.found.is_spelled_exactly &= self.read_set.names_exactly(&header.group);
             self.listed_counts.insert(id.clone(), header.rule_count);
 
             if let Some(rules) = &header.listed_rules
-                && self.wants.can_do_with_listed(rules)
+                && self.read_set.can_do_with_listed(rules)
             {
                 self.pending_rules.insert(id.clone(), rules.clone());
             }

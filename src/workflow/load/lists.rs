@@ -19,10 +19,10 @@ type Lists = BTreeMap<PrefixListId, PrefixList>;
 
 pub async fn read(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     found: impl Future<Output = ListedGroups>,
 ) -> Result<Lists, AwsError> {
-    let is_named = |list: &PrefixList| wants.lists.iter().any(|word| list.is_called(word));
+    let is_named = |list: &PrefixList| read_set.lists.iter().any(|word| list.is_called(word));
     let aws = &session.aws;
     let mut lists = list_when_idle(session, is_named).await?;
     let found = found.await;
@@ -35,8 +35,8 @@ pub async fn read(
     let is_wanted = |list: &PrefixList| {
         found.prefix_lists.contains(&list.id)
             || is_named(list)
-            || wants.peers.iter().any(|peer| list.is_called(peer))
-            || (wants.has(Dataset::AllEntries) && !list.is_aws())
+            || read_set.peers.iter().any(|peer| list.is_called(peer))
+            || (read_set.has(Dataset::AllEntries) && !list.is_aws())
     };
     Ok(with_entries(aws, lists, is_wanted).await)
 }

@@ -27,9 +27,9 @@ pub struct LiveRead {
 }
 
 /// Loads while finding out whose account it is.
-pub async fn read(session: &Session, wants: &ReadSet) -> Result<LiveRead, Failure> {
+pub async fn read(session: &Session, read_set: &ReadSet) -> Result<LiveRead, Failure> {
     let began = session.now();
-    let (mut snapshot, workspace) = tokio::try_join!(load(session, wants), session.workspace())?;
+    let (mut snapshot, workspace) = tokio::try_join!(load(session, read_set), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
     Ok(LiveRead { snapshot, began })
 }
@@ -37,7 +37,7 @@ pub async fn read(session: &Session, wants: &ReadSet) -> Result<LiveRead, Failur
 /// Runs `work` on a read. While its failure may come of a read that lags, this reads and runs it again.
 pub(super) async fn until_settled<T>(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     mut first: Option<Result<LiveRead, Failure>>,
     work: impl Fn(LiveRead) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
@@ -46,7 +46,7 @@ pub(super) async fn until_settled<T>(
     loop {
         let read = match first.take() {
             Some(first) => first,
-            None => read(session, wants).await,
+            None => read(session, read_set).await,
         };
         match read.and_then(&work) {
             Err(failure) if failure.kind.may_be_lag() => {
@@ -59,14 +59,14 @@ pub(super) async fn until_settled<T>(
 }
 
 /// Reads what `wants` names, without asking whose account it is.
-pub async fn load(session: &Session, wants: &ReadSet) -> Result<Snapshot, Failure> {
-    Box::pin(load_with_progress(session, wants, &|_| ())).await
+pub async fn load(session: &Session, read_set: &ReadSet) -> Result<Snapshot, Failure> {
+    Box::pin(load_with_progress(session, read_set, &|_| ())).await
 }
 
 /// Like [`load`], but calls `on_progress` with the groups and rules that have arrived, the last time with all of them.
 pub async fn load_with_progress(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
     if let DataSource::Snapshot(frozen) = &session.options.source {
@@ -74,19 +74,19 @@ pub async fn load_with_progress(
     }
 
     let taken_at = session.now().wall;
-    let mut wants = wants.clone();
-    let rule_ids: Vec<_> = wants.rules.iter().cloned().collect();
+    let mut read_set = read_set.clone();
+    let rule_ids: Vec<_> = read_set.rules.iter().cloned().collect();
     for id in &session.aws.groups_of_rules(&rule_ids).await? {
-        wants.add_id(id);
+        read_set.add_id(id);
     }
 
-    let mut snapshot = read_datasets(session, &wants, on_progress).await?;
+    let mut snapshot = read_datasets(session, &read_set, on_progress).await?;
     snapshot.region = Some(session.aws.region.clone());
     snapshot.taken_at = Some(taken_at);
-    if wants.has(Dataset::Neighbours) {
-        add_neighbours_and_namesakes(session, &wants, &mut snapshot).await?;
+    if read_set.has(Dataset::Neighbours) {
+        add_neighbours_and_namesakes(session, &read_set, &mut snapshot).await?;
     }
-    if !snapshot.has_every_group() && wants.peers.iter().any(|peer| is_unknown_name(peer, &snapshot)) {
+    if !snapshot.has_every_group() && read_set.peers.iter().any(|peer| is_unknown_name(peer, &snapshot)) {
         add_every_group(&session.aws, &mut snapshot).await?;
     }
     Ok(snapshot)
@@ -95,14 +95,14 @@ pub async fn load_with_progress(
 /// Reads the groups and each wanted dataset side by side.
 async fn read_datasets(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
     let aws = &session.aws;
     // Some reads can only go on when the listing has told which groups there are.
     let (announce, found) = oneshot::channel::<ListedGroups>();
     let found = found.map(Result::unwrap_or_default).shared();
-    let lists = lists::read(session, wants, found.clone());
+    let lists = lists::read(session, read_set, found.clone());
     let remote_uses = async {
         let references = async {
             let found = found.clone().await;
@@ -113,31 +113,31 @@ async fn read_datasets(
     };
     let optional = async {
         Ok(tokio::try_join!(
-            if_wanted(wants, Dataset::Vpcs, aws.vpcs()),
-            if_wanted(wants, Dataset::PrefixLists, lists),
-            if_wanted(wants, Dataset::Quota, aws.rules_quota()),
-            if_wanted(wants, Dataset::Interfaces, interfaces(aws, wants, found.clone())),
-            if_wanted(wants, Dataset::RemoteUses, remote_uses),
-            if_wanted(wants, Dataset::LaunchTemplates, aws.launch_templates()),
-            if_wanted(wants, Dataset::Acls, aws.acls()),
-            if_wanted(wants, Dataset::AclQuota, aws.acl_quota()),
+            if_wanted(read_set, Dataset::Vpcs, aws.vpcs()),
+            if_wanted(read_set, Dataset::PrefixLists, lists),
+            if_wanted(read_set, Dataset::Quota, aws.rules_quota()),
+            if_wanted(read_set, Dataset::Interfaces, interfaces(aws, read_set, found.clone())),
+            if_wanted(read_set, Dataset::RemoteUses, remote_uses),
+            if_wanted(read_set, Dataset::LaunchTemplates, aws.launch_templates()),
+            if_wanted(read_set, Dataset::Acls, aws.acls()),
+            if_wanted(read_set, Dataset::AclQuota, aws.acl_quota()),
         )?)
     };
     let names = async {
-        if !wants.has(Dataset::Interfaces) {
+        if !read_set.has(Dataset::Interfaces) {
             return Ok(Known::Unread);
         }
         let limit =
-            if matches!(wants.groups, GroupsToRead::Named(_)) { PageLimit::OnePage } else { PageLimit::AllPages };
+            if matches!(read_set.groups, GroupsToRead::Named(_)) { PageLimit::OnePage } else { PageLimit::AllPages };
         Ok(Known::from(aws.instance_names(limit).await))
     };
     let services = async {
-        if !wants.has(Dataset::ServiceUses) {
+        if !read_set.has(Dataset::ServiceUses) {
             return Ok(Default::default());
         }
         Ok(Box::pin(aws.service_uses()).await)
     };
-    let groups = groups::with_rules(session, wants, announce, on_progress);
+    let groups = groups::with_rules(session, read_set, announce, on_progress);
     let (mut snapshot, optional, instance_names, service_uses) =
         tokio::try_join!(Box::pin(groups), Box::pin(optional), names, services)?;
     let (vpcs, lists, quota, interfaces, remote_uses, templates, acls, acl_quota) = optional;
@@ -157,10 +157,10 @@ async fn read_datasets(
 
 async fn add_neighbours_and_namesakes(
     session: &Session,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     snapshot: &mut Snapshot,
 ) -> Result<(), Failure> {
-    let names = unchecked_names(snapshot, wants);
+    let names = unchecked_names(snapshot, read_set);
     let (added, namesakes) = tokio::join!(Box::pin(add_neighbours(session, snapshot)), namesakes(&session.aws, names));
     added?;
     for namesake in namesakes {
@@ -189,12 +189,12 @@ async fn add_every_group(aws: &Aws, snapshot: &mut Snapshot) -> Result<(), AwsEr
 }
 
 /// The names of the groups that were found by ID, which a group in another VPC may have too.
-fn unchecked_names(snapshot: &Snapshot, wants: &ReadSet) -> Vec<String> {
-    let GroupsToRead::Named(words) = &wants.groups else { return Vec::new() };
+fn unchecked_names(snapshot: &Snapshot, read_set: &ReadSet) -> Vec<String> {
+    let GroupsToRead::Named(words) = &read_set.groups else { return Vec::new() };
     if snapshot.has_every_group() || snapshot.vpcs.get().is_some_and(|vpcs| vpcs.len() < 2) {
         return Vec::new();
     }
-    let checked = name_filter(words.union(&wants.peers));
+    let checked = name_filter(words.union(&read_set.peers));
     let names: BTreeSet<&String> = snapshot.groups().map(|group| &group.name).collect();
     names.into_iter().filter(|name| checked.binary_search(name).is_err()).cloned().collect()
 }
@@ -211,18 +211,18 @@ async fn namesakes(aws: &Aws, names: Vec<String>) -> Vec<Group> {
 /// this asks once more, by ID.
 async fn interfaces(
     aws: &Aws,
-    wants: &ReadSet,
+    read_set: &ReadSet,
     found: impl Future<Output = ListedGroups>,
 ) -> Result<Interfaces, AwsError> {
-    let GroupsToRead::Named(words) = &wants.groups else {
+    let GroupsToRead::Named(words) = &read_set.groups else {
         let all = aws.interfaces(GroupFilter::All, PageLimit::AllPages).await?;
         return Ok(Interfaces::new(all, None));
     };
 
     let group_names = name_filter(words);
     let group_ids = id_filter(words);
-    let interface_ids: Vec<_> = wants.interfaces.iter().collect();
-    let limit = if wants.only_adds { PageLimit::OnePage } else { PageLimit::AllPages };
+    let interface_ids: Vec<_> = read_set.interfaces.iter().collect();
+    let limit = if read_set.only_adds { PageLimit::OnePage } else { PageLimit::AllPages };
     let (by_group_id, by_group_name, by_own_id, found) = tokio::join!(
         aws.interfaces(GroupFilter::Ids(&group_ids), limit),
         aws.interfaces(GroupFilter::Names(&group_names), limit),
@@ -245,15 +245,15 @@ async fn interfaces(
 
 /// Runs `read` if the dataset is wanted. Its error fails the load only if the task cannot do without the dataset.
 async fn if_wanted<T>(
-    wants: &ReadSet,
+    read_set: &ReadSet,
     dataset: Dataset,
     read: impl Future<Output = Result<T, AwsError>>,
 ) -> Result<Known<T>, AwsError> {
-    if !wants.has(dataset) {
+    if !read_set.has(dataset) {
         return Ok(Known::Unread);
     }
     match read.await {
-        Err(error) if wants.needed.contains(&dataset) => Err(error),
+        Err(error) if read_set.needed.contains(&dataset) => Err(error),
         answer => Ok(Known::from(answer)),
     }
 }
@@ -283,15 +283,15 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
 /// Shows one group's rules after a single round trip. Rules that were found by the group's name lack IDs and tags, so
 /// `show` is called again when a second round trip has brought those.
 pub async fn preview_group(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
-    let mut wants = ReadSet::groups([word]);
+    let mut read_set = ReadSet::groups([word]);
     if is_name(word) && !word.contains('/') && !session.options.source.is_snapshot() {
         let mut listed = Snapshot::default();
         for group in session.aws.groups_as_listed(word).await? {
             listed.insert(group);
         }
-        wants = ReadSet::groups(listed.groups.keys());
+        read_set = ReadSet::groups(listed.groups.keys());
         show(listed);
     }
-    show(load(session, &wants).await?);
+    show(load(session, &read_set).await?);
     Ok(())
 }

@@ -100,7 +100,7 @@ async fn a_stop_comes_between_calls() {
     rig.add("app", "out https web").await.unwrap();
     let stop = async {
         while !matches!(remote.notices.recv().await.unwrap(), RunNotice::Progress(RunProgress::Sending { .. })) {}
-        remote.wishes.send(Control::Halt).unwrap();
+        remote.controls.send(Control::Halt).unwrap();
     };
     tokio::join!(apply(&rig.session, approved(&rig).await, link), stop).0.unwrap();
     assert_eq!((rig.writes().len(), rig.draft().await.len()), (1, 1));

@@ -66,7 +66,7 @@ async fn a_full_group_is_compacted_with_no_gap_and_comes_back_whole() {
                 assert_eq!(now, before, "seed {number}: {body} admits more");
             }
         };
-        rig.stand_in.witness.set(WriteObserver(Box::new(check_write))).unwrap();
+        rig.stand_in.observer.set(WriteObserver(Box::new(check_write))).unwrap();
 
         rig.carry_out(if is_lossless { "compact web" } else { "compact web --fit 4" }).await;
         let most_rules = if is_lossless { rules.len() - 1 } else { 4 };

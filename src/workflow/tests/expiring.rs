@@ -10,7 +10,7 @@ use crate::workflow::fleet::{RunOutcome, RunStatus, resume_countdowns};
 async fn restarted_during_a_countdown() -> Rig {
     let rig = web().await;
     rig.apply_here(&removal("web", "in ssh 10.0.0.1"), Some(60)).await;
-    rig.keepers.kill();
+    rig.watchdogs.kill();
     rig.pass(1).await;
     rig
 }

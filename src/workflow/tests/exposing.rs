@@ -9,8 +9,8 @@ async fn assert_findings(rig: &Rig, line: &str, expected: &[&str]) {
     rig.add("web", &format!("{line} \"described\"")).await.unwrap();
     assert_eq!(rig.codes().await, expected, "the plan of {line}");
     rig.apply().await;
-    let policy = rig.workspace().await.memory(noon()).policy;
-    let issues = audit(&rig.snapshot().await, &policy, noon());
+    let review_context = rig.workspace().await.memory(noon()).review_context;
+    let issues = audit(&rig.snapshot().await, &review_context, noon());
     let on_rules = issues.iter().filter(|issue| issue.rule_id.is_some());
     let audited: Vec<String> =
         on_rules.map(|issue| format!("{} {}", issue.finding.severity, issue.finding.code)).collect();

@@ -66,7 +66,7 @@ async fn a_site_that_hangs_holds_up_no_other_and_is_named() {
         BTreeSet::from_iter(answered.into_inner().unwrap()),
         [("three".to_owned(), 0), ("two".to_owned(), 0)].into()
     );
-    let missed: Vec<_> = found.missed.iter().map(|miss| &miss.place).collect();
+    let missed: Vec<_> = found.missed.iter().map(|site_error| &site_error.place).collect();
     assert_eq!(missed, ["one 000000000001 eu-west-1"]);
 }
 

@@ -139,7 +139,7 @@ async fn a_rule_goes_only_once_the_entry_that_replaces_it_is_in() {
             assert_eq!(region.prefix_lists[1].entries.len(), 3);
         }
     };
-    rig.stand_in.witness.set(WriteObserver(Box::new(check_write))).unwrap();
+    rig.stand_in.observer.set(WriteObserver(Box::new(check_write))).unwrap();
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(rig.actions(), ["ModifyManagedPrefixList", "RevokeSecurityGroupIngress"]);
 }

@@ -34,7 +34,7 @@ async fn the_revert_restores_a_removal_without_an_answer_before_reads_catch_up()
         rig.stand_in.lag(None);
         rig.pass(30).await;
         assert_eq!(rig.rules("web").await, [SSH], "{fault:?}");
-        assert_eq!((rig.run(1).await.decision(), rig.keepers.alive()), (Some(Decision::Reverted), 0), "{fault:?}");
+        assert_eq!((rig.run(1).await.decision(), rig.watchdogs.alive()), (Some(Decision::Reverted), 0), "{fault:?}");
     }
 }
 
@@ -56,7 +56,7 @@ async fn the_revert_of_a_lost_request_ends_once_reads_can_no_longer_lag() {
     rig.stand_in.lag(None);
     rig.pass(360).await;
     assert_eq!((fate(&rig).await, rig.run(1).await.decision()), (CallStatus::NotApplied, Some(Decision::Reverted)));
-    assert_eq!((rig.keepers.alive(), rig.draft().await.len()), (0, 0));
+    assert_eq!((rig.watchdogs.alive(), rig.draft().await.len()), (0, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,7 +74,7 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
 
 async fn reach_from(rig: &Rig, source: &str) -> Result<ReachReport, Problem> {
     let traffic = traffic_syntax::parse("postgres").unwrap();
-    reach(source, "db-main", traffic, &rig.snapshot().await, &rig.session.config().policy())
+    reach(source, "db-main", traffic, &rig.snapshot().await, &rig.session.config().review_context())
 }
 
 #[tokio::test(start_paused = true)]

@@ -173,7 +173,7 @@ async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
         let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
         let intent =
             Intent::Add { group: "web".to_owned(), lines: vec![RuleLine::parse(line).unwrap()], lifetime: None };
-        let snapshot = load::load(&rig.session, &intent.wants_alone()).await.unwrap();
+        let snapshot = load::load(&rig.session, &intent.read_set_alone()).await.unwrap();
         assert_eq!(snapshot.find_group("web").unwrap().live_rules().len(), 1);
         assert_eq!(requests(&rig, "DescribeSecurityGroupRules"), reads, "{line}");
     }

@@ -55,7 +55,7 @@ async fn two_runs_on_one_rule_go_back_to_the_state_before_both() {
             rig.apply_for(window).await;
         }
         rig.pass(70).await;
-        assert_eq!((rig.rules("web").await, rig.keepers.alive()), (vec!["in tcp 1 10.0.0.1/32".to_owned()], 0));
+        assert_eq!((rig.rules("web").await, rig.watchdogs.alive()), (vec!["in tcp 1 10.0.0.1/32".to_owned()], 0));
     }
 }
 
@@ -119,7 +119,7 @@ async fn a_revert_is_given_up_after_an_hour_and_stays_due() {
     rig.inject("any", FaultKind::ExpireCredentials, 0, usize::MAX);
     rig.pass(65 * 60).await;
     rig.stand_in.clear_faults();
-    assert_eq!((rig.keepers.alive(), recover(&rig.session).await.unwrap().waiting.len()), (0, 1));
+    assert_eq!((rig.watchdogs.alive(), recover(&rig.session).await.unwrap().waiting.len()), (0, 1));
     assert_eq!(rig.decide(1, Decision::Reverted).await.run.decision(), REVERTED);
 }
 
@@ -173,9 +173,9 @@ async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
                 rig.pass(40).await;
             }
             assert_eq!(rig.state().await, before, "after {polls} polls");
-            // A keeper stays for as long as a call that may have been sent could still show.
+            // A watchdog stays for as long as a call that may have been sent could still show.
             rig.outwait_lag().await;
-            assert_eq!((rig.state().await, rig.keepers.alive()), (before, 0), "after {polls} polls");
+            assert_eq!((rig.state().await, rig.watchdogs.alive()), (before, 0), "after {polls} polls");
         }
     }
 }
@@ -312,7 +312,7 @@ async fn a_lost_call_is_not_credited_with_an_earlier_runs_rule() {
     rig.inject("write", FaultKind::FailBefore, 0, 1);
     rig.send(prepared).await;
     rig.pass(60).await;
-    assert_eq!((rig.rules("web").await.len(), rig.keepers.alive()), (1, 0));
+    assert_eq!((rig.rules("web").await.len(), rig.watchdogs.alive()), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]

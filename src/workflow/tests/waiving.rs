@@ -11,7 +11,7 @@ async fn waived() -> Rig {
 }
 
 async fn waived_codes(rig: &Rig) -> Vec<&'static str> {
-    let issues = audit(&rig.snapshot().await, &rig.session.config().policy(), rig.session.now().wall);
+    let issues = audit(&rig.snapshot().await, &rig.session.config().review_context(), rig.session.now().wall);
     issues.into_iter().filter(|issue| issue.waiver.is_some()).map(|issue| issue.finding.code).collect()
 }
 

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::{ChangeKind, EditedPart, RemainingChange};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::merge::MergeOutcome;
 use crate::engine::reversal::Reversal;
 use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
@@ -151,15 +151,15 @@ impl ChangeKind for ListChange {
         }
     }
 
-    fn want(&self, wants: &mut ReadSet) {
-        wants.add(ReadSet::to_edit_any());
-        self.want_seen(wants);
+    fn want(&self, read_set: &mut ReadSet) {
+        read_set.add(ReadSet::to_edit_any());
+        self.want_seen(read_set);
     }
 
-    fn want_seen(&self, wants: &mut ReadSet) {
+    fn want_seen(&self, read_set: &mut ReadSet) {
         match &self.op {
-            ListOp::Create(new) if self.list.is_staged() => wants.add_list(&new.name),
-            _ => wants.add_list(self.list.as_str()),
+            ListOp::Create(new) if self.list.is_staged() => read_set.add_list(&new.name),
+            _ => read_set.add_list(self.list.as_str()),
         }
     }
 

@@ -67,7 +67,7 @@ pub fn calls<'a>(
     changes: impl Iterator<Item = &'a Change>,
     in_place: InPlace,
     snapshot: &Snapshot,
-    policy: &ReviewContext,
+    review_context: &ReviewContext,
     plan: &mut Plan,
 ) {
     let mut works = WorkByGroup::new();
@@ -95,7 +95,7 @@ pub fn calls<'a>(
             work.split_those(|rewrite| !overlap::only_widens(rewrite));
         }
     }
-    fit::within_quotas(&mut works, plan, snapshot, policy);
+    fit::within_quotas(&mut works, plan, snapshot, review_context);
 
     let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
     for ((group, direction), work) in &works {

@@ -10,12 +10,12 @@ use crate::engine::{Change, Plan};
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
 
 /// Reorders and pairs up the work of each full group, and notes in the plan any gap that this leaves.
-pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapshot, policy: &ReviewContext) {
-    let snapshot = &widen_first(works, snapshot, policy);
+pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapshot, review_context: &ReviewContext) {
+    let snapshot = &widen_first(works, snapshot, review_context);
     let mut modifications: Vec<Rewrite> = works.values().flat_map(|work| work.modifications.clone()).collect();
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
-        let limit = quota::limit(group, snapshot, policy);
+        let limit = quota::limit(group, snapshot, review_context);
         let room = GroupQuota { group, direction: *direction, limit: limit.rules, snapshot };
         if room.family_over_quota(work).is_none() || !room.fits_in_the_end(work) {
             continue;
@@ -23,7 +23,7 @@ pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapsh
         work.split_those(|rewrite| !room.weigh_the_same(&rewrite.before.rule, &rewrite.after));
         room.pair_up(work, &mut modifications);
         if limit.is_known {
-            room.remove_early(work, policy);
+            room.remove_early(work, review_context);
         } else if room.family_over_quota(work).is_some() {
             plan.tight.push((id.clone(), *direction));
         }
@@ -31,7 +31,7 @@ pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapsh
     // A group that does not exist yet has no traffic to cut.
     for ((id, _), work) in works.iter().filter(|((id, _), work)| !work.early_removals.is_empty() && !id.is_staged()) {
         let Some(group) = snapshot.group(id) else { continue };
-        let access = Access::of_groups([id], snapshot, policy);
+        let access = Access::of_groups([id], snapshot, review_context);
         let arriving = traffic_of(works.values().flat_map(arrivals), group, snapshot);
         let leaving = leaving(work);
         let gaps =
@@ -42,12 +42,16 @@ pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapsh
 
 /// In a full group a rule that only widens goes first, since it may admit what has to be removed for room. Returns
 /// the snapshot with that done.
-fn widen_first(works: &mut WorkByGroup, snapshot: &Snapshot, policy: &ReviewContext) -> Snapshot {
+fn widen_first(works: &mut WorkByGroup, snapshot: &Snapshot, review_context: &ReviewContext) -> Snapshot {
     let mut widened = snapshot.clone();
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
-        let room =
-            GroupQuota { group, direction: *direction, limit: quota::limit(group, snapshot, policy).rules, snapshot };
+        let room = GroupQuota {
+            group,
+            direction: *direction,
+            limit: quota::limit(group, snapshot, review_context).rules,
+            snapshot,
+        };
         if room.family_over_quota(work).is_some() {
             work.widenings = work.modifications.extract_if(.., |rewrite| only_widens(rewrite)).collect();
             for rewrite in &work.widenings {
@@ -165,9 +169,9 @@ impl GroupQuota<'_> {
     }
 
     /// Moves as few removals as possible to the front: first those that leave no gap, and the heaviest of them.
-    fn remove_early(&self, work: &mut RuleWork, policy: &ReviewContext) {
+    fn remove_early(&self, work: &mut RuleWork, review_context: &ReviewContext) {
         let Self { group, snapshot, .. } = *self;
-        let access = Access::of_groups([&group.id], snapshot, policy);
+        let access = Access::of_groups([&group.id], snapshot, review_context);
         let arriving = traffic_of(arrivals(work), group, snapshot);
         let leaving = leaving(work);
         let is_harmless = |live| !leaves_gap(live, &leaving, &access, &arriving, group, snapshot);

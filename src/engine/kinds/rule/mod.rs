@@ -8,7 +8,7 @@ mod overlap;
 pub use calls::{InPlace, calls};
 
 use super::{ChangeKind, EditedPart, GroupOp, RemainingChange};
-use crate::analysis::passage::AccessPart;
+use crate::analysis::access_path::AccessPart;
 use crate::engine::merge::MergeOutcome;
 use crate::engine::reversal::Reversal;
 use crate::engine::{Change, ChangeVerb, Edit, IdBinding, ReadSet, Receipt};
@@ -100,19 +100,19 @@ impl ChangeKind for RuleChange {
         self.op.keys().last().map(ToString::to_string).unwrap_or_default()
     }
 
-    fn want(&self, wants: &mut ReadSet) {
-        wants.add_id(&self.group);
+    fn want(&self, read_set: &mut ReadSet) {
+        read_set.add_id(&self.group);
         for key in self.op.keys() {
-            wants.add_peer(&key.peer);
+            read_set.add_peer(&key.peer);
         }
         // The interfaces of a peer group tell whether it came into use after the flow logs were loaded.
         if let Some(peer) = self.op.departure().and_then(|live| live.rule.key.peer.group()) {
-            wants.add_id(peer);
+            read_set.add_id(peer);
         }
     }
 
-    fn want_seen(&self, wants: &mut ReadSet) {
-        wants.add_id(&self.group);
+    fn want_seen(&self, read_set: &mut ReadSet) {
+        read_set.add_id(&self.group);
     }
 
     fn without_removals(&self) -> Option<Change> {

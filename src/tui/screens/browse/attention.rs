@@ -6,15 +6,15 @@ use super::search::RuleStats;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line};
 use crate::tui::keymap::Action;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
-pub fn summary(survey: &RuleStats, world: &AppState) -> Line {
-    let alerts = alerts(survey, world);
-    let is_loaded = world.whole_snapshot().is_ok() && !world.snapshot.groups.is_empty();
+pub fn summary(stats: &RuleStats, app: &AppState) -> Line {
+    let alerts = alerts(stats, app);
+    let is_loaded = app.whole_snapshot().is_ok() && !app.snapshot.groups.is_empty();
     if !is_loaded {
         return alerts;
     }
-    if let Some(doubt) = &survey.doubt {
+    if let Some(doubt) = &stats.doubt {
         return alerts.and(Tone::Warning, format!(" Not all could be checked: {doubt}"));
     }
     if alerts.width() == 0 {
@@ -23,10 +23,10 @@ pub fn summary(survey: &RuleStats, world: &AppState) -> Line {
     alerts
 }
 
-fn alerts(survey: &RuleStats, world: &AppState) -> Line {
-    let waiting_runs: BTreeSet<_> = world.memory.own.waiting.iter().map(|(run, _)| run).collect();
+fn alerts(stats: &RuleStats, app: &AppState) -> Line {
+    let waiting_runs: BTreeSet<_> = app.memory.own.waiting.iter().map(|(run, _)| run).collect();
     let alert = |tone: Tone, action: Action, text: String| {
-        line(Tone::Accent, format!(" [{}] ", world.keymap.key(action))).and(tone, text + "  ")
+        line(Tone::Accent, format!(" [{}] ", app.keymap.key(action))).and(tone, text + "  ")
     };
 
     let mut alerts = Line::default();
@@ -34,16 +34,16 @@ fn alerts(survey: &RuleStats, world: &AppState) -> Line {
         let text = format!("{} waiting", count(waiting_runs.len(), "run"));
         alerts = alerts.then(alert(Tone::Danger, Action::Waiting, text));
     }
-    if !world.conflicts.is_empty() {
-        let text = count(world.conflicts.len(), "conflict");
+    if !app.conflicts.is_empty() {
+        let text = count(app.conflicts.len(), "conflict");
         alerts = alerts.then(alert(Tone::Danger, Action::Conflicts, text));
     }
-    if survey.risky_rules > 0 {
-        let text = format!("{} open to the world", survey.risky_rules);
+    if stats.risky_rules > 0 {
+        let text = format!("{} open to the world", stats.risky_rules);
         alerts = alerts.then(alert(Tone::Danger, Action::Exposed, text));
     }
-    if survey.overdue > 0 {
-        let text = format!("{} overdue", survey.overdue);
+    if stats.overdue > 0 {
+        let text = format!("{} overdue", stats.overdue);
         alerts = alerts.then(alert(Tone::Warning, Action::Overdue, text));
     }
     alerts

@@ -10,58 +10,58 @@ use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
 use crate::tui::canvas::{Canvas, FocusState};
+use crate::tui::state::AppState;
 use crate::tui::surroundings::about_group;
-use crate::tui::world::AppState;
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
-    let world = canvas.world;
+    let app = canvas.app;
     let mut title = "Details";
     let mut lines = Vec::new();
 
-    if let Some((group, row)) = browse.selected_row().and_then(|row| world.find(row)) {
+    if let Some((group, row)) = browse.selected_row().and_then(|row| app.find(row)) {
         title = row.live.and_then(|live| live.id.named()).unwrap_or("Rule");
         if browse.shows_matches() {
-            lines.push(review::group_heading(&group.id, &world.snapshot));
+            lines.push(review::group_heading(&group.id, &app.snapshot));
         }
-        lines.extend(about_rule(world, group, &row));
-        lines.push(used_by(world, group));
-    } else if let Some(group) = browse.group_in(world) {
+        lines.extend(about_rule(app, group, &row));
+        lines.push(used_by(app, group));
+    } else if let Some(group) = browse.group_in(app) {
         title = "Group";
         lines.push(line(Tone::Strong, &group.name));
-        lines.extend(about_group(world, group));
+        lines.extend(about_group(app, group));
         // The pane is short, so the users come straight after the name and the first line about the group.
-        lines.insert(2, used_by(world, group));
+        lines.insert(2, used_by(app, group));
     }
 
     let inner = canvas.panel(area, line(Tone::Dim, title), FocusState::Unfocused);
     canvas.text(inner, &lines);
 }
 
-fn about_rule(world: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
-    let snapshot = &*world.snapshot;
+fn about_rule(app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
+    let snapshot = &*app.snapshot;
     let unedited = if row.edit.is_none() { row.live } else { None };
 
     let mut lines = vec![rule_or_edit(group, row, snapshot)];
-    for conflict in &world.conflicts {
+    for conflict in &app.conflicts {
         if Some(&conflict.edit) == row.edit {
             lines.push(line(Tone::Danger, "conflict: ").and(Tone::Plain, conflict.cause));
         }
     }
     if let Some(live) = unedited {
-        lines.extend(findings(world, group, live));
+        lines.extend(findings(app, group, live));
     }
-    if let Some(usage) = world.use_of(group, row) {
-        lines.extend(about_traffic(world, usage));
+    if let Some(usage) = app.use_of(group, row) {
+        lines.extend(about_traffic(app, usage));
     }
     if let Some(live) = unedited
-        && let Some(history) = world.histories.get(&group.id)
+        && let Some(history) = app.histories.get(&group.id)
     {
-        lines.push(present::blame::sentence(live, history, world.now));
+        lines.push(present::blame::sentence(live, history, app.now));
     }
     if let Some(peer) = about_peer(&row.rule.key.peer, snapshot) {
         lines.push(peer);
     }
-    lines.extend(about_tags(world, row.rule));
+    lines.extend(about_tags(app, row.rule));
     if let Some(tool) = row.rule.automation().map(str::to_owned).or_else(|| group.automation()) {
         lines.push(fact("managed by", tool));
     }
@@ -80,17 +80,17 @@ fn rule_or_edit(group: &Group, row: &RuleRow, snapshot: &Snapshot) -> Line {
     }
 }
 
-fn findings(world: &AppState, group: &Group, live: &LiveRule) -> Vec<Line> {
-    audit::of_rules(group, &world.snapshot, &world.policy, world.now)
+fn findings(app: &AppState, group: &Group, live: &LiveRule) -> Vec<Line> {
+    audit::of_rules(group, &app.snapshot, &app.review_context, app.now)
         .iter()
         .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && !issue.finding.is_missing_description())
         .map(|issue| present::audit::remark(issue, &issue.finding.message))
         .collect()
 }
 
-fn about_traffic(world: &AppState, usage: &RuleUsage) -> Vec<Line> {
-    let mut lines = vec![present::flows::use_sentence(usage, world.now)];
-    let top_peers = present::flows::top_peers(usage.top_peers.iter().copied(), &world.snapshot);
+fn about_traffic(app: &AppState, usage: &RuleUsage) -> Vec<Line> {
+    let mut lines = vec![present::flows::use_sentence(usage, app.now)];
+    let top_peers = present::flows::top_peers(usage.top_peers.iter().copied(), &app.snapshot);
     if !top_peers.is_empty() {
         let peers: Vec<_> = top_peers.iter().map(|(peer, records)| format!("{peer} {records}×")).collect();
         lines.push(fact("top peers", peers.join(", ")));
@@ -116,10 +116,10 @@ fn about_peer(peer: &Peer, snapshot: &Snapshot) -> Option<Line> {
     }
 }
 
-fn about_tags(world: &AppState, rule: &Rule) -> Vec<Line> {
+fn about_tags(app: &AppState, rule: &Rule) -> Vec<Line> {
     let mut lines = Vec::new();
     if let Some(expiry) = rule.tags.expiry() {
-        let time_left = time::time_left(expiry, world.now);
+        let time_left = time::time_left(expiry, app.now);
         lines.push(fact("expires", format!("{}, {time_left}", time::rfc3339(expiry))));
     }
     let other_tags = rule.tags.expiring(None);
@@ -129,10 +129,10 @@ fn about_tags(world: &AppState, rule: &Rule) -> Vec<Line> {
     lines
 }
 
-fn used_by(world: &AppState, group: &Group) -> Line {
-    match world.snapshot.interfaces_of(&group.id) {
+fn used_by(app: &AppState, group: &Group) -> Line {
+    match app.snapshot.interfaces_of(&group.id) {
         None => fact("used by", "unknown"),
         Some(found) if found.is_empty() => fact("used by", "no interface"),
-        Some(found) => fact("used by", usage::holders(&found, &world.snapshot, 2)),
+        Some(found) => fact("used by", usage::holders(&found, &app.snapshot, 2)),
     }
 }

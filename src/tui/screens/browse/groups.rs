@@ -11,8 +11,8 @@ use crate::model::text::some_of;
 use crate::model::{Direction, Group, Snapshot};
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
+use crate::tui::state::AppState;
 use crate::tui::table::{CursorStyle, SortOrder, TableContent};
-use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 4] =
     [Column("", Width::Whole), Column("NAME", Width::Name), Column("IN", Width::Number), Column("OUT", Width::Number)];
@@ -55,30 +55,30 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     if area.is_empty() {
         return;
     }
-    let world = canvas.world;
+    let app = canvas.app;
     let focus = FocusState::of(BrowsePane::Groups, browse.pane);
-    canvas.panel(area, title(browse, world), focus);
+    canvas.panel(area, title(browse, app), focus);
 
-    let shows_counts = browse.shows_counts(world.body());
+    let shows_counts = browse.shows_counts(app.body());
     let cells = |entry: &GroupsPaneRow| {
-        let Some(group) = group_of(entry, world) else {
+        let Some(group) = group_of(entry, app) else {
             let label = if *entry == GroupsPaneRow::Matches { "All matches" } else { "" };
             return vec![plain(" "), line(Tone::Strong, label), Line::default(), Line::default()];
         };
-        let [sign, name] = sign_and_name(browse, world, group);
+        let [sign, name] = sign_and_name(browse, app, group);
         if shows_counts {
             vec![sign, name, rule_count(group, Direction::In), rule_count(group, Direction::Out)]
         } else {
             vec![sign, name, Line::default(), Line::default()]
         }
     };
-    let heading = |section| vpc_heading(browse, world, section, area.width.into());
+    let heading = |section| vpc_heading(browse, app, section, area.width.into());
     let cursor = if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Unfocused };
     browse.groups.draw(canvas, TableContent { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 
-fn title(browse: &Browse, world: &AppState) -> Line {
-    let total = world.snapshot.groups.len();
+fn title(browse: &Browse, app: &AppState) -> Line {
+    let total = app.snapshot.groups.len();
     let numbers = match &browse.results.matches {
         Some(matches) => format!(" {} of {total}", matches.by_group.len()),
         None => format!(" {total}"),
@@ -86,32 +86,32 @@ fn title(browse: &Browse, world: &AppState) -> Line {
     line(Tone::Strong, "Groups").and(Tone::Dim, numbers)
 }
 
-fn group_of<'a>(entry: &GroupsPaneRow, world: &'a AppState) -> Option<&'a Group> {
+fn group_of<'a>(entry: &GroupsPaneRow, app: &'a AppState) -> Option<&'a Group> {
     match entry {
-        GroupsPaneRow::Group(id) => world.snapshot.group(id),
+        GroupsPaneRow::Group(id) => app.snapshot.group(id),
         GroupsPaneRow::Matches => None,
     }
 }
 
 /// The VPC's name, and its first CIDR if the pane has room for it.
-fn vpc_heading(browse: &Browse, world: &AppState, section: usize, pane_width: usize) -> Line {
+fn vpc_heading(browse: &Browse, app: &AppState, section: usize, pane_width: usize) -> Line {
     let entries = &browse.results.entries;
     let first_entry = &entries.keys[entries.sections[section]];
-    let Some(group) = group_of(first_entry, world) else { return Line::default() };
+    let Some(group) = group_of(first_entry, app) else { return Line::default() };
 
-    let label = name(Tone::Strong, world.snapshot.vpc_label(group));
-    let cidr = world.snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default();
+    let label = name(Tone::Strong, app.snapshot.vpc_label(group));
+    let cidr = app.snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default();
     // The border, the padding and the gap take six columns.
     let has_room = label.width() + cidr.len() + 6 <= pane_width;
     if has_room { label.and(Tone::Dim, format!("  {cidr}")) } else { label }
 }
 
-fn sign_and_name(browse: &Browse, world: &AppState, group: &Group) -> [Line; 2] {
-    let has_edits = !world.changeset.of(&group.id).is_empty();
+fn sign_and_name(browse: &Browse, app: &AppState, group: &Group) -> [Line; 2] {
+    let has_edits = !app.changeset.of(&group.id).is_empty();
     let cells = |tone, sign| [line(tone, sign), name(tone, &group.name)];
     if group.id.is_staged() {
         cells(Tone::Added, "+")
-    } else if has_edits && world.changeset.deletes(&group.id) {
+    } else if has_edits && app.changeset.deletes(&group.id) {
         cells(Tone::Removed, "-")
     } else if has_edits {
         cells(Tone::Changed, "*")

@@ -18,7 +18,7 @@ use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::command_line::{self, ConsoleCommand};
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
@@ -27,12 +27,12 @@ use crate::tui::screens::form::{FormPurpose, RuleForm};
 use crate::tui::screens::list::prefix_lists;
 use crate::tui::screens::prompt::{FooterPrompt, PromptKind};
 use crate::tui::screens::{Screen, ScreenFlow};
-use crate::tui::world::{AppState, Freshness};
+use crate::tui::state::{AppState, Freshness};
 use crate::tui::{fit, input, surroundings};
 
 /// The peer as it would be typed: by name if that means this peer in every VPC, and otherwise by ID.
-fn spelling(peer: &Peer, world: &AppState) -> String {
-    let snapshot = &world.snapshot;
+fn spelling(peer: &Peer, app: &AppState) -> String {
+    let snapshot = &app.snapshot;
     let name = match peer {
         Peer::Group(id) => Some(snapshot.group_label(id)),
         Peer::PrefixList(id) => snapshot.prefix_list(id).map(|list| list.name.as_str().into()),
@@ -49,279 +49,279 @@ fn spelling(peer: &Peer, world: &AppState) -> String {
 }
 
 impl Browse {
-    fn perform(&mut self, action: Action, desk: &mut ScreenContext) {
-        let world = desk.world;
+    fn perform(&mut self, action: Action, ctx: &mut ScreenContext) {
+        let app = ctx.app;
         let has_marks = !self.rules.marks.is_empty();
         match action {
-            Action::Move(motion) => self.travel(motion, world),
+            Action::Move(motion) => self.travel(motion, app),
             Action::Left => self.pane = BrowsePane::Groups,
             Action::Right => self.pane = BrowsePane::Rules,
             Action::SwitchPane => {
                 self.pane = if self.pane == BrowsePane::Groups { BrowsePane::Rules } else { BrowsePane::Groups }
             }
             Action::Open if self.pane == BrowsePane::Groups => self.pane = BrowsePane::Rules,
-            Action::Open => self.follow(desk),
-            Action::Back => self.back(desk),
-            Action::Search => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
-            Action::Command => self.prompt("", desk),
-            Action::Sort | Action::Reverse => self.sort(action, desk),
+            Action::Open => self.follow(ctx),
+            Action::Back => self.back(ctx),
+            Action::Search => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, ctx),
+            Action::Command => self.prompt("", ctx),
+            Action::Sort | Action::Reverse => self.sort(action, ctx),
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
-            Action::Exposed => self.show(PaneTarget::Matches("is:risky".to_owned()), desk),
+            Action::Exposed => self.show(PaneTarget::Matches("is:risky".to_owned()), ctx),
             Action::Overdue => {
-                self.show(PaneTarget::Matches("is:expired".to_owned()), desk);
-                desk.say("AWS expires nothing itself. :expire stages the removal of every overdue rule.");
+                self.show(PaneTarget::Matches("is:expired".to_owned()), ctx);
+                ctx.say("AWS expires nothing itself. :expire stages the removal of every overdue rule.");
             }
-            Action::Waiting if world.memory.own.waiting.is_empty() => desk.say("No run waits to be kept."),
-            Action::Waiting => desk.ask(Request::Recover),
+            Action::Waiting if app.memory.own.waiting.is_empty() => ctx.say("No run waits to be kept."),
+            Action::Waiting => ctx.ask(Request::Recover),
             Action::Delete if self.pane == BrowsePane::Groups && !has_marks && !self.shows_matches() => {
-                self.delete_group(desk)
+                self.delete_group(ctx)
             }
             Action::Mark | Action::Edit | Action::Delete | Action::Duplicate | Action::Replace
                 if self.pane == BrowsePane::Groups && !has_marks =>
             {
                 self.pane = BrowsePane::Rules;
-                desk.say("Pick a rule first.");
+                ctx.say("Pick a rule first.");
             }
             Action::Mark => self.rules.toggle_mark(),
             Action::MarkAll => self.rules.toggle_all_marks(),
-            Action::Edit if has_marks => self.prompt("describe ", desk),
-            Action::Duplicate if has_marks => self.prompt("copy ", desk),
-            Action::Add => self.open_form(FormPurpose::Add, desk),
-            Action::Edit => self.open_form(FormPurpose::Edit, desk),
-            Action::Duplicate => self.open_form(FormPurpose::Duplicate, desk),
-            Action::EditText => Editor::open(self.group_in(world), desk),
-            Action::Delete => self.delete(desk),
-            Action::Replace => self.replace_peer(desk),
-            Action::Reach => self.prompt("reach ", desk),
-            Action::Copy => self.copy(desk),
-            Action::Undo => desk.ask(Request::Undo),
-            Action::Redo => desk.ask(Request::Redo),
-            Action::Refresh => desk.ask(Request::Refresh),
-            Action::Review => desk.review(),
-            Action::Usage | Action::Blame | Action::Tighten => self.run_on_group(action, desk),
-            Action::Audit => desk.run(Command::Audit(AuditArgs::default())),
-            Action::History => desk.run(Command::History(HistoryArgs { run: None })),
+            Action::Edit if has_marks => self.prompt("describe ", ctx),
+            Action::Duplicate if has_marks => self.prompt("copy ", ctx),
+            Action::Add => self.open_form(FormPurpose::Add, ctx),
+            Action::Edit => self.open_form(FormPurpose::Edit, ctx),
+            Action::Duplicate => self.open_form(FormPurpose::Duplicate, ctx),
+            Action::EditText => Editor::open(self.group_in(app), ctx),
+            Action::Delete => self.delete(ctx),
+            Action::Replace => self.replace_peer(ctx),
+            Action::Reach => self.prompt("reach ", ctx),
+            Action::Copy => self.copy(ctx),
+            Action::Undo => ctx.ask(Request::Undo),
+            Action::Redo => ctx.ask(Request::Redo),
+            Action::Refresh => ctx.ask(Request::Refresh),
+            Action::Review => ctx.review(),
+            Action::Usage | Action::Blame | Action::Tighten => self.run_on_group(action, ctx),
+            Action::Audit => ctx.run(Command::Audit(AuditArgs::default())),
+            Action::History => ctx.run(Command::History(HistoryArgs { run: None })),
             Action::Denied => {
                 let group = self.group().map(ToString::to_string);
-                desk.run(Command::Flows(FlowsCommand::Denied(DeniedArgs { group })));
+                ctx.run(Command::Flows(FlowsCommand::Denied(DeniedArgs { group })));
             }
-            Action::Fleet => desk.ask(Request::Fleet),
-            Action::Conflicts => desk.run(ConsoleCommand::Conflicts),
-            Action::Instances => desk.run(ConsoleCommand::Instance { name: None }),
-            Action::Lists => desk.open(prefix_lists::all(world)),
-            Action::Quit => desk.ask(Request::Quit),
-            _ => desk.act_anywhere(action, KeyContext::Browse),
+            Action::Fleet => ctx.ask(Request::Fleet),
+            Action::Conflicts => ctx.run(ConsoleCommand::Conflicts),
+            Action::Instances => ctx.run(ConsoleCommand::Instance { name: None }),
+            Action::Lists => ctx.open(prefix_lists::all(app)),
+            Action::Quit => ctx.ask(Request::Quit),
+            _ => ctx.act_anywhere(action, KeyContext::Browse),
         }
     }
 
     /// Opens the command line with this text already typed.
-    fn prompt(&self, text: &str, desk: &mut ScreenContext) {
-        FooterPrompt::open(PromptKind::Command(self.focus()), text, desk);
+    fn prompt(&self, text: &str, ctx: &mut ScreenContext) {
+        FooterPrompt::open(PromptKind::Command(self.focus()), text, ctx);
     }
 
-    fn replace_peer(&self, desk: &mut ScreenContext) {
-        let world = desk.world;
-        let text = match self.row().and_then(|row| world.find(row)) {
-            Some((_, row)) => format!("replace {} ", spelling(&row.rule.key.peer, world)),
+    fn replace_peer(&self, ctx: &mut ScreenContext) {
+        let app = ctx.app;
+        let text = match self.row().and_then(|row| app.find(row)) {
+            Some((_, row)) => format!("replace {} ", spelling(&row.rule.key.peer, app)),
             None => "replace ".to_owned(),
         };
-        self.prompt(&text, desk);
+        self.prompt(&text, ctx);
     }
 
-    fn run_on_group(&self, action: Action, desk: &mut ScreenContext) {
-        let Some(group) = self.group().map(ToString::to_string) else { return desk.say("Pick a group first.") };
+    fn run_on_group(&self, action: Action, ctx: &mut ScreenContext) {
+        let Some(group) = self.group().map(ToString::to_string) else { return ctx.say("Pick a group first.") };
         match action {
-            Action::Usage => desk.run(Command::Usage(UsageArgs { group })),
-            Action::Blame => desk.run(Command::Blame(BlameArgs { target: group, removed: true })),
+            Action::Usage => ctx.run(Command::Usage(UsageArgs { group })),
+            Action::Blame => ctx.run(Command::Blame(BlameArgs { target: group, removed: true })),
             _ => {
                 let intent = Intent::Tighten { group, least_days: DEFAULT_MIN_DAYS };
-                if let Err(failure) = command_line::stage(intent, None, desk) {
-                    desk.complain(failure);
+                if let Err(failure) = command_line::stage(intent, None, ctx) {
+                    ctx.complain(failure);
                 }
             }
         }
     }
 
-    fn travel(&mut self, motion: Motion, world: &AppState) {
+    fn travel(&mut self, motion: Motion, app: &AppState) {
         if self.pane == BrowsePane::Rules {
             return self.rules.move_cursor(motion);
         }
         self.groups.move_cursor(motion);
-        self.follow_groups(world);
+        self.follow_groups(app);
     }
 
-    fn follow_groups(&mut self, world: &AppState) {
+    fn follow_groups(&mut self, app: &AppState) {
         if let Some(entry) = self.groups.current().filter(|entry| **entry != self.entry) {
-            self.select(entry.clone(), None, world);
+            self.select(entry.clone(), None, app);
         }
     }
 
-    fn sort(&mut self, action: Action, desk: &mut ScreenContext) {
+    fn sort(&mut self, action: Action, ctx: &mut ScreenContext) {
         match self.pane {
             BrowsePane::Groups => self.groups.order = self.groups.order.after(action, &groups::SORTED_BY),
             BrowsePane::Rules => self.rules.order = self.rules.order.after(action, rules::sorted_by(self)),
         }
-        desk.ask(Request::Search);
+        ctx.ask(Request::Search);
     }
 
-    fn open_form(&self, purpose: FormPurpose, desk: &mut ScreenContext) {
-        match self.group_in(desk.world) {
-            Some(group) => RuleForm::open(purpose, group, self.row().map(|(_, row)| row), desk),
-            None => desk.say("Pick a group first."),
+    fn open_form(&self, purpose: FormPurpose, ctx: &mut ScreenContext) {
+        match self.group_in(ctx.app) {
+            Some(group) => RuleForm::open(purpose, group, self.row().map(|(_, row)| row), ctx),
+            None => ctx.say("Pick a group first."),
         }
     }
 
     /// From a match to its group; from a rule to the group or list that it names; otherwise into the form.
-    fn follow(&mut self, desk: &mut ScreenContext) {
-        let world = desk.world;
+    fn follow(&mut self, ctx: &mut ScreenContext) {
+        let app = ctx.app;
         let Some(here) = self.row().cloned() else { return };
-        let Some((group, row)) = world.find(&here) else { return };
+        let Some((group, row)) = app.find(&here) else { return };
         let peer = &row.rule.key.peer;
-        let other_group = peer.group().filter(|id| **id != group.id && world.snapshot.group(id).is_some());
-        let list = peer.prefix_list().and_then(|id| world.snapshot.prefix_list(id));
+        let other_group = peer.group().filter(|id| **id != group.id && app.snapshot.group(id).is_some());
+        let list = peer.prefix_list().and_then(|id| app.snapshot.prefix_list(id));
 
         if self.shows_matches() {
             let (group_id, row_id) = here;
-            self.select(GroupsPaneRow::Group(group_id), Some(row_id), world);
+            self.select(GroupsPaneRow::Group(group_id), Some(row_id), app);
         } else if let Some(other_group) = other_group {
             self.trail.push(here);
-            self.show(PaneTarget::Group(other_group.clone(), None), desk);
+            self.show(PaneTarget::Group(other_group.clone(), None), ctx);
         } else if let Some(list) = list {
-            desk.open(prefix_lists::one(&list.id, world));
+            ctx.open(prefix_lists::one(&list.id, app));
         } else {
-            self.open_form(FormPurpose::Edit, desk);
+            self.open_form(FormPurpose::Edit, ctx);
         }
     }
 
-    fn back(&mut self, desk: &mut ScreenContext) {
+    fn back(&mut self, ctx: &mut ScreenContext) {
         if !self.rules.marks.is_empty() {
             self.unmark();
         } else if self.is_zoomed {
             self.is_zoomed = false;
         } else if let Some((group, row)) = self.trail.pop() {
-            self.show(PaneTarget::Group(group, Some(row)), desk);
+            self.show(PaneTarget::Group(group, Some(row)), ctx);
         } else if self.query.is_some() {
-            self.show(PaneTarget::Matches(String::new()), desk);
+            self.show(PaneTarget::Matches(String::new()), ctx);
         } else {
             self.pane = BrowsePane::Groups;
         }
     }
 
-    fn delete(&mut self, desk: &mut ScreenContext) {
+    fn delete(&mut self, ctx: &mut ScreenContext) {
         let targets = self.focus().targets;
         let restores = targets
             .iter()
-            .all(|target| desk.world.find(target).is_some_and(|(_, row)| row.status() == RowStatus::Removed));
+            .all(|target| ctx.app.find(target).is_some_and(|(_, row)| row.status() == RowStatus::Removed));
         let intent = if restores {
             Intent::Unstage(targets)
         } else {
             Intent::Remove(targets.into_iter().map(RuleRef::Row).collect())
         };
-        if desk.stage(&intent).is_some() {
+        if ctx.stage(&intent).is_some() {
             self.unmark();
         }
     }
 
-    fn delete_group(&self, desk: &mut ScreenContext) {
-        let Some(group) = self.group() else { return desk.say("Pick a group first.") };
-        let staged = desk.world.changeset.of(group);
-        if group.is_staged() || desk.world.changeset.deletes(group) {
-            desk.stage(&Intent::Discard(staged.iter().map(Edit::id).collect()));
+    fn delete_group(&self, ctx: &mut ScreenContext) {
+        let Some(group) = self.group() else { return ctx.say("Pick a group first.") };
+        let staged = ctx.app.changeset.of(group);
+        if group.is_staged() || ctx.app.changeset.deletes(group) {
+            ctx.stage(&Intent::Discard(staged.iter().map(Edit::id).collect()));
         } else {
-            desk.run(ConsoleCommand::DeleteGroup { group: Some(group.to_string()) });
+            ctx.run(ConsoleCommand::DeleteGroup { group: Some(group.to_string()) });
         }
     }
 
-    fn copy(&self, desk: &mut ScreenContext) {
+    fn copy(&self, ctx: &mut ScreenContext) {
         let targets = self.focus().targets;
         let rules: Vec<_> = targets
             .iter()
-            .filter_map(|row| desk.world.find(row))
+            .filter_map(|row| ctx.app.find(row))
             .map(|(_, row)| plain(row.rule.to_string()).text())
             .collect();
-        match self.group_in(desk.world) {
-            _ if !rules.is_empty() => desk.ask(Request::Copy(count(rules.len(), "rule"), rules.join("\n"))),
-            Some(group) => desk.ask(Request::Copy("the group's ID".to_owned(), group.id.to_string())),
+        match self.group_in(ctx.app) {
+            _ if !rules.is_empty() => ctx.ask(Request::Copy(count(rules.len(), "rule"), rules.join("\n"))),
+            Some(group) => ctx.ask(Request::Copy("the group's ID".to_owned(), group.id.to_string())),
             None => {}
         }
     }
 }
 
 impl Screen for Browse {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
-        let Some(action) = desk.world.keymap.action(KeyContext::Browse, key) else { return ScreenFlow::Stay };
-        self.act(action, desk)
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
+        let Some(action) = ctx.app.keymap.action(KeyContext::Browse, key) else { return ScreenFlow::Stay };
+        self.act(action, ctx)
     }
 
-    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
-        self.perform(action, desk);
+    fn act(&mut self, action: Action, ctx: &mut ScreenContext) -> ScreenFlow {
+        self.perform(action, ctx);
         ScreenFlow::Stay
     }
 
     /// An ID goes straight to its group or rule. Anything else is a search.
-    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
+    fn paste(&mut self, text: &str, ctx: &mut ScreenContext) {
         let text = input::clean(text, " ");
         if text.len() > 200 {
-            return desk.say("That is too long for a search. To paste rules, open the form or the text editor first.");
+            return ctx.say("That is too long for a search. To paste rules, open the form or the text editor first.");
         }
-        self.show(locate(&text, desk.world).unwrap_or(PaneTarget::Matches(text)), desk);
+        self.show(locate(&text, ctx.app).unwrap_or(PaneTarget::Matches(text)), ctx);
     }
 
     /// Gives the pane under the pointer the focus, and on a click selects the line there.
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &AppState) {
-        let areas = self.areas(world.body());
+    fn point(&mut self, at: Position, motion: Option<Motion>, app: &AppState) {
+        let areas = self.areas(app.body());
         if areas.groups.contains(at) {
             self.pane = BrowsePane::Groups;
             self.groups.handle_mouse(at, motion);
-            self.follow_groups(world);
+            self.follow_groups(app);
         } else if areas.rules.contains(at) {
             self.pane = BrowsePane::Rules;
             self.rules.handle_mouse(at, motion);
         }
     }
 
-    fn fit(&mut self, world: &AppState) {
-        let areas = self.areas(world.body());
+    fn fit(&mut self, app: &AppState) {
+        let areas = self.areas(app.body());
         self.groups.go_to(&self.entry);
         self.groups.fit(inside(areas.groups));
         self.rules.fit(rules::areas(self, areas.rules).1);
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let world = canvas.world;
-        if let Freshness::Failed(cause) = &world.freshness
-            && world.snapshot.groups.is_empty()
+        let app = canvas.app;
+        if let Freshness::Failed(cause) = &app.freshness
+            && app.snapshot.groups.is_empty()
         {
-            let advice = format!("{} tries again. :profile and :region switch.", world.keymap.key(Action::Refresh));
+            let advice = format!("{} tries again. :profile and :region switch.", app.keymap.key(Action::Refresh));
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }
         let BrowseAreas { attention, groups, rules, details, map, surroundings } = self.areas(body);
-        let summary = attention::summary(&self.results.stats, world);
-        canvas.row(attention, 0, &fit::fit_line(&summary, body.width.into(), world));
+        let summary = attention::summary(&self.results.stats, app);
+        canvas.row(attention, 0, &fit::fit_line(&summary, body.width.into(), app));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
         details::draw(self, canvas, details);
         canvas.panel(surroundings, Line::default(), FocusState::Unfocused);
 
         let shows_neighbours = !map.is_empty() || !surroundings.is_empty();
-        if shows_neighbours && let Some(group) = self.group_in(world) {
-            let neighbourhood = map::neighbours_of(self, group, world);
+        if shows_neighbours && let Some(group) = self.group_in(app) {
+            let neighbourhood = map::neighbours_of(self, group, app);
             map::draw(canvas, map, group, &neighbourhood);
             surroundings::draw(canvas, surroundings, group, Some(neighbourhood.sides));
         }
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let has_marks = !self.rules.marks.is_empty();
-        let has_group = self.group_in(world).is_some();
+        let has_group = self.group_in(app).is_some();
         let on_rule = self.pane == BrowsePane::Rules && self.row().is_some() && !has_marks;
-        let is_removed = self.row().and_then(|row| world.find(row)).is_some_and(|(_, row)| row.result().is_none());
+        let is_removed = self.row().and_then(|row| app.find(row)).is_some_and(|(_, row)| row.result().is_none());
         Footer::of(
-            &world.keymap,
+            &app.keymap,
             &[
-                (!world.conflicts.is_empty(), Action::Conflicts, "conflicts"),
-                (!world.changeset.is_empty(), Action::Review, "review"),
+                (!app.conflicts.is_empty(), Action::Conflicts, "conflicts"),
+                (!app.changeset.is_empty(), Action::Review, "review"),
                 (self.pane == BrowsePane::Groups && has_group, Action::Open, "rules"),
                 (has_group && !has_marks, Action::Add, "add"),
                 (on_rule, Action::Edit, "edit"),
@@ -330,7 +330,7 @@ impl Screen for Browse {
                 (has_marks, Action::Edit, "describe"),
                 (has_marks, Action::Duplicate, "copy to"),
                 (has_marks, Action::Back, "unmark"),
-                (!world.undo.is_empty(), Action::Undo, "undo"),
+                (!app.undo.is_empty(), Action::Undo, "undo"),
                 (self.shows_matches(), Action::Sort, "sort"),
                 (self.query.is_some() && !has_marks, Action::Back, "clear"),
                 (true, Action::Search, "search"),
@@ -338,8 +338,8 @@ impl Screen for Browse {
                 (has_group, Action::Instances, "instances"),
                 (has_group, Action::Audit, "audit"),
                 (has_group, Action::Usage, "usage"),
-                (has_group && !world.verdicts.0.is_empty(), Action::Denied, "rejected"),
-                (has_group && !world.verdicts.0.is_empty(), Action::Tighten, "tighten"),
+                (has_group && !app.verdicts.0.is_empty(), Action::Denied, "rejected"),
+                (has_group && !app.verdicts.0.is_empty(), Action::Tighten, "tighten"),
                 (on_rule, Action::Replace, "replace peer"),
                 (has_group, Action::EditText, "as text"),
                 (has_group, Action::Reach, "reach"),

@@ -8,7 +8,7 @@ use crate::present::neighbours::{self, Neighbour};
 use crate::present::{Tone, line};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// Every frame takes a pass over the rules of the groups that name the selected one, so only this many are looked at.
 const MOST_REFERRERS: usize = 100;
@@ -21,16 +21,16 @@ pub struct Neighbourhood {
     is_complete: bool,
 }
 
-pub fn neighbours_of(browse: &Browse, group: &Group, world: &AppState) -> Neighbourhood {
+pub fn neighbours_of(browse: &Browse, group: &Group, app: &AppState) -> Neighbourhood {
     let all_referrers = browse.referrers(&group.id);
     let is_complete = all_referrers.len() <= MOST_REFERRERS;
     let referrers = if is_complete { all_referrers } else { &all_referrers[..MOST_REFERRERS] };
-    let sides = Direction::BOTH.map(|direction| neighbours::of(group, direction, referrers, &world.snapshot));
+    let sides = Direction::BOTH.map(|direction| neighbours::of(group, direction, referrers, &app.snapshot));
     Neighbourhood { sides, is_complete }
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbourhood: &Neighbourhood) {
-    let world = canvas.world;
+    let app = canvas.app;
     let title = line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end");
     let inner = canvas.panel(area, title, FocusState::Unfocused);
     let height = usize::from(inner.height);
@@ -40,9 +40,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbourhood: &Neig
     let totals = [callers.len(), called.len()];
     let shown = fit::shares(&totals, height.saturating_sub(2));
     let shown_sides = [&callers[..shown[0]], &called[..shown[1]]];
-    let label = world.snapshot.group_label(&group.id);
+    let label = app.snapshot.group_label(&group.id);
     let lines =
-        neighbours::drawing(shown_sides, &label, inner.width.into(), |line, width| fit::fit_line(line, width, world));
+        neighbours::drawing(shown_sides, &label, inner.width.into(), |line, width| fit::fit_line(line, width, app));
 
     let top_margin = height.saturating_sub(lines.len()) / 2;
     for (index, line) in lines.iter().enumerate() {

@@ -17,12 +17,12 @@ pub use search::{SearchJob, SearchResults};
 use crate::analysis::query::Query;
 use crate::engine::{RowId, RowRef, rows};
 use crate::model::{Group, GroupId, Interface, RuleId};
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::keymap::Motion;
 use crate::tui::layout::{THIRD_PANE, WIDE, split_bottom, split_left, split_top};
 use crate::tui::screens::prompt::{FooterPrompt, PromptKind};
+use crate::tui::state::AppState;
 use crate::tui::table::TableState;
-use crate::tui::world::AppState;
 
 /// Narrower than this, one pane shows at a time.
 const TWO_PANES: u16 = 72;
@@ -124,8 +124,8 @@ impl Browse {
         self.results.stats.referrers.get(group).map_or(&[], Vec::as_slice)
     }
 
-    fn group_in<'a>(&self, world: &'a AppState) -> Option<&'a Group> {
-        world.snapshot.group(self.group()?)
+    fn group_in<'a>(&self, app: &'a AppState) -> Option<&'a Group> {
+        app.snapshot.group(self.group()?)
     }
 
     pub fn focus(&self) -> BrowseSelection {
@@ -182,21 +182,21 @@ impl Browse {
         *self = Self { query: self.query.take(), query_text: std::mem::take(&mut self.query_text), ..Self::default() };
     }
 
-    pub fn search_job(&self, world: &AppState) -> SearchJob {
+    pub fn search_job(&self, app: &AppState) -> SearchJob {
         SearchJob {
             query_text: self.query_text.clone(),
             query: self.query.clone(),
             group_order: self.groups.order,
             rule_order: self.rules.order,
-            snapshot: Arc::clone(&world.snapshot),
-            changeset: world.changeset.clone(),
-            policy: world.policy.clone(),
-            now: world.now,
-            last_survey: Arc::clone(&self.results.stats),
+            snapshot: Arc::clone(&app.snapshot),
+            changeset: app.changeset.clone(),
+            review_context: app.review_context.clone(),
+            now: app.now,
+            last_summary: Arc::clone(&self.results.stats),
         }
     }
 
-    pub fn take_results(&mut self, results: SearchResults, world: &AppState) {
+    pub fn take_results(&mut self, results: SearchResults, app: &AppState) {
         // The cursor must not follow its row into the matches of a new search, where that row may come last.
         if self.shows_matches() && results.query_text != self.results.query_text {
             self.rules.set_rows(Arc::default(), Vec::new(), None);
@@ -217,36 +217,31 @@ impl Browse {
             self.entry = only_group.clone();
             self.pane = BrowsePane::Groups;
         }
-        self.relist(world);
+        self.relist(app);
     }
 
     /// Lists the rows again after the rules or the edits have changed.
-    pub fn relist(&mut self, world: &AppState) {
-        self.list_rows(world, self.row().cloned());
-        self.rules.marks.retain(|row| world.find(row).is_some());
+    pub fn relist(&mut self, app: &AppState) {
+        self.list_rows(app, self.row().cloned());
+        self.rules.marks.retain(|row| app.find(row).is_some());
     }
 
     /// Lists the current entry's rows, with the cursor on `wanted` if that is among them.
-    pub fn list_rows(&mut self, world: &AppState, wanted: Option<RowRef>) {
+    pub fn list_rows(&mut self, app: &AppState, wanted: Option<RowRef>) {
         // The results of a search linger for a moment after it has ended.
         let matches = if self.query.is_some() { self.results.matches.as_ref() } else { None };
         let listed = match &self.entry {
             GroupsPaneRow::Matches => matches.map(|matches| matches.rows.clone()),
-            GroupsPaneRow::Group(id) => self.rows_of_group(id, matches, world),
+            GroupsPaneRow::Group(id) => self.rows_of_group(id, matches, app),
         };
         let listed = listed.unwrap_or_default();
         self.rules.set_rows(listed.keys, listed.sections, wanted.as_ref());
     }
 
     /// During a search, only the group's matching rules and its staged edits. `None` if its rules are not read.
-    fn rows_of_group(
-        &self,
-        id: &GroupId,
-        matches: Option<&Matches>,
-        world: &AppState,
-    ) -> Option<SectionedRows<RowRef>> {
-        let group = world.snapshot.group(id).filter(|group| group.rules.is_read())?;
-        let mut shown = rows(group, world.changeset.of(id));
+    fn rows_of_group(&self, id: &GroupId, matches: Option<&Matches>, app: &AppState) -> Option<SectionedRows<RowRef>> {
+        let group = app.snapshot.group(id).filter(|group| group.rules.is_read())?;
+        let mut shown = rows(group, app.changeset.of(id));
         if let Some(matching) = matches.and_then(|matches| matches.by_group.get(id)) {
             shown.retain(|row| row.edit.is_some() || matching.contains(&row.id()));
         }
@@ -254,58 +249,58 @@ impl Browse {
         Some(rules::arranged(shown, self.rules.order))
     }
 
-    fn select(&mut self, entry: GroupsPaneRow, row: Option<RowId>, world: &AppState) {
+    fn select(&mut self, entry: GroupsPaneRow, row: Option<RowId>, app: &AppState) {
         let wanted = match (&entry, row) {
             (GroupsPaneRow::Group(group), Some(row)) => Some((group.clone(), row)),
             _ => None,
         };
         self.entry = entry;
         self.rules.move_cursor(Motion::Top);
-        self.list_rows(world, wanted);
+        self.list_rows(app, wanted);
     }
 
-    pub fn show(&mut self, place: PaneTarget, desk: &mut ScreenContext) {
+    pub fn show(&mut self, place: PaneTarget, ctx: &mut ScreenContext) {
         match place {
             PaneTarget::Group(group, row) => {
-                self.end_search(desk);
+                self.end_search(ctx);
                 self.pane = BrowsePane::Rules;
-                self.select(GroupsPaneRow::Group(group), row, desk.world);
+                self.select(GroupsPaneRow::Group(group), row, ctx.app);
             }
             PaneTarget::Id(text) => {
-                if let Some(place) = locate(&text, desk.world) {
-                    self.show(place, desk);
+                if let Some(place) = locate(&text, ctx.app) {
+                    self.show(place, ctx);
                 }
             }
-            PaneTarget::Search(start) => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
-            PaneTarget::Command(start) => FooterPrompt::open(PromptKind::Command(self.focus()), &start, desk),
+            PaneTarget::Search(start) => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), start, ctx),
+            PaneTarget::Command(start) => FooterPrompt::open(PromptKind::Command(self.focus()), &start, ctx),
             PaneTarget::Rules | PaneTarget::Audit => self.pane = BrowsePane::Rules,
-            PaneTarget::EveryRule => self.show_matches(Query::default(), "", desk),
+            PaneTarget::EveryRule => self.show_matches(Query::default(), "", ctx),
             PaneTarget::Matches(text) => match Query::parse(&text) {
-                Err(problem) => desk.complain(problem),
-                Ok(query) if query.is_empty() => self.end_search_at_cursor(desk),
-                Ok(query) => self.show_matches(query, &text, desk),
+                Err(problem) => ctx.complain(problem),
+                Ok(query) if query.is_empty() => self.end_search_at_cursor(ctx),
+                Ok(query) => self.show_matches(query, &text, ctx),
             },
         }
     }
 
     /// Ends the search, and stays on the group and rule that the cursor was on.
-    fn end_search_at_cursor(&mut self, desk: &mut ScreenContext) {
+    fn end_search_at_cursor(&mut self, ctx: &mut ScreenContext) {
         let group = self.group().cloned();
         let row = self.row().map(|(_, row)| row.clone());
-        self.end_search(desk);
+        self.end_search(ctx);
         if let Some(group) = group {
-            self.select(GroupsPaneRow::Group(group), row, desk.world);
+            self.select(GroupsPaneRow::Group(group), row, ctx.app);
         }
     }
 
-    fn end_search(&mut self, desk: &mut ScreenContext) {
+    fn end_search(&mut self, ctx: &mut ScreenContext) {
         self.query_text.clear();
         if self.query.take().is_some() {
-            desk.ask(Request::Search);
+            ctx.ask(Request::Search);
         }
     }
 
-    fn show_matches(&mut self, query: Query, text: &str, desk: &mut ScreenContext) {
+    fn show_matches(&mut self, query: Query, text: &str, ctx: &mut ScreenContext) {
         self.query = Some(query);
         self.query_text = text.trim().to_owned();
         self.pane = BrowsePane::Rules;
@@ -313,19 +308,19 @@ impl Browse {
         self.unmark();
         self.trail.clear();
         self.is_outdated = true;
-        self.select(GroupsPaneRow::Matches, None, desk.world);
-        desk.ask(Request::Search);
+        self.select(GroupsPaneRow::Matches, None, ctx.app);
+        ctx.ask(Request::Search);
     }
 }
 
 /// The group or the rule with this ID.
-fn locate(text: &str, world: &AppState) -> Option<PaneTarget> {
+fn locate(text: &str, app: &AppState) -> Option<PaneTarget> {
     if let Some(id) = GroupId::parse(text.trim())
-        && world.snapshot.group(&id).is_some()
+        && app.snapshot.group(&id).is_some()
     {
         return Some(PaneTarget::Group(id, None));
     }
     let id = RuleId::parse(text.trim())?;
-    let (group, _) = world.snapshot.find_rule(&id)?;
+    let (group, _) = app.snapshot.find_rule(&id)?;
     Some(PaneTarget::Group(group.id.clone(), Some(RowId::Live(id))))
 }

@@ -17,8 +17,8 @@ use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{inside, split_top};
+use crate::tui::state::AppState;
 use crate::tui::table::{CursorStyle, SortOrder, TableContent};
-use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 9] = [
     Column("", Width::Whole),
@@ -66,38 +66,38 @@ pub fn areas(browse: &Browse, area: Rect) -> (Rect, Rect) {
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
-    let world = canvas.world;
+    let app = canvas.app;
     let focus = FocusState::of(BrowsePane::Rules, browse.pane);
     let (about_area, table_area) = areas(browse, area);
-    canvas.panel(area, title(browse, world), focus);
+    canvas.panel(area, title(browse, app), focus);
 
-    let about = about_interfaces(browse.shown_interfaces(), world);
-    canvas.row(about_area, 0, &fit::fit_line(&about, about_area.width.into(), world));
+    let about = about_interfaces(browse.shown_interfaces(), app);
+    canvas.row(about_area, 0, &fit::fit_line(&about, about_area.width.into(), app));
 
     let has_only_header = browse.rules.height() == 1;
     if has_only_header {
-        if !world.snapshot.groups.is_empty() {
+        if !app.snapshot.groups.is_empty() {
             let why = if browse.shows_matches() { "No rule matches." } else { "The rules are not read yet." };
             canvas.row(table_area, 0, &line(Tone::Dim, why));
         }
         return;
     }
 
-    let cells = |row: &RowRef| match world.find(row) {
-        Some((group, row)) => cells(browse, world, group, &row),
+    let cells = |row: &RowRef| match app.find(row) {
+        Some((group, row)) => cells(browse, app, group, &row),
         None => vec![Line::default(); COLUMNS.len()],
     };
     let cursor = if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Hidden };
-    let heading = |section| heading(browse, world, Direction::BOTH[section]);
+    let heading = |section| heading(browse, app, Direction::BOTH[section]);
     browse.rules.draw(canvas, TableContent { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 
-fn title(browse: &Browse, world: &AppState) -> Line {
+fn title(browse: &Browse, app: &AppState) -> Line {
     let query = &browse.query_text;
     let search = if query.is_empty() { Line::default() } else { line(Tone::Accent, format!("  /{query}")) };
 
     if let Some(interface) = browse.shown_interfaces().first() {
-        let holder = name(Tone::Strong, world.snapshot.holder_of(interface));
+        let holder = name(Tone::Strong, app.snapshot.holder_of(interface));
         return line(Tone::Strong, "What guards ").then(holder).then(search);
     }
     if let Some(matches) = browse.shown_matches() {
@@ -107,15 +107,15 @@ fn title(browse: &Browse, world: &AppState) -> Line {
         return line(Tone::Strong, format!("{rules} in {groups}")).then(search).and(Tone::Dim, remark);
     }
 
-    let Some(group) = browse.group_in(world) else { return line(Tone::Strong, "Rules") };
+    let Some(group) = browse.group_in(app) else { return line(Tone::Strong, "Rules") };
     let id = if group.id.is_staged() { "new" } else { group.id.as_str() };
-    name(Tone::Strong, world.snapshot.group_label(&group.id)).then(search).and(Tone::Dim, format!("  {id}"))
+    name(Tone::Strong, app.snapshot.group_label(&group.id)).then(search).and(Tone::Dim, format!("  {id}"))
 }
 
-fn about_interfaces(interfaces: &[Interface], world: &AppState) -> Line {
+fn about_interfaces(interfaces: &[Interface], app: &AppState) -> Line {
     let group_sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
     if group_sets.len() > 1 {
-        let key = world.keymap.key(Action::Instances);
+        let key = app.keymap.key(Action::Instances);
         let warning = format!("{} interfaces, not all with the same groups; {key} picks one", interfaces.len());
         return line(Tone::Warning, warning);
     }
@@ -132,25 +132,25 @@ fn about_interfaces(interfaces: &[Interface], world: &AppState) -> Line {
 }
 
 /// A direction's heading, with the number of matches or with the group's use of its quota.
-fn heading(browse: &Browse, world: &AppState, direction: Direction) -> Line {
+fn heading(browse: &Browse, app: &AppState, direction: Direction) -> Line {
     let title = line(Tone::Strong, direction.pick("Inbound", "Outbound"));
     if let Some(matches) = browse.shown_matches() {
         let inbound = matches.rows.sections.last().copied().unwrap_or_default();
         let outbound = matches.rows.keys.len() - inbound;
         return title.and(Tone::Dim, format!(" {}", direction.pick(inbound, outbound)));
     }
-    match browse.group_in(world) {
-        Some(group) => title.then(quota_use(world, group, direction)),
+    match browse.group_in(app) {
+        Some(group) => title.then(quota_use(app, group, direction)),
         None => title,
     }
 }
 
 /// How full one direction of a group will be once the staged edits are applied.
-fn quota_use(world: &AppState, group: &Group, direction: Direction) -> Line {
-    let rows = rows(group, world.changeset.of(&group.id));
+fn quota_use(app: &AppState, group: &Group, direction: Direction) -> Line {
+    let rows = rows(group, app.changeset.of(&group.id));
     let mut rules = rows.iter().filter_map(RuleRow::result);
-    let used = quota::fullest(rules.clone(), direction, &world.snapshot);
-    let limit = quota::limit(group, &world.snapshot, &world.policy);
+    let used = quota::fullest(rules.clone(), direction, &app.snapshot);
+    let limit = quota::limit(group, &app.snapshot, &app.review_context);
 
     let assumed = if limit.is_known { "" } else { " assumed" };
     let figures = format!(" {used}/{}{assumed}", limit.rules);
@@ -168,12 +168,12 @@ fn quota_use(world: &AppState, group: &Group, direction: Direction) -> Line {
 }
 
 /// One cell for each of [`COLUMNS`].
-fn cells(browse: &Browse, world: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
+fn cells(browse: &Browse, app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
     let rule = row.rule;
-    let snapshot = &*world.snapshot;
-    let is_risky = row.result().is_some() && exposure::is_risky(&rule.key, snapshot, &world.policy);
+    let snapshot = &*app.snapshot;
+    let is_risky = row.result().is_some() && exposure::is_risky(&rule.key, snapshot, &app.review_context);
     let (tone, sign) = match row.status() {
-        _ if is_in_conflict(world, row) => (Tone::Danger, line(Tone::Danger, "×")),
+        _ if is_in_conflict(app, row) => (Tone::Danger, line(Tone::Danger, "×")),
         RowStatus::Unchanged => (Tone::Plain, line(Tone::Danger, if is_risky { "!" } else { " " })),
         RowStatus::Added => (Tone::Added, edits::sign(ChangeVerb::Add)),
         RowStatus::Changed => (Tone::Changed, edits::sign(ChangeVerb::Change)),
@@ -187,7 +187,7 @@ fn cells(browse: &Browse, world: &AppState, group: &Group, row: &RuleRow) -> Vec
         peer = peer.in_tone(tone);
     }
 
-    let mut state = rule_state(world, row);
+    let mut state = rule_state(app, row);
     // The sign of an edit has taken the place of this mark in the first column.
     if is_risky && row.edit.is_some() {
         state = state.and(Tone::Danger, "!");
@@ -196,23 +196,23 @@ fn cells(browse: &Browse, world: &AppState, group: &Group, row: &RuleRow) -> Vec
     let group_name = if browse.shows_matches() { name(tone, snapshot.group_label(&group.id)) } else { Line::default() };
     let traffic = line(tone, rule.key.traffic.to_string());
     let service = line(Tone::Dim, rule.key.traffic.common_name().unwrap_or_default());
-    let seen = world.use_of(group, row).map(|usage| present::flows::seen(usage, world.now)).unwrap_or_default();
+    let seen = app.use_of(group, row).map(|usage| present::flows::seen(usage, app.now)).unwrap_or_default();
     let description = line(tone, rule.description_text());
     let id = line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default());
     vec![sign, group_name, traffic, service, peer, seen, description, state, id]
 }
 
-fn is_in_conflict(world: &AppState, row: &RuleRow) -> bool {
+fn is_in_conflict(app: &AppState, row: &RuleRow) -> bool {
     let Some(edit) = row.edit else { return false };
-    world.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id())
+    app.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id())
 }
 
 /// The time that a temporary rule has left, or a warning that the rule is overdue or stale.
-fn rule_state(world: &AppState, row: &RuleRow) -> Line {
-    let is_stale = |live: &LiveRule| live.rule.key == row.rule.key && world.snapshot.is_stale(live);
+fn rule_state(app: &AppState, row: &RuleRow) -> Line {
+    let is_stale = |live: &LiveRule| live.rule.key == row.rule.key && app.snapshot.is_stale(live);
     match row.rule.tags.expiry() {
-        Some(expiry) if expiry <= world.now => line(Tone::Danger, "overdue"),
-        Some(expiry) => line(Tone::Warning, time::time_left(expiry, world.now)),
+        Some(expiry) if expiry <= app.now => line(Tone::Danger, "overdue"),
+        Some(expiry) => line(Tone::Warning, time::time_left(expiry, app.now)),
         None if row.live.is_some_and(is_stale) => line(Tone::Warning, "stale"),
         None => Line::default(),
     }

@@ -13,7 +13,7 @@ use crate::model::{Direction, Group, GroupId, Interface, Rule, Snapshot};
 use crate::tui::table::SortOrder;
 
 /// A survey is made again after this long even if the snapshot is the same, because a rule may have become overdue.
-const SURVEY_LIFETIME: SignedDuration = SignedDuration::from_secs(20);
+const SUMMARY_LIFETIME: SignedDuration = SignedDuration::from_secs(20);
 
 /// A line of the left pane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,36 +84,36 @@ pub struct SearchJob {
     pub rule_order: SortOrder,
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     pub now: Timestamp,
-    pub last_survey: Arc<RuleStats>,
+    pub last_summary: Arc<RuleStats>,
 }
 
 impl RuleStats {
-    fn new(snapshot: &Arc<Snapshot>, policy: &ReviewContext, now: Timestamp) -> Self {
-        let mut survey = Self {
-            doubt: unknown::in_audit(snapshot, policy),
+    fn new(snapshot: &Arc<Snapshot>, review_context: &ReviewContext, now: Timestamp) -> Self {
+        let mut summary = Self {
+            doubt: unknown::in_audit(snapshot, review_context),
             snapshot: Arc::downgrade(snapshot),
             made_at: now,
             ..Self::default()
         };
         for group in snapshot.groups() {
-            survey.longest_name = survey.longest_name.max(group.name.len());
+            summary.longest_name = summary.longest_name.max(group.name.len());
             for rule in group.plain_rules() {
-                survey.add_rule(group, rule, snapshot, policy);
+                summary.add_rule(group, rule, snapshot, review_context);
             }
         }
-        survey
+        summary
     }
 
-    fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, policy: &ReviewContext) {
+    fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, review_context: &ReviewContext) {
         if !rule.is_readable() && rule.key.direction == Direction::In && self.doubt.is_none() {
             self.doubt = Some(format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id)));
         }
         if rule.is_overdue(self.made_at) {
             self.overdue += 1;
         }
-        if exposure::is_risky(&rule.key, snapshot, policy) {
+        if exposure::is_risky(&rule.key, snapshot, review_context) {
             self.risky_rules += 1;
             self.risky_groups.insert(group.id.clone());
         }
@@ -130,7 +130,7 @@ impl RuleStats {
 
     fn is_current(&self, snapshot: &Arc<Snapshot>, now: Timestamp) -> bool {
         let is_same_snapshot = self.snapshot.ptr_eq(&Arc::downgrade(snapshot));
-        is_same_snapshot && self.made_at.duration_until(now).abs() < SURVEY_LIFETIME
+        is_same_snapshot && self.made_at.duration_until(now).abs() < SUMMARY_LIFETIME
     }
 }
 
@@ -141,16 +141,16 @@ impl SearchJob {
             query_text: self.query_text.clone(),
             entries: groups::arranged(&self.snapshot, matches.as_ref(), self.group_order),
             matches,
-            stats: self.survey(),
+            stats: self.summary(),
             conflicts: merge(&self.changeset, &self.snapshot).conflicts,
         }
     }
 
-    fn survey(&self) -> Arc<RuleStats> {
-        if self.last_survey.is_current(&self.snapshot, self.now) {
-            return Arc::clone(&self.last_survey);
+    fn summary(&self) -> Arc<RuleStats> {
+        if self.last_summary.is_current(&self.snapshot, self.now) {
+            return Arc::clone(&self.last_summary);
         }
-        Arc::new(RuleStats::new(&self.snapshot, &self.policy, self.now))
+        Arc::new(RuleStats::new(&self.snapshot, &self.review_context, self.now))
     }
 
     /// Matches names more loosely only while nothing is found, which keeps an exact search exact.
@@ -169,7 +169,7 @@ impl SearchJob {
 
     fn matches(&self, query: &Query, naming: NameMatching) -> Matches {
         let snapshot = &*self.snapshot;
-        let matcher = Matcher::new(query, snapshot, &self.policy, self.now, naming);
+        let matcher = Matcher::new(query, snapshot, &self.review_context, self.now, naming);
         let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
 
         let mut rows: Vec<(&Group, RuleRow)> = Vec::new();

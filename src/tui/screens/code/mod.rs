@@ -8,10 +8,10 @@ use super::{Screen, ScreenFlow};
 use crate::model::text::is_mfa_code;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::ScreenContext;
+use crate::tui::context::ScreenContext;
 use crate::tui::footer::Footer;
 use crate::tui::input::TextField;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// The dialog that asks for an MFA code.
 pub struct MfaDialog {
@@ -29,7 +29,7 @@ impl MfaDialog {
 }
 
 impl Screen for MfaDialog {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         match key.code {
             KeyCode::Esc => return ScreenFlow::Close,
             KeyCode::Enter if is_mfa_code(self.field.text()) => {
@@ -39,7 +39,7 @@ impl Screen for MfaDialog {
                 }
                 return ScreenFlow::Close;
             }
-            KeyCode::Enter => desk.say("A code has six digits."),
+            KeyCode::Enter => ctx.say("A code has six digits."),
             // The dialog can come up in the middle of other typing.
             KeyCode::Char(c) if !c.is_ascii_digit() && key.modifiers.is_empty() => {}
             _ => self.field.handle_key(key),

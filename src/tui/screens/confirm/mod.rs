@@ -11,10 +11,10 @@ use crate::model::text::some_of;
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{Request, ScreenContext};
+use crate::tui::context::{Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input::TextField;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 use crate::workflow::fleet::{FleetPlan, Member};
 
 /// More dangers than this are only counted. The review has shown them all.
@@ -47,10 +47,10 @@ fn site_facts(member: &Member, prepared: &Prepared) -> Vec<Line> {
     ]
 }
 
-fn fleet_facts(plan: &FleetPlan, world: &AppState) -> Vec<Line> {
+fn fleet_facts(plan: &FleetPlan, app: &AppState) -> Vec<Line> {
     let mut accounts = fleet_run::accounts(plan);
     // The question must stay on the screen, so many accounts are listed by name only, six to a row.
-    let room = usize::from(world.body().height).saturating_sub(ROWS_BESIDE_ACCOUNTS).max(2);
+    let room = usize::from(app.body().height).saturating_sub(ROWS_BESIDE_ACCOUNTS).max(2);
     if accounts.len() > room {
         let mut names: Vec<String> = plan.parts.iter().map(|(member, _)| fleet::account(&member.name).text()).collect();
         names.dedup();
@@ -67,12 +67,12 @@ impl ConfirmDialog {
     }
 
     /// Where the plan goes, what it does, and on which terms.
-    fn facts(&self, world: &AppState) -> Vec<Line> {
+    fn facts(&self, app: &AppState) -> Vec<Line> {
         let mut facts = match self.plan.only_site() {
             Some((member, prepared)) => site_facts(member, prepared),
-            None => fleet_facts(&self.plan, world),
+            None => fleet_facts(&self.plan, app),
         };
-        if let Some(reason) = &world.choices.reason {
+        if let Some(reason) = &app.choices.reason {
             facts.push(fact("Why", reason.clone()));
         }
         if let Some(window) = self.plan.window() {
@@ -93,26 +93,26 @@ impl ConfirmDialog {
         lines
     }
 
-    fn send(&self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn send(&self, ctx: &mut ScreenContext) -> ScreenFlow {
         let consent = Consent {
             accepts_risk: self.field.is_some(),
-            reason: desk.world.choices.reason.clone(),
+            reason: ctx.app.choices.reason.clone(),
             ..Consent::default()
         };
-        desk.ask(Request::Apply(Box::new(FleetPlan::clone(&self.plan)), consent));
+        ctx.ask(Request::Apply(Box::new(FleetPlan::clone(&self.plan)), consent));
         ScreenFlow::Close
     }
 }
 
 impl Screen for ConfirmDialog {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         match (key.code, &mut self.field) {
             (KeyCode::Esc, _) | (KeyCode::Char('n' | 'q'), None) => return ScreenFlow::Close,
-            (KeyCode::Char('y'), None) if key.modifiers == KeyModifiers::NONE => return self.send(desk),
+            (KeyCode::Char('y'), None) if key.modifiers == KeyModifiers::NONE => return self.send(ctx),
             (KeyCode::Enter, Some(field)) if field.text().trim().eq_ignore_ascii_case("accept") => {
-                return self.send(desk);
+                return self.send(ctx);
             }
-            (KeyCode::Enter, Some(_)) => desk.say("With a danger, only the word accept sends the plan."),
+            (KeyCode::Enter, Some(_)) => ctx.say("With a danger, only the word accept sends the plan."),
             (_, Some(field)) => field.handle_key(key),
             (_, None) => {}
         }
@@ -120,7 +120,7 @@ impl Screen for ConfirmDialog {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let mut lines = self.facts(canvas.world);
+        let mut lines = self.facts(canvas.app);
         lines.push(Line::default());
         lines.extend(self.dangers());
         let last = canvas.dialog(body, "Send this?", &lines, 1);

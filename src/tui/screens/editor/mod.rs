@@ -12,10 +12,10 @@ use crate::model::line::NameResolver;
 use crate::model::{Failure, Group, GroupId, Rule, Snapshot};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Request, ScreenContext};
+use crate::tui::context::{Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// The screen that edits a group's rules as text.
 pub struct Editor {
@@ -39,14 +39,14 @@ struct EditorError {
 }
 
 impl Editor {
-    pub fn open(group: Option<&Group>, desk: &mut ScreenContext) {
+    pub fn open(group: Option<&Group>, ctx: &mut ScreenContext) {
         let Some(group) = group.filter(|group| group.rules.is_read()) else {
-            return desk.say("Pick a group whose rules are read.");
+            return ctx.say("Pick a group whose rules are read.");
         };
-        let rows = rows(group, desk.world.changeset.of(&group.id));
+        let rows = rows(group, ctx.app.changeset.of(&group.id));
         let rules: Vec<Rule> =
             rows.iter().filter_map(|row| row.result()).filter(|rule| rule.is_readable()).cloned().collect();
-        let lines = rule_lines(&rules, group, &desk.world.snapshot);
+        let lines = rule_lines(&rules, group, &ctx.app.snapshot);
 
         let mut editor = Self {
             group: group.id.clone(),
@@ -57,35 +57,35 @@ impl Editor {
             summary: Line::default(),
             is_leaving: false,
         };
-        desk.ask(Request::ForgetLookups);
-        editor.review_again(desk);
-        desk.open(editor);
+        ctx.ask(Request::ForgetLookups);
+        editor.review_again(ctx);
+        ctx.open(editor);
     }
 
     /// What staging the text would come to.
-    fn trial(&self, desk: &mut ScreenContext) -> Result<StagingResult, Vec<EditorError>> {
+    fn trial(&self, ctx: &mut ScreenContext) -> Result<StagingResult, Vec<EditorError>> {
         let text = GroupText::parse(&self.group, &self.original_rules, self.area.lines());
-        let trial = desk.trial(&Intent::Rewrite(text.clone()));
-        trial.map_err(|failure| self.locate_errors(failure, &text, desk))
+        let trial = ctx.trial(&Intent::Rewrite(text.clone()));
+        trial.map_err(|failure| self.locate_errors(failure, &text, ctx))
     }
 
     /// The errors of the single lines. A failure that no line accounts for is put on the cursor's line.
-    fn locate_errors(&self, failure: Failure, text: &GroupText, desk: &mut ScreenContext) -> Vec<EditorError> {
-        let errors = text.errors(&mut Stager::new(desk.world.basis()));
+    fn locate_errors(&self, failure: Failure, text: &GroupText, ctx: &mut ScreenContext) -> Vec<EditorError> {
+        let errors = text.errors(&mut Stager::new(ctx.app.basis()));
         let peers: Vec<_> = text.peers().collect();
         // While `myip` is being looked up, a line that uses it only seems to be wrong.
-        if errors.is_empty() || desk.await_my_ip(&peers, None).is_err() {
+        if errors.is_empty() || ctx.await_my_ip(&peers, None).is_err() {
             return vec![EditorError { line_index: self.area.cursor().0, message: failure.message }];
         }
         errors.into_iter().map(|(line_index, message)| EditorError { line_index, message }).collect()
     }
 
     /// Stages the text and closes the editor, or else moves the cursor to the first error.
-    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
-        match self.trial(desk) {
+    fn submit(&mut self, ctx: &mut ScreenContext) -> ScreenFlow {
+        match self.trial(ctx) {
             Ok(staging) => {
-                if let Err(failure) = desk.commit(staging) {
-                    desk.complain(failure);
+                if let Err(failure) = ctx.commit(staging) {
+                    ctx.complain(failure);
                     return ScreenFlow::Stay;
                 }
                 ScreenFlow::Close
@@ -93,7 +93,7 @@ impl Editor {
             Err(errors) => {
                 let first = errors.first().map_or(0, |error| error.line_index);
                 self.area.move_cursor(CursorMove::Jump(u16::try_from(first).unwrap_or(u16::MAX), 0));
-                self.review_again(desk);
+                self.review_again(ctx);
                 ScreenFlow::Stay
             }
         }
@@ -127,32 +127,32 @@ fn rule_lines(rules: &[Rule], group: &Group, snapshot: &Snapshot) -> Vec<String>
 }
 
 impl Screen for Editor {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         let was_leaving = std::mem::take(&mut self.is_leaving);
         match (key.code, key.modifiers) {
             (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.original_lines => return ScreenFlow::Close,
             (KeyCode::Esc, _) => {
                 self.is_leaving = true;
-                desk.say("The text has changed. Esc again drops it; ctrl-s stages it.");
+                ctx.say("The text has changed. Esc again drops it; ctrl-s stages it.");
             }
-            (KeyCode::Char('s'), KeyModifiers::CONTROL) => return self.submit(desk),
+            (KeyCode::Char('s'), KeyModifiers::CONTROL) => return self.submit(ctx),
             _ => input::type_into(&mut self.area, key),
         }
-        self.review_again(desk);
+        self.review_again(ctx);
         ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
+    fn paste(&mut self, text: &str, ctx: &mut ScreenContext) {
         let mut cleaned = input::clean(text, "\n");
         if text.ends_with(['\r', '\n']) {
             cleaned.push('\n');
         }
         self.area.insert_str(cleaned);
-        self.review_again(desk);
+        self.review_again(ctx);
     }
 
-    fn review_again(&mut self, desk: &mut ScreenContext) {
-        match self.trial(desk) {
+    fn review_again(&mut self, ctx: &mut ScreenContext) {
+        match self.trial(ctx) {
             Ok(staging) => {
                 self.errors.clear();
                 self.summary = self.summarise(&staging);

@@ -11,7 +11,7 @@ use crate::tui::layout::{split_bottom, split_left};
 const MOST_ERRORS: usize = 3;
 
 pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
-    let title = name(Tone::Strong, canvas.world.snapshot.group_label(&editor.group))
+    let title = name(Tone::Strong, canvas.app.snapshot.group_label(&editor.group))
         .and(Tone::Dim, "  one rule a line; a line taken out is removed");
     let (top, bottom) = split_bottom(body, 5);
 

@@ -11,10 +11,10 @@ use crate::model::line::{NameResolver, PEER_SEPARATORS, RuleLine, parse_peers};
 use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Traffic, time, traffic_syntax};
 use crate::present::{Line, Tone, edits, line, plain};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input::{Suggestion, Suggestions, TextField};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// How many of the changes that staging would make are listed below the fields.
 const MOST_CHANGES: usize = 3;
@@ -66,23 +66,23 @@ pub struct RuleForm {
 
 impl RuleForm {
     /// `row` is the one to edit or to start from.
-    pub fn open(purpose: FormPurpose, group: &Group, row: Option<&RowId>, desk: &mut ScreenContext) {
-        let world = desk.world;
-        if let Err(problem) = world.check_rule_ids(&group.id) {
-            return desk.complain(problem);
+    pub fn open(purpose: FormPurpose, group: &Group, row: Option<&RowId>, ctx: &mut ScreenContext) {
+        let app = ctx.app;
+        if let Err(problem) = app.check_rule_ids(&group.id) {
+            return ctx.complain(problem);
         }
-        if let Err(problem) = Stager::new(world.basis()).check_editable(&group.id) {
-            return desk.complain(problem);
+        if let Err(problem) = Stager::new(app.basis()).check_editable(&group.id) {
+            return ctx.complain(problem);
         }
 
         let mut form = Self::empty(group.id.clone());
         if purpose != FormPurpose::Add {
-            let source = row.and_then(|row| row.find(group, world.changeset.of(&group.id)));
+            let source = row.and_then(|row| row.find(group, app.changeset.of(&group.id)));
             let Some(source) = source.filter(|source| source.rule.is_readable()) else {
-                return desk.say("There is no rule here that can be edited.");
+                return ctx.say("There is no rule here that can be edited.");
             };
             let rule = source.rule;
-            let names = NameResolver { snapshot: &world.snapshot, my_ip: None };
+            let names = NameResolver { snapshot: &app.snapshot, my_ip: None };
             form.direction = rule.key.direction;
             form.traffic = TextField::new(&rule.key.traffic.to_string());
             form.peers = TextField::new(&names.spelling(rule, group));
@@ -94,9 +94,9 @@ impl RuleForm {
             }
         }
 
-        desk.ask(Request::ForgetLookups);
-        form.review_again(desk);
-        desk.open(form);
+        ctx.ask(Request::ForgetLookups);
+        form.review_again(ctx);
+        ctx.open(form);
     }
 
     fn empty(group: GroupId) -> Self {
@@ -135,8 +135,8 @@ impl RuleForm {
         })
     }
 
-    fn intent(&self, desk: &mut ScreenContext) -> Result<Intent, Problem> {
-        let line = desk.await_files(self.rule_line()?, None)?;
+    fn intent(&self, ctx: &mut ScreenContext) -> Result<Intent, Problem> {
+        let line = ctx.await_files(self.rule_line()?, None)?;
         let lifetime_text = self.lifetime.text().trim();
         let lifetime = match lifetime_text {
             "" | "never" => None,
@@ -148,7 +148,7 @@ impl RuleForm {
 
         let tag_edits = match lifetime {
             Some(lifetime) => {
-                let expiry = time::rfc3339(time::after(desk.world.now, lifetime));
+                let expiry = time::rfc3339(time::after(ctx.app.now, lifetime));
                 vec![format!("{EXPIRES_TAG}={expiry}")]
             }
             // Left empty, the field keeps the rule's expiry as it is.
@@ -161,25 +161,25 @@ impl RuleForm {
     }
 
     /// What staging the form would come to.
-    fn trial(&self, desk: &mut ScreenContext) -> Result<StagingResult, Failure> {
-        let intent = self.intent(desk)?;
-        desk.trial(&intent)
+    fn trial(&self, ctx: &mut ScreenContext) -> Result<StagingResult, Failure> {
+        let intent = self.intent(ctx)?;
+        ctx.trial(&intent)
     }
 
     /// `readings` holds a peer that can be read in several ways, and those ways.
-    fn suggest(&self, readings: Option<(String, Vec<String>)>, world: &AppState) -> Suggestions {
+    fn suggest(&self, readings: Option<(String, Vec<String>)>, app: &AppState) -> Suggestions {
         match (self.focus, readings) {
             (FormField::Traffic, _) => suggest_traffic(self.traffic.text().trim_start()),
             (FormField::Peers, Some((word, readings))) => suggest_readings(word, readings),
-            (FormField::Peers, None) => self.suggest_peers(world),
+            (FormField::Peers, None) => self.suggest_peers(app),
             _ => Suggestions::default(),
         }
     }
 
-    fn suggest_peers(&self, world: &AppState) -> Suggestions {
+    fn suggest_peers(&self, app: &AppState) -> Suggestions {
         let word = self.peers.last_word();
-        match world.snapshot.group(&self.group) {
-            Some(group) if !word.is_empty() => Suggestions::of_peers(word, group, &world.snapshot),
+        match app.snapshot.group(&self.group) {
+            Some(group) if !word.is_empty() => Suggestions::of_peers(word, group, &app.snapshot),
             _ => Suggestions::default(),
         }
     }
@@ -215,17 +215,17 @@ impl RuleForm {
         }
     }
 
-    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
-        let staged = self.trial(desk).and_then(|staging| desk.commit(staging));
+    fn submit(&mut self, ctx: &mut ScreenContext) -> ScreenFlow {
+        let staged = self.trial(ctx).and_then(|staging| ctx.commit(staging));
         let Err(failure) = staged else {
-            desk.requests.insert(0, Request::Show(PaneTarget::Rules));
+            ctx.requests.insert(0, Request::Show(PaneTarget::Rules));
             return ScreenFlow::Close;
         };
 
         // Enter after valid traffic only means that the user is done with that field.
         if self.focus == FormField::Traffic && traffic_syntax::parse_list(self.traffic.text()).is_ok() {
             self.focus = FormField::Peers;
-            self.review_again(desk);
+            self.review_again(ctx);
         } else {
             self.feedback = error_lines(&failure);
         }
@@ -238,16 +238,16 @@ fn error_lines(failure: &Failure) -> Vec<Line> {
 }
 
 /// The first changes that a staging makes, and then its findings and notes.
-fn preview_lines(staging: &StagingResult, world: &AppState) -> Vec<Line> {
+fn preview_lines(staging: &StagingResult, app: &AppState) -> Vec<Line> {
     let added = &staging.delta.added;
     let mut lines = Vec::new();
     for edit in added.iter().take(MOST_CHANGES) {
-        lines.push(edits::change_at(&edit.change, &world.snapshot, Some(world.now)));
+        lines.push(edits::change_at(&edit.change, &app.snapshot, Some(app.now)));
     }
     if added.len() > MOST_CHANGES {
         lines.push(line(Tone::Added, format!("  and {} more", added.len() - MOST_CHANGES)));
     }
-    lines.extend(world.remarks(staging));
+    lines.extend(app.remarks(staging));
     lines
 }
 
@@ -291,7 +291,7 @@ fn with_protocol(protocol: &str, ports: &str) -> Suggestion {
 }
 
 impl Screen for RuleForm {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         if self.offer_to_suggestions(key) {
             let is_still_choosing = !self.suggestions.choices.is_empty();
             if is_still_choosing {
@@ -304,30 +304,30 @@ impl Screen for RuleForm {
         } else {
             match key.code {
                 KeyCode::Esc => return ScreenFlow::Close,
-                KeyCode::Enter => return self.submit(desk),
+                KeyCode::Enter => return self.submit(ctx),
                 KeyCode::Tab | KeyCode::Down => self.focus = self.focus.next(),
                 KeyCode::BackTab | KeyCode::Up => self.focus = self.focus.previous(),
                 _ => self.edit_focused(key),
             }
         }
-        self.review_again(desk);
+        self.review_again(ctx);
         ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
+    fn paste(&mut self, text: &str, ctx: &mut ScreenContext) {
         let newline = if self.focus == FormField::Peers { ", " } else { " " };
         if let Some(field) = self.focused_field() {
             field.paste(text, newline);
         }
-        self.review_again(desk);
+        self.review_again(ctx);
     }
 
-    fn review_again(&mut self, desk: &mut ScreenContext) {
-        let world = desk.world;
-        let trial = self.trial(desk);
+    fn review_again(&mut self, ctx: &mut ScreenContext) {
+        let app = ctx.app;
+        let trial = self.trial(ctx);
         let readings = self.rule_line().err().and_then(|problem| problem.readings);
         let has_readings = readings.is_some();
-        self.suggestions = self.suggest(readings, world);
+        self.suggestions = self.suggest(readings, app);
 
         // A word that is still being completed is no mistake yet.
         let is_completing = !self.suggestions.choices.is_empty() && !has_readings;
@@ -335,7 +335,7 @@ impl Screen for RuleForm {
             Err(_) if is_completing || self.is_unfinished() => Vec::new(),
             Err(failure) => error_lines(&failure),
             Ok(staging) if self.row.is_some() && staging.delta.is_empty() => vec![line(Tone::Dim, "No change yet.")],
-            Ok(staging) => preview_lines(&staging, world),
+            Ok(staging) => preview_lines(&staging, app),
         };
     }
 

@@ -23,9 +23,9 @@ struct InputRow<'a> {
 }
 
 pub fn draw(form: &RuleForm, canvas: &mut Canvas, body: Rect) {
-    let world = canvas.world;
+    let app = canvas.app;
     let purpose = if form.row.is_some() { "Edit a rule of " } else { "Add rules to " };
-    let title = line(Tone::Strong, purpose).then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
+    let title = line(Tone::Strong, purpose).then(name(Tone::Strong, app.snapshot.group_label(&form.group)));
     let inner = canvas.panel(centered(body, 80.max(body.width / 2), 17), title, FocusState::Focused);
     let (fields, below) = split_top(inner, FormField::ALL.len() as u16 + 1);
 
@@ -39,7 +39,7 @@ pub fn draw(form: &RuleForm, canvas: &mut Canvas, body: Rect) {
 
     let mut rows = Vec::new();
     for suggestion in form.suggestions.lines() {
-        rows.push(fit::fit_line(&suggestion.indented(LABEL_WIDTH - 2), below.width.into(), world));
+        rows.push(fit::fit_line(&suggestion.indented(LABEL_WIDTH - 2), below.width.into(), app));
     }
     rows.extend(wrapped(&form.feedback, below.width));
     canvas.rows(below, &rows);

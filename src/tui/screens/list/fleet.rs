@@ -18,7 +18,7 @@ use crate::model::text::count;
 use crate::model::{GroupId, Known, Site};
 use crate::present::audit::AuditFindings;
 use crate::present::{Line, Tone, fleet, line, plain};
-use crate::tui::estate::{FleetState, SiteState};
+use crate::tui::fleet_state::{FleetState, SiteState};
 
 /// A site, or something at one.
 #[derive(Clone, Debug, Default)]
@@ -51,7 +51,7 @@ impl Location {
     }
 }
 
-pub fn sites(estate: &FleetState) -> Listing {
+pub fn sites(fleet_state: &FleetState) -> Listing {
     const COLUMNS: &[Column] = &[
         Column("ACCOUNT", Name),
         Column("NUMBER", Spare),
@@ -62,26 +62,27 @@ pub fn sites(estate: &FleetState) -> Listing {
         Column("STAGED", Number),
         Column("NOTE", Text),
     ];
-    let if_empty = if estate.is_reading { "Signing in…" } else { "No site could be read." };
-    let entries = estate.ranked().into_iter().map(site_entry);
-    Listing::new(sites_title(estate), COLUMNS, entries, if_empty).with_notes(fleet::missed(&estate.missed, "read"))
+    let if_empty = if fleet_state.is_reading { "Signing in…" } else { "No site could be read." };
+    let entries = fleet_state.ranked().into_iter().map(site_entry);
+    Listing::new(sites_title(fleet_state), COLUMNS, entries, if_empty)
+        .with_notes(fleet::missed(&fleet_state.missed, "read"))
 }
 
-fn sites_title(estate: &FleetState) -> Line {
+fn sites_title(fleet_state: &FleetState) -> Line {
     let mut dangers = 0;
     let mut overdue = 0;
-    let mut unread = estate.missed.len();
-    for post in estate.posts.values() {
-        match &post.survey {
-            Known::Read(survey) => {
-                dangers += survey.dangers;
-                overdue += survey.overdue;
+    let mut unread = fleet_state.missed.len();
+    for site_state in fleet_state.site_states.values() {
+        match &site_state.summary {
+            Known::Read(summary) => {
+                dangers += summary.dangers;
+                overdue += summary.overdue;
             }
             Known::Failed(_) => unread += 1,
             Known::Unread => {}
         }
     }
-    let so_far = if estate.is_reading { " so far" } else { "" };
+    let so_far = if fleet_state.is_reading { " so far" } else { "" };
     let title = line(Tone::Strong, "Sites  ")
         .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
         .and(Tone::Plain, format!(", {overdue} overdue{so_far}"));
@@ -93,14 +94,14 @@ fn number_cell(tone: Tone, number: usize) -> Line {
 }
 
 /// The numbers of groups, dangers and overdue rules.
-fn count_cells(post: &SiteState) -> Vec<Line> {
-    match &post.survey {
-        Known::Read(survey) => {
-            let doubt = if survey.doubt.is_some() { "?" } else { "" };
+fn count_cells(site_state: &SiteState) -> Vec<Line> {
+    match &site_state.summary {
+        Known::Read(summary) => {
+            let doubt = if summary.doubt.is_some() { "?" } else { "" };
             vec![
-                number_cell(Tone::Plain, survey.reading.snapshot.groups.len()),
-                number_cell(Tone::Danger, survey.dangers).and(Tone::Warning, doubt),
-                number_cell(Tone::Warning, survey.overdue),
+                number_cell(Tone::Plain, summary.reading.snapshot.groups.len()),
+                number_cell(Tone::Danger, summary.dangers).and(Tone::Warning, doubt),
+                number_cell(Tone::Warning, summary.overdue),
             ]
         }
         Known::Failed(_) => vec![line(Tone::Danger, "?"); 3],
@@ -108,30 +109,30 @@ fn count_cells(post: &SiteState) -> Vec<Line> {
     }
 }
 
-fn site_remark(post: &SiteState) -> Line {
-    match &post.survey {
-        Known::Read(survey) if survey.has_waiting_run => line(Tone::Danger, "a run waits to be kept"),
-        Known::Read(survey) if let Some(doubt) = &survey.doubt => {
+fn site_remark(site_state: &SiteState) -> Line {
+    match &site_state.summary {
+        Known::Read(summary) if summary.has_waiting_run => line(Tone::Danger, "a run waits to be kept"),
+        Known::Read(summary) if let Some(doubt) = &summary.doubt => {
             line(Tone::Warning, format!("not all was checked: {doubt}"))
         }
-        Known::Read(_) if post.workspace.read_only => line(Tone::Dim, "read-only"),
+        Known::Read(_) if site_state.workspace.read_only => line(Tone::Dim, "read-only"),
         Known::Read(_) => Line::default(),
         Known::Failed(cause) => line(Tone::Danger, format!("not read: {cause}")),
         Known::Unread => line(Tone::Dim, "reading"),
     }
 }
 
-fn site_entry(post: &SiteState) -> ListRowEntry {
-    let name = &post.name;
+fn site_entry(site_state: &SiteState) -> ListRowEntry {
+    let name = &site_state.name;
     let number = if name.nickname().is_some() { name.site.account.as_str() } else { "" };
-    let remark = site_remark(post);
+    let remark = site_remark(site_state);
     let mut cells = vec![fleet::account(name), line(Tone::Dim, number), plain(&name.site.region)];
-    cells.extend(count_cells(post));
-    cells.push(number_cell(Tone::Changed, post.staged.len()));
+    cells.extend(count_cells(site_state));
+    cells.push(number_cell(Tone::Changed, site_state.staged.len()));
     cells.push(remark.clone());
-    let caller = line(Tone::Dim, post.workspace.identity.arn.as_deref().unwrap_or("unverified"));
-    let spot = Location::new(name.site.clone(), RowSubject::Nothing);
-    ListRowEntry::new(cells, ListItem::There(Box::new(spot))).with_details(vec![
+    let caller = line(Tone::Dim, site_state.workspace.identity.arn.as_deref().unwrap_or("unverified"));
+    let location = Location::new(name.site.clone(), RowSubject::Nothing);
+    ListRowEntry::new(cells, ListItem::There(Box::new(location))).with_details(vec![
         fleet::site_in_full(name),
         caller,
         remark,
@@ -139,8 +140,8 @@ fn site_entry(post: &SiteState) -> ListRowEntry {
 }
 
 /// `text` is the query as it was typed.
-pub fn matches(estate: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
-    let search = Search { query, data: estate.data(), now };
+pub fn matches(fleet_state: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
+    let search = Search { query, data: fleet_state.data(), now };
     let listing = Listing::of_reply(|reply| {
         note_doubts(&search, "searched", reply);
         search.with_matches(|matches| {
@@ -155,8 +156,8 @@ pub fn matches(estate: &FleetState, text: &str, query: Query, now: Timestamp) ->
     with_query_in_title(listing, text)
 }
 
-pub fn audit(estate: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
-    let search = Search { query, data: estate.data(), now };
+pub fn audit(fleet_state: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
+    let search = Search { query, data: fleet_state.data(), now };
     let findings = AuditFindings::of(&search.data.sites, &search.query, &[], now);
     let listing = Listing::of_reply(|reply| {
         note_doubts(&search, "audited", reply);
@@ -167,7 +168,8 @@ pub fn audit(estate: &FleetState, text: &str, query: Query, now: Timestamp) -> L
 
 /// All that stands in the way of taking the list for the whole truth.
 fn note_doubts(search: &Search, undone: &str, reply: &mut Reply) {
-    let missed = search.data.missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone()));
+    let missed =
+        search.data.missed.iter().map(|site_error| (site_error.place.clone(), site_error.failure.message.clone()));
     for (places, cause) in fleet::group_by_text(missed, 3) {
         reply.note(line(Tone::Danger, format!("Not {undone}: ")).and(Tone::Plain, format!("{places}: {cause}")));
     }

@@ -15,14 +15,14 @@ use crate::model::text::count;
 use crate::model::{GroupId, Problem};
 use crate::present::{Line, as_text};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input::TextField;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::screens::form::{FormPurpose, RuleForm};
 use crate::tui::screens::page::{Page, PageSubject};
 use crate::tui::screens::{Screen, ScreenFlow};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 use crate::workflow::{DataSource, SessionOptions};
 
 /// Starts the command that waives a finding, for the reason to be typed.
@@ -35,7 +35,7 @@ pub fn waive_prompt(group: &GroupId, row: Option<&RowId>, code: &str) -> Request
 }
 
 /// What Enter does on a row of an answer.
-fn open_subject(subject: RowSubject, desk: &mut ScreenContext) {
+fn open_subject(subject: RowSubject, ctx: &mut ScreenContext) {
     let place = match subject {
         RowSubject::Group(group) => PaneTarget::Group(group, None),
         RowSubject::Finding { group, row, .. } => PaneTarget::Group(group, row),
@@ -43,18 +43,18 @@ fn open_subject(subject: RowSubject, desk: &mut ScreenContext) {
         RowSubject::Denial(denial) => PaneTarget::Group(denial.group, None),
         RowSubject::Interface(id) => PaneTarget::Matches(id),
         RowSubject::Difference(found) => match found.landed.change.resource().group() {
-            Some(id) if desk.world.snapshot.group(id).is_some() => PaneTarget::Group(id.clone(), None),
+            Some(id) if ctx.app.snapshot.group(id).is_some() => PaneTarget::Group(id.clone(), None),
             _ => return,
         },
-        RowSubject::Reference(group) => return desk.run(Command::Usage(UsageArgs { group: group.to_string() })),
+        RowSubject::Reference(group) => return ctx.run(Command::Usage(UsageArgs { group: group.to_string() })),
         RowSubject::Run(id, summary) => {
-            return desk.open(Page::new(format!("Run {id}"), summary).about(PageSubject::Run(id)));
+            return ctx.open(Page::new(format!("Run {id}"), summary).about(PageSubject::Run(id)));
         }
-        RowSubject::PrefixList(id) => return desk.open(prefix_lists::one(&id, desk.world)),
+        RowSubject::PrefixList(id) => return ctx.open(prefix_lists::one(&id, ctx.app)),
         RowSubject::Nothing | RowSubject::ListEntry(_) => return,
     };
-    desk.ask(Request::CloseAll);
-    desk.ask(Request::Show(place));
+    ctx.ask(Request::CloseAll);
+    ctx.ask(Request::Show(place));
 }
 
 /// A run's summary, or else the row's cells on one line.
@@ -67,11 +67,11 @@ fn text_to_copy(entry: &ListRowEntry) -> String {
 }
 
 impl Listing {
-    fn open(&self, desk: &mut ScreenContext) -> ScreenFlow {
-        let options = &desk.world.options;
+    fn open(&self, ctx: &mut ScreenContext) -> ScreenFlow {
+        let options = &ctx.app.options;
         if let ListKind::Replace(replacement) = &self.kind {
             let ticked = self.table.marks.iter().map(|index| self.entries[*index].item.subject());
-            let is_staged = desk.stage(&replacement.intent(ticked)).is_some();
+            let is_staged = ctx.stage(&replacement.intent(ticked)).is_some();
             return if is_staged { ScreenFlow::Close } else { ScreenFlow::Stay };
         }
         let leaving = match self.item().clone() {
@@ -80,50 +80,50 @@ impl Listing {
             ListItem::Prompt(name) => Request::Show(PaneTarget::Command(format!("{name} "))),
             ListItem::Profile(profile) => Request::Switch(options.with_profile(&profile)),
             ListItem::Region(region) => Request::Switch(options.in_region(&region)),
-            ListItem::There(spot) => Request::Visit(Some(*spot)),
+            ListItem::There(location) => Request::Visit(Some(*location)),
             ListItem::Demo => {
                 let source = DataSource::demo(&options.environment);
                 Request::Switch(SessionOptions { source, target: Default::default(), ..options.clone() })
             }
             ListItem::Action(action) => {
-                desk.ask(Request::Act(action));
+                ctx.ask(Request::Act(action));
                 return ScreenFlow::Close;
             }
             ListItem::ActionOf(context) => {
-                desk.say(format!("That key is for {}.", context.place()));
+                ctx.say(format!("That key is for {}.", context.place()));
                 return ScreenFlow::Stay;
             }
             ListItem::Answer(subject) => {
-                open_subject(subject, desk);
+                open_subject(subject, ctx);
                 return ScreenFlow::Stay;
             }
             ListItem::Conflict(_) => return ScreenFlow::Stay,
         };
-        desk.ask(Request::CloseAll);
-        desk.ask(leaving);
+        ctx.ask(Request::CloseAll);
+        ctx.ask(leaving);
         ScreenFlow::Stay
     }
 
-    fn fix(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn fix(&mut self, ctx: &mut ScreenContext) -> ScreenFlow {
         if let Some(offer) = &self.offer {
-            let is_staged = desk.stage(&offer.intent).is_some();
+            let is_staged = ctx.stage(&offer.intent).is_some();
             return if is_staged { ScreenFlow::Close } else { ScreenFlow::Stay };
         }
         if let RowSubject::Finding { group, row, fix: Some(Fix::EditRule(_)), .. } = self.item().subject()
             && !self.has_marks()
         {
-            edit_rule(group, row.as_ref(), desk);
+            edit_rule(group, row.as_ref(), ctx);
             return ScreenFlow::Stay;
         }
         match self.fixes() {
-            Ok(Some(intent)) if desk.stage(&intent).is_some() => {
+            Ok(Some(intent)) if ctx.stage(&intent).is_some() => {
                 if !self.has_marks() {
                     self.table.move_cursor(Motion::Down);
                 }
                 self.unmark();
             }
             Ok(_) => {}
-            Err(problem) => desk.complain(problem),
+            Err(problem) => ctx.complain(problem),
         }
         ScreenFlow::Stay
     }
@@ -154,21 +154,21 @@ impl Listing {
         })
     }
 
-    fn resolve(&mut self, side: ConflictSide, desk: &mut ScreenContext) -> ScreenFlow {
+    fn resolve(&mut self, side: ConflictSide, ctx: &mut ScreenContext) -> ScreenFlow {
         let mut ids = BTreeSet::new();
         for entry in self.chosen() {
             if let ListItem::Conflict(id) = entry.item {
                 ids.insert(id);
             }
         }
-        let Some(staged) = desk.stage(&Intent::Resolve(ids, side)) else { return ScreenFlow::Stay };
-        let left = merge(&staged, &desk.world.snapshot).conflicts;
-        *self = conflicts::listing(&left, &desk.world.snapshot);
+        let Some(staged) = ctx.stage(&Intent::Resolve(ids, side)) else { return ScreenFlow::Stay };
+        let left = merge(&staged, &ctx.app.snapshot).conflicts;
+        *self = conflicts::listing(&left, &ctx.app.snapshot);
         if left.is_empty() { ScreenFlow::Close } else { ScreenFlow::Stay }
     }
 
     /// The marked rows, or a run's summary, or else all that the filter shows.
-    fn copy(&self, desk: &mut ScreenContext) {
+    fn copy(&self, ctx: &mut ScreenContext) {
         let run = match self.item().subject() {
             RowSubject::Run(id, _) if !self.has_marks() => Some(id),
             _ => None,
@@ -179,7 +179,7 @@ impl Listing {
             None => count(rows.len(), "row"),
         };
         let text = rows.into_iter().map(|index| text_to_copy(&self.entries[index])).collect();
-        desk.ask(Request::Copy(what, text));
+        ctx.ask(Request::Copy(what, text));
     }
 
     fn sort(&mut self, action: Action) {
@@ -246,19 +246,18 @@ impl Listing {
         }
     }
 
-    fn type_key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn type_key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         let is_menu = matches!(self.kind, ListKind::Menu | ListKind::Start);
-        let action = desk.world.keymap.action(KeyContext::List, key);
+        let action = ctx.app.keymap.action(KeyContext::List, key);
         let is_unfiltered_start = matches!(self.kind, ListKind::Start) && self.filter.text().is_empty();
         if is_unfiltered_start
-            && let Some(action @ (Action::Refresh | Action::Command)) =
-                desk.world.keymap.action(KeyContext::Browse, key)
+            && let Some(action @ (Action::Refresh | Action::Command)) = ctx.app.keymap.action(KeyContext::Browse, key)
         {
-            desk.ask(Request::Act(action));
+            ctx.ask(Request::Act(action));
             return ScreenFlow::Close;
         }
         match (key.code, action) {
-            (KeyCode::Enter, _) if is_menu => return self.open(desk),
+            (KeyCode::Enter, _) if is_menu => return self.open(ctx),
             (KeyCode::Esc, _) if is_menu => return ScreenFlow::Close,
             (KeyCode::Enter | KeyCode::Tab, _) => self.is_typing = false,
             (KeyCode::Esc, _) => {
@@ -270,29 +269,29 @@ impl Listing {
             }
             (_, Some(Action::Help)) if is_menu && self.filter.text().is_empty() => return ScreenFlow::Close,
             (_, Some(Action::Search)) if is_menu && self.filter.text().is_empty() => {}
-            (_, Some(Action::Suspend)) => desk.ask(Request::Suspend),
+            (_, Some(Action::Suspend)) => ctx.ask(Request::Suspend),
             _ => self.set_filter(|filter| filter.handle_key(key)),
         }
         ScreenFlow::Stay
     }
 }
 
-fn edit_rule(group: &GroupId, row: Option<&RowId>, desk: &mut ScreenContext) {
-    desk.ask(Request::Show(PaneTarget::Group(group.clone(), row.cloned())));
-    if let Some(group) = desk.world.snapshot.group(group) {
-        RuleForm::open(FormPurpose::Edit, group, row, desk);
+fn edit_rule(group: &GroupId, row: Option<&RowId>, ctx: &mut ScreenContext) {
+    ctx.ask(Request::Show(PaneTarget::Group(group.clone(), row.cloned())));
+    if let Some(group) = ctx.app.snapshot.group(group) {
+        RuleForm::open(FormPurpose::Edit, group, row, ctx);
     }
 }
 
 impl Screen for Listing {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         if self.is_typing {
-            return self.type_key(key, desk);
+            return self.type_key(key, ctx);
         }
-        desk.world.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, desk))
+        ctx.app.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, ctx))
     }
 
-    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
+    fn act(&mut self, action: Action, ctx: &mut ScreenContext) -> ScreenFlow {
         let is_conflict = matches!(self.item(), ListItem::Conflict(_));
         match (action, self.item().subject()) {
             (Action::Back, _) if self.is_filtered() => self.clear_filter(),
@@ -303,24 +302,24 @@ impl Screen for Listing {
             (Action::Zoom, _) => self.is_zoomed = !self.is_zoomed,
             (Action::Mark, _) => self.table.toggle_mark(),
             (Action::MarkAll, _) => self.table.toggle_all_marks(),
-            (Action::Copy, _) => self.copy(desk),
-            (Action::Open, _) => return self.open(desk),
-            (Action::AddEntry, _) => self.add_entry(desk),
-            (Action::RemoveEntry, _) => self.remove_entries(desk),
+            (Action::Copy, _) => self.copy(ctx),
+            (Action::Open, _) => return self.open(ctx),
+            (Action::AddEntry, _) => self.add_entry(ctx),
+            (Action::RemoveEntry, _) => self.remove_entries(ctx),
             (Action::Replace, RowSubject::ListEntry(net)) => {
-                desk.ask(Request::Show(PaneTarget::Command(format!("replace {net} "))));
+                ctx.ask(Request::Show(PaneTarget::Command(format!("replace {net} "))));
             }
-            (Action::Fix, _) => return self.fix(desk),
+            (Action::Fix, _) => return self.fix(ctx),
             (Action::Waive, RowSubject::Finding { group, row, code, .. }) => {
-                desk.ask(waive_prompt(group, row.as_ref(), code));
+                ctx.ask(waive_prompt(group, row.as_ref(), code));
             }
             (Action::UndoRun, RowSubject::Run(..)) if self.has_marks() => {
-                desk.say("Runs are undone one at a time; unmark these first.");
+                ctx.say("Runs are undone one at a time; unmark these first.");
             }
-            (Action::UndoRun, RowSubject::Run(id, _)) => desk.undo_run(id),
-            (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, desk),
-            (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, desk),
-            _ => desk.act_anywhere(action, KeyContext::List),
+            (Action::UndoRun, RowSubject::Run(id, _)) => ctx.undo_run(id),
+            (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, ctx),
+            (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, ctx),
+            _ => ctx.act_anywhere(action, KeyContext::List),
         }
         ScreenFlow::Stay
     }
@@ -334,9 +333,9 @@ impl Screen for Listing {
         self.table.handle_mouse(at, motion);
     }
 
-    fn fit(&mut self, world: &AppState) {
-        self.keep_up(world);
-        self.table.fit(view::areas(self, world.body()).table);
+    fn fit(&mut self, app: &AppState) {
+        self.keep_up(app);
+        self.table.fit(view::areas(self, app.body()).table);
     }
 
     fn covers_all(&self) -> bool {
@@ -347,7 +346,7 @@ impl Screen for Listing {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let is_replace = matches!(self.kind, ListKind::Replace(_));
         let subject = self.item().subject();
         let open = self.open_label();
@@ -362,9 +361,9 @@ impl Screen for Listing {
         let is_conflict = matches!(self.item(), ListItem::Conflict(_));
         let has_rows = !self.entries.is_empty();
         Footer::of(
-            &world.keymap,
+            &app.keymap,
             &[
-                (world.staged() > 0 && !is_conflict, Action::Review, "review"),
+                (app.staged() > 0 && !is_conflict, Action::Review, "review"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),

@@ -118,9 +118,9 @@ impl ListRowEntry {
         Self::new(row.cells, item).with_details(row.details)
     }
 
-    fn spot(&self) -> Option<&Location> {
+    fn location(&self) -> Option<&Location> {
         match &self.item {
-            ListItem::There(spot) => Some(spot),
+            ListItem::There(location) => Some(location),
             _ => None,
         }
     }
@@ -279,8 +279,8 @@ impl Listing {
     pub fn refill(&mut self, new: Self) {
         let cursor = self.table.current().copied();
         let was_on_top = cursor.as_ref() == self.table.rows().first();
-        let spot = self.entry().and_then(ListRowEntry::spot).cloned();
-        let marked = self.spots(self.table.marks.clone());
+        let location = self.entry().and_then(ListRowEntry::location).cloned();
+        let marked = self.locations(self.table.marks.clone());
 
         self.title = new.title;
         self.kind = new.kind;
@@ -294,7 +294,7 @@ impl Listing {
 
         self.table.marks = self.rows_at(&marked).into_iter().collect();
         // Among sites that are still coming in, a cursor that was never moved stays on top.
-        let followed = spot.filter(|spot| spot.group.is_some() || !was_on_top);
+        let followed = location.filter(|location| location.group.is_some() || !was_on_top);
         if let Some(row) = self.rows_at(followed.as_slice()).first() {
             self.table.go_to(row);
         } else if let Some(row) = cursor
@@ -304,22 +304,23 @@ impl Listing {
         }
     }
 
-    fn rows_at(&self, spots: &[Location]) -> Vec<usize> {
-        if spots.is_empty() {
+    fn rows_at(&self, locations: &[Location]) -> Vec<usize> {
+        if locations.is_empty() {
             return Vec::new();
         }
-        let keys: BTreeSet<_> = spots.iter().map(Location::key).collect();
-        let is_wanted = |row: &usize| self.entries[*row].spot().is_some_and(|spot| keys.contains(&spot.key()));
+        let keys: BTreeSet<_> = locations.iter().map(Location::key).collect();
+        let is_wanted =
+            |row: &usize| self.entries[*row].location().is_some_and(|location| keys.contains(&location.key()));
         (0..self.entries.len()).filter(is_wanted).collect()
     }
 
-    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Location> {
-        rows.into_iter().filter_map(|row| self.entries[row].spot().cloned()).collect()
+    fn locations(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Location> {
+        rows.into_iter().filter_map(|row| self.entries[row].location().cloned()).collect()
     }
 
     /// The marked ones, or else the one under the cursor.
-    pub fn chosen_spots(&self) -> Vec<Location> {
-        self.spots(self.table.chosen())
+    pub fn chosen_locations(&self) -> Vec<Location> {
+        self.locations(self.table.chosen())
     }
 
     fn entry(&self) -> Option<&ListRowEntry> {

@@ -8,7 +8,7 @@ use crate::model::{Failure, Interface, MissingSetting, Snapshot, regions};
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::command_line::catalog;
 use crate::tui::keymap::{Action, KeyBinding, KeyContext, Keymap};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// The search terms, each with how it starts, an example, and what it finds.
 const TERMS: [(&str, &str, &str); 12] = [
@@ -119,23 +119,23 @@ fn choice(kind: &str, chosen: &str, about: &str, item: ListItem) -> ListRowEntry
     ListRowEntry::new(vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)], item)
 }
 
-fn profile_choices(world: &AppState) -> impl Iterator<Item = ListRowEntry> {
-    world.profiles.iter().map(|profile| {
-        let label = world.options.environment.config.settings(None, Some(profile)).label;
+fn profile_choices(app: &AppState) -> impl Iterator<Item = ListRowEntry> {
+    app.profiles.iter().map(|profile| {
+        let label = app.options.environment.config.settings(None, Some(profile)).label;
         choice("profile", profile, &label.unwrap_or_default(), ListItem::Profile(profile.clone()))
     })
 }
 
 /// The account's enabled regions, or the usual ones until those are known.
-fn region_choices(world: &AppState) -> Vec<ListRowEntry> {
+fn region_choices(app: &AppState) -> Vec<ListRowEntry> {
     let entry = |region: &str| {
         let place = regions().find(|(known, _)| *known == region).map_or("", |(_, place)| place);
         choice("region", region, place, ListItem::Region(region.to_owned()))
     };
-    if world.regions.is_empty() {
+    if app.regions.is_empty() {
         return regions().map(|(region, _)| entry(region)).collect();
     }
-    world.regions.iter().map(|region| entry(region)).collect()
+    app.regions.iter().map(|region| entry(region)).collect()
 }
 
 pub fn request_log(requests: Vec<String>) -> Listing {
@@ -143,36 +143,36 @@ pub fn request_log(requests: Vec<String>) -> Listing {
     Listing::new(line(Tone::Strong, "Requests, newest first"), &[Column("REQUEST", Text)], entries, "None yet.")
 }
 
-pub fn profile(world: &AppState) -> Listing {
+pub fn profile(app: &AppState) -> Listing {
     Listing::new(
         line(Tone::Strong, "Switch profile"),
         CHOICES,
-        profile_choices(world),
+        profile_choices(app),
         "None are known; type :profile NAME.",
     )
 }
 
-pub fn region(world: &AppState) -> Listing {
-    Listing::new(line(Tone::Strong, "Switch region"), CHOICES, region_choices(world), "")
+pub fn region(app: &AppState) -> Listing {
+    Listing::new(line(Tone::Strong, "Switch region"), CHOICES, region_choices(app), "")
 }
 
 /// What could get a session going that lacks a region or a sign-in.
-pub fn start(lack: MissingSetting, failure: &Failure, world: &AppState) -> Listing {
+pub fn start(lack: MissingSetting, failure: &Failure, app: &AppState) -> Listing {
     let other = |text: &str, about: &str, item| {
         ListRowEntry::new(vec![Line::default(), plain(text), line(Tone::Dim, about)], item)
     };
     // A profile brings its own region, and the default one has just failed to.
-    let may_switch = world.options.named_profile().is_none() && world.profiles.iter().any(|name| name != "default");
-    let profiles = profile_choices(world);
+    let may_switch = app.options.named_profile().is_none() && app.profiles.iter().any(|name| name != "default");
+    let profiles = profile_choices(app);
     let (title, entries): (_, Vec<ListRowEntry>) = match lack {
         MissingSetting::Region if may_switch => {
-            ("Choose a profile or a region", profiles.chain(region_choices(world)).collect())
+            ("Choose a profile or a region", profiles.chain(region_choices(app)).collect())
         }
-        MissingSetting::Region => ("Choose a region", region_choices(world)),
+        MissingSetting::Region => ("Choose a region", region_choices(app)),
         MissingSetting::Profile => {
             let mut entries: Vec<_> = profiles.collect();
             // Whoever named a profile that exists more likely wants it than another account.
-            let is_meant = world.options.named_profile().is_some_and(|name| world.profiles.contains(&name));
+            let is_meant = app.options.named_profile().is_some_and(|name| app.profiles.contains(&name));
             let again = other("try again", "after signing in elsewhere", ListItem::Action(Action::Refresh));
             entries.insert(if is_meant { 0 } else { entries.len() }, again);
             ("Choose a profile", entries)

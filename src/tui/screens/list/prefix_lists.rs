@@ -10,48 +10,48 @@ use crate::commands::table::RowSubject;
 use crate::engine::{Change, Edit, Intent, ListEdit, ListOp};
 use crate::model::PrefixListId;
 use crate::model::line::NameResolver;
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
-use crate::tui::world::AppState;
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
+use crate::tui::state::AppState;
 use crate::workflow::Spread;
 
-pub fn all(world: &AppState) -> Listing {
-    let site = world.site_data();
-    following_edits(Listing::of_reply(|reply| show_all(&[site], Spread::OneSite, reply)), None, world)
+pub fn all(app: &AppState) -> Listing {
+    let site = app.site_data();
+    following_edits(Listing::of_reply(|reply| show_all(&[site], Spread::OneSite, reply)), None, app)
 }
 
-pub fn one(id: &PrefixListId, world: &AppState) -> Listing {
-    let site = world.site_data();
-    let Some(list) = site.snapshot.prefix_list(id) else { return all(world) };
+pub fn one(id: &PrefixListId, app: &AppState) -> Listing {
+    let site = app.site_data();
+    let Some(list) = site.snapshot.prefix_list(id) else { return all(app) };
     let listing = Listing::of_reply(|reply| show_one(&[(&site, list)], Spread::OneSite, reply));
-    following_edits(listing, Some(id.clone()), world)
+    following_edits(listing, Some(id.clone()), app)
 }
 
-fn following_edits(listing: Listing, only: Option<PrefixListId>, world: &AppState) -> Listing {
-    let snapshot = Arc::downgrade(&world.snapshot);
-    Listing { kind: ListKind::PrefixLists { only, snapshot, edits: world.changeset.clone() }, ..listing }
+fn following_edits(listing: Listing, only: Option<PrefixListId>, app: &AppState) -> Listing {
+    let snapshot = Arc::downgrade(&app.snapshot);
+    Listing { kind: ListKind::PrefixLists { only, snapshot, edits: app.changeset.clone() }, ..listing }
 }
 
 impl Listing {
     /// Lists the rows again if what they show has changed. The cursor keeps its place.
-    pub(super) fn keep_up(&mut self, world: &AppState) {
+    pub(super) fn keep_up(&mut self, app: &AppState) {
         let ListKind::PrefixLists { only, snapshot, edits } = &self.kind else { return };
-        if snapshot.ptr_eq(&Arc::downgrade(&world.snapshot)) && *edits == world.changeset {
+        if snapshot.ptr_eq(&Arc::downgrade(&app.snapshot)) && *edits == app.changeset {
             return;
         }
         let current = match only {
-            Some(id) => one(id, world),
-            None => all(world),
+            Some(id) => one(id, app),
+            None => all(app),
         };
         self.refill(current);
     }
 
     /// Starts the command that adds an entry to this list, or that creates a list.
-    pub(super) fn add_entry(&self, desk: &mut ScreenContext) {
+    pub(super) fn add_entry(&self, ctx: &mut ScreenContext) {
         let ListKind::PrefixLists { only, .. } = &self.kind else { return };
-        let snapshot = &desk.world.snapshot;
+        let snapshot = &ctx.app.snapshot;
         let start = match only.as_ref().and_then(|id| snapshot.prefix_list(id)) {
             Some(list) if let Some(cause) = list.why_read_only(snapshot.account.as_ref()) => {
-                return desk.say(format!("This list is read-only: {cause}."));
+                return ctx.say(format!("This list is read-only: {cause}."));
             }
             Some(list) if NameResolver::can_be_written(&list.name) && snapshot.find_list(&list.name).is_ok() => {
                 format!("add {}", list.name)
@@ -59,11 +59,11 @@ impl Listing {
             Some(list) => format!("add {}", list.id),
             None => "create".to_owned(),
         };
-        desk.ask(Request::Show(PaneTarget::Command(format!("prefix-list {start} "))));
+        ctx.ask(Request::Show(PaneTarget::Command(format!("prefix-list {start} "))));
     }
 
     /// Rows that are staged to go are restored instead.
-    pub(super) fn remove_entries(&self, desk: &mut ScreenContext) {
+    pub(super) fn remove_entries(&self, ctx: &mut ScreenContext) {
         let ListKind::PrefixLists { only, .. } = &self.kind else { return };
         let mut nets = Vec::new();
         for entry in self.chosen() {
@@ -71,13 +71,13 @@ impl Listing {
                 nets.push(*net);
             }
         }
-        let staged = &desk.world.changeset;
+        let staged = &ctx.app.changeset;
         let intent = match (only, self.item().subject()) {
             (Some(id), _) if !nets.is_empty() => remove_or_restore(id, nets, staged.of(id)),
             (None, RowSubject::PrefixList(id)) if !self.has_marks() => delete_or_restore(id, staged.of(id)),
-            _ => return desk.say("Pick an entry, or one list."),
+            _ => return ctx.say("Pick an entry, or one list."),
         };
-        desk.stage(&intent);
+        ctx.stage(&intent);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::PeerSpec;
 use crate::model::line::NameResolver;
 use crate::model::text::count;
 use crate::present::{self, Tone, line, name, plain};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 const COLUMNS: &[Column] =
     &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
@@ -43,10 +43,10 @@ impl Replacement {
     }
 }
 
-pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: &AppState) -> Listing {
-    let mut entries: Vec<ListRowEntry> = rows.into_iter().filter_map(|row| rule_entry(row, world)).collect();
+pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, app: &AppState) -> Listing {
+    let mut entries: Vec<ListRowEntry> = rows.into_iter().filter_map(|row| rule_entry(row, app)).collect();
     let rules = entries.len();
-    entries.extend(list_entries(&replacement.old, world));
+    entries.extend(list_entries(&replacement.old, app));
     let lists = entries.len() - rules;
 
     let mut title = format!("{title} in {}", count(rules, "rule"));
@@ -61,21 +61,21 @@ pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: 
     Listing { kind: ListKind::Replace(replacement), ..listing }
 }
 
-fn rule_entry(row: RowRef, world: &AppState) -> Option<ListRowEntry> {
-    let (group, found) = world.find(&row)?;
+fn rule_entry(row: RowRef, app: &AppState) -> Option<ListRowEntry> {
+    let (group, found) = app.find(&row)?;
     let cells = vec![
-        name(Tone::Plain, world.snapshot.group_label(&group.id)),
+        name(Tone::Plain, app.snapshot.group_label(&group.id)),
         traffic_cell(found.rule),
-        present::peer(found.rule, &group.id, &world.snapshot),
+        present::peer(found.rule, &group.id, &app.snapshot),
         plain(found.rule.description_text()),
     ];
     Some(ListRowEntry::new(cells, ListItem::Answer(RowSubject::Rule(row))))
 }
 
 /// The account's own lists that hold the old peer.
-fn list_entries(old: &PeerSpec, world: &AppState) -> Vec<ListRowEntry> {
-    let snapshot = &*world.snapshot;
-    let names = NameResolver { snapshot, my_ip: world.lookups.my_ip() };
+fn list_entries(old: &PeerSpec, app: &AppState) -> Vec<ListRowEntry> {
+    let snapshot = &*app.snapshot;
+    let names = NameResolver { snapshot, my_ip: app.lookups.my_ip() };
     let Some(net) = names.net_of(old) else { return Vec::new() };
     let mut entries = Vec::new();
     for list in snapshot.lists() {

@@ -12,9 +12,9 @@ use crate::present::{Line, Tone, edits, line};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
+use crate::tui::state::AppState;
 use crate::tui::surroundings;
 use crate::tui::table::{CursorStyle, TableContent};
-use crate::tui::world::AppState;
 
 /// The rows of the full text, when the rest of the third pane tells of the row's group.
 const DETAILS_BESIDE: u16 = 10;
@@ -72,15 +72,19 @@ fn staged_fix<'a>(group: &GroupId, row: Option<&RowId>, fix: Option<&Fix>, stage
 }
 
 /// A finding whose rule or group has a staged edit is dimmed, and shows that edit's sign.
-fn cells(entry: &ListRowEntry, world: &AppState) -> Vec<Line> {
+fn cells(entry: &ListRowEntry, app: &AppState) -> Vec<Line> {
     let edit = match &entry.item {
         ListItem::Answer(RowSubject::Finding { group, row, fix, .. }) => {
-            staged_fix(group, row.as_ref(), fix.as_ref(), &world.changeset)
+            staged_fix(group, row.as_ref(), fix.as_ref(), &app.changeset)
         }
-        ListItem::There(spot) if spot.code.is_some() => match (&spot.group, world.estate.posts.get(&spot.site)) {
-            (Some(group), Some(post)) => staged_fix(group, spot.row.as_ref(), spot.fix.as_ref(), &post.staged),
-            _ => None,
-        },
+        ListItem::There(location) if location.code.is_some() => {
+            match (&location.group, app.fleet_state.site_states.get(&location.site)) {
+                (Some(group), Some(site_state)) => {
+                    staged_fix(group, location.row.as_ref(), location.fix.as_ref(), &site_state.staged)
+                }
+                _ => None,
+            }
+        }
         _ => None,
     };
     let Some(edit) = edit else { return entry.cells.clone() };
@@ -92,7 +96,7 @@ fn cells(entry: &ListRowEntry, world: &AppState) -> Vec<Line> {
 pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     let ListAreas { panel, notes, table, details } = areas(listing, body);
     let filter = listing.filter.text().trim();
-    let world = canvas.world;
+    let app = canvas.app;
     let title = match filter {
         "" => listing.title.clone(),
         _ => {
@@ -106,7 +110,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         let why = if listing.entries.is_empty() { &listing.if_empty } else { "No row matches." };
         canvas.text(table, &[line(Tone::Dim, why)]);
     } else {
-        let cells = |index: &usize| cells(&listing.entries[*index], world);
+        let cells = |index: &usize| cells(&listing.entries[*index], app);
         let heading = |_| Line::default();
         listing.table.draw(
             canvas,
@@ -115,7 +119,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     }
 
     let is_beside = details.x > panel.x;
-    let group = if is_beside { listing.item().group().and_then(|id| world.snapshot.group(id)) } else { None };
+    let group = if is_beside { listing.item().group().and_then(|id| app.snapshot.group(id)) } else { None };
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
     if let Some(group) = group {
         surroundings::draw(canvas, below, group, None);

@@ -8,12 +8,12 @@ use crate::commands::Offer;
 use crate::engine::{Intent, RowId};
 use crate::present::{Line, Tone, as_text, line};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// What the page lets one act on.
 pub enum PageSubject {
@@ -39,32 +39,32 @@ impl Page {
 }
 
 /// Stages the edits. If they add rules, it goes to the last of those.
-fn accept(offer: &Offer, desk: &mut ScreenContext) -> ScreenFlow {
-    if desk.stage(&offer.intent).is_none() {
+fn accept(offer: &Offer, ctx: &mut ScreenContext) -> ScreenFlow {
+    if ctx.stage(&offer.intent).is_none() {
         return ScreenFlow::Stay;
     }
     if let Intent::Admit(rules) = &offer.intent
         && let Some((group, rule)) = rules.last()
     {
-        desk.ask(Request::CloseAll);
-        desk.ask(Request::Show(PaneTarget::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
+        ctx.ask(Request::CloseAll);
+        ctx.ask(Request::Show(PaneTarget::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
     }
     ScreenFlow::Close
 }
 
 impl Screen for Page {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
-        desk.world.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, desk))
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
+        ctx.app.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, ctx))
     }
 
-    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
+    fn act(&mut self, action: Action, ctx: &mut ScreenContext) -> ScreenFlow {
         match (action, &self.subject) {
             (Action::Back | Action::Quit, _) | (Action::Open, PageSubject::Nothing) => return ScreenFlow::Close,
             (Action::Move(motion), _) => self.document.scroll(motion),
-            (Action::Copy, _) => desk.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
-            (Action::UndoRun, PageSubject::Run(id)) => desk.undo_run(id),
-            (Action::Fix, PageSubject::Offer(offer)) => return accept(offer, desk),
-            _ => desk.act_anywhere(action, KeyContext::List),
+            (Action::Copy, _) => ctx.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
+            (Action::UndoRun, PageSubject::Run(id)) => ctx.undo_run(id),
+            (Action::Fix, PageSubject::Offer(offer)) => return accept(offer, ctx),
+            _ => ctx.act_anywhere(action, KeyContext::List),
         }
         ScreenFlow::Stay
     }
@@ -75,8 +75,8 @@ impl Screen for Page {
         }
     }
 
-    fn fit(&mut self, world: &AppState) {
-        self.document.fit(inside(world.body()));
+    fn fit(&mut self, app: &AppState) {
+        self.document.fit(inside(app.body()));
     }
 
     fn covers_all(&self) -> bool {
@@ -88,13 +88,13 @@ impl Screen for Page {
         canvas.document(&self.document, inner);
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let offer = match &self.subject {
             PageSubject::Offer(offer) => offer.label,
             PageSubject::Nothing | PageSubject::Run(_) => "",
         };
         Footer::of(
-            &world.keymap,
+            &app.keymap,
             &[
                 (!offer.is_empty(), Action::Fix, offer),
                 (matches!(self.subject, PageSubject::Run(_)), Action::UndoRun, "take it back"),

@@ -9,10 +9,10 @@ use crate::analysis::query::Query;
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::{self, catalog};
-use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input::{Suggestions, TextField};
-use crate::tui::world::{AppState, ReviewChoices};
+use crate::tui::state::{AppState, ReviewChoices};
 
 /// What the line is for.
 #[derive(Clone, Debug)]
@@ -32,17 +32,17 @@ pub struct FooterPrompt {
 }
 
 impl FooterPrompt {
-    pub fn open(kind: PromptKind, text: &str, desk: &mut ScreenContext) {
+    pub fn open(kind: PromptKind, text: &str, ctx: &mut ScreenContext) {
         let mut prompt = Self { kind, field: TextField::new(text), suggestions: Suggestions::default(), error: None };
-        prompt.suggest(desk.world);
-        desk.ask(Request::ForgetLookups);
-        desk.open(prompt);
+        prompt.suggest(ctx.app);
+        ctx.ask(Request::ForgetLookups);
+        ctx.open(prompt);
     }
 
-    fn suggest(&mut self, world: &AppState) {
+    fn suggest(&mut self, app: &AppState) {
         let word = self.field.last_word().trim_start_matches('!');
         self.suggestions = match &self.kind {
-            PromptKind::Command(focus) => command_line::suggestions(&self.field, focus, world),
+            PromptKind::Command(focus) => command_line::suggestions(&self.field, focus, app),
             PromptKind::Search(_) if word.len() >= 2 => {
                 let terms = Query::vocabulary().filter(|term| term.starts_with(word) && term != word);
                 Suggestions::matching(word, terms.map(|term| (term.clone(), term, String::new())))
@@ -51,15 +51,15 @@ impl FooterPrompt {
         };
     }
 
-    fn text_changed(&mut self, desk: &mut ScreenContext) {
+    fn text_changed(&mut self, ctx: &mut ScreenContext) {
         self.error = None;
-        self.suggest(desk.world);
+        self.suggest(ctx.app);
         if !matches!(self.kind, PromptKind::Search(_)) {
             return;
         }
         let text = self.field.text();
         match Query::parse(text) {
-            Ok(_) => desk.ask(Request::Show(PaneTarget::Matches(text.to_owned()))),
+            Ok(_) => ctx.ask(Request::Show(PaneTarget::Matches(text.to_owned()))),
             // Half a term is not yet a mistake.
             Err(_) if !self.suggestions.choices.is_empty() || text.ends_with(':') => {}
             Err(problem) => self.error = Some(problem.message),
@@ -67,20 +67,20 @@ impl FooterPrompt {
     }
 
     /// On an error the line stays open, so nothing typed is lost.
-    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn submit(&mut self, ctx: &mut ScreenContext) -> ScreenFlow {
         let text = self.field.text();
         let done = match &self.kind {
             PromptKind::Search(_) => match Query::parse(text) {
                 Ok(_) => {
-                    desk.ask(Request::Show(PaneTarget::Id(text.to_owned())));
+                    ctx.ask(Request::Show(PaneTarget::Id(text.to_owned())));
                     Ok(())
                 }
                 Err(problem) => Err(problem.into()),
             },
-            PromptKind::Command(focus) => command_line::run(text, focus, desk),
+            PromptKind::Command(focus) => command_line::run(text, focus, ctx),
             PromptKind::Reason => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
-                desk.ask(Request::Choose(ReviewChoices { reason, ..desk.world.choices.clone() }));
+                ctx.ask(Request::Choose(ReviewChoices { reason, ..ctx.app.choices.clone() }));
                 Ok(())
             }
         };
@@ -111,30 +111,30 @@ impl FooterPrompt {
 }
 
 impl Screen for FooterPrompt {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
         let text = self.field.text().to_owned();
         match (key.code, &self.kind) {
             _ if self.suggestions.handle_key(key, &mut self.field) => {}
             (KeyCode::Esc, PromptKind::Search(earlier)) => {
-                desk.ask(Request::Show(PaneTarget::Matches(earlier.clone())));
+                ctx.ask(Request::Show(PaneTarget::Matches(earlier.clone())));
                 return ScreenFlow::Close;
             }
             (KeyCode::Esc, _) => return ScreenFlow::Close,
             (KeyCode::Backspace, PromptKind::Command(_) | PromptKind::Search(_)) if text.is_empty() => {
                 return ScreenFlow::Close;
             }
-            (KeyCode::Enter, _) => return self.submit(desk),
+            (KeyCode::Enter, _) => return self.submit(ctx),
             _ => self.field.handle_key(key),
         }
         if self.field.text() != text {
-            self.text_changed(desk);
+            self.text_changed(ctx);
         }
         ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
+    fn paste(&mut self, text: &str, ctx: &mut ScreenContext) {
         self.field.paste(text, " ");
-        self.text_changed(desk);
+        self.text_changed(ctx);
     }
 
     /// It is all in the footer.

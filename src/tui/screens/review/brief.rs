@@ -4,7 +4,7 @@ use crate::present::verdict::{LABEL_WIDTH, VerdictItem, VerdictSection};
 use crate::present::{Line, Tone, line};
 use crate::tui::document::wrap;
 use crate::tui::fit;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// Counting rows stops here, since no screen has more.
 const MOST_ROWS: usize = 200;
@@ -39,7 +39,7 @@ pub fn in_full(parts: &[VerdictSection], width: usize) -> Vec<Line> {
 }
 
 /// Each part gets a row, then each of its points gets one, and then they get to wrap. Asides come last each time.
-pub fn in_rows(parts: &[VerdictSection], width: usize, height: usize, world: &AppState) -> Vec<Line> {
+pub fn in_rows(parts: &[VerdictSection], width: usize, height: usize, app: &AppState) -> Vec<Line> {
     if self::height(parts, width) <= height {
         return in_full(parts, width);
     }
@@ -61,11 +61,11 @@ pub fn in_rows(parts: &[VerdictSection], width: usize, height: usize, world: &Ap
             room -= share;
         }
     }
-    parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, world))).collect()
+    parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, app))).collect()
 }
 
 /// The part's points in at most `rows` rows. Earlier points may wrap, as long as each later one still gets a row.
-fn shortened(part: &VerdictSection, width: usize, mut rows: usize, world: &AppState) -> Vec<Line> {
+fn shortened(part: &VerdictSection, width: usize, mut rows: usize, app: &AppState) -> Vec<Line> {
     let shown = part.points.len().min(rows);
     let hidden = part.points.len() - shown;
     let more = line(Tone::Strong, if hidden > 0 { format!("  +{hidden} more") } else { String::new() });
@@ -74,7 +74,7 @@ fn shortened(part: &VerdictSection, width: usize, mut rows: usize, world: &AppSt
     let room = width.saturating_sub(LABEL_WIDTH);
     let widths = (1..=shown).map(|number| if number == shown { room.saturating_sub(more.width()) } else { room });
     let to_cut: Vec<_> = part.points.iter().map(|point| &point.line).zip(widths).collect();
-    let single_rows = fit::fit_column(&to_cut, world);
+    let single_rows = fit::fit_column(&to_cut, app);
 
     let mut lines = Vec::new();
     for (index, (point, single_row)) in part.points.iter().zip(single_rows).enumerate() {
@@ -86,7 +86,7 @@ fn shortened(part: &VerdictSection, width: usize, mut rows: usize, world: &AppSt
         } else if text.len() > allowed_rows {
             text.truncate(allowed_rows);
             if let Some(last) = text.last_mut() {
-                *last = fit::fit_line(&last.clone().and(Tone::Dim, " …"), room, world);
+                *last = fit::fit_line(&last.clone().and(Tone::Dim, " …"), room, app);
             }
         }
         rows -= text.len();

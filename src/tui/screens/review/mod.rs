@@ -21,13 +21,13 @@ use crate::present::{Line, as_text, edits, fleet, fleet_run, review};
 use crate::rollout::Prepared;
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::ConsoleCommand;
-use crate::tui::desk::{NOT_SENT, Request, ScreenContext};
+use crate::tui::context::{NOT_SENT, Request, ScreenContext};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
+use crate::tui::state::{AppState, ReviewChoices};
 use crate::tui::table::TableState;
-use crate::tui::world::{AppState, ReviewChoices};
 use crate::workflow::fleet::FleetPlan;
 
 const TIMER_MINUTES: [i64; 3] = [1, 5, 15];
@@ -113,14 +113,14 @@ fn calls_to_copy(plan: &FleetPlan, view: PayloadView) -> Vec<Line> {
 }
 
 impl Review {
-    pub fn new(mut plan: FleetPlan, world: &AppState) -> Self {
+    pub fn new(mut plan: FleetPlan, app: &AppState) -> Self {
         // Without a choice, edits that a run left over keep the timer of that run.
-        if world.choices.window.is_some() {
-            plan.set_window(world.choices.window);
+        if app.choices.window.is_some() {
+            plan.set_window(app.choices.window);
         }
         let mut review = Self {
             parts: fleet_run::joined(&plan, verdict::parts),
-            payloads: Document::new(titled_calls(&plan, world.choices.view)),
+            payloads: Document::new(titled_calls(&plan, app.choices.view)),
             plan: Arc::new(plan),
             verdict: Document::default(),
             verdict_width: 0,
@@ -176,38 +176,38 @@ impl Review {
         edits
     }
 
-    fn next_view(&mut self, desk: &mut ScreenContext) {
-        let choices = ReviewChoices { view: desk.world.choices.view.next(), ..desk.world.choices.clone() };
+    fn next_view(&mut self, ctx: &mut ScreenContext) {
+        let choices = ReviewChoices { view: ctx.app.choices.view.next(), ..ctx.app.choices.clone() };
         self.payloads = Document::new(titled_calls(&self.plan, choices.view));
-        desk.ask(Request::Choose(choices));
+        ctx.ask(Request::Choose(choices));
     }
 
     /// Steps to the next longer timer. After the longest, the timer is off.
-    fn next_timer(&mut self, desk: &mut ScreenContext) {
+    fn next_timer(&mut self, ctx: &mut ScreenContext) {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
         Arc::make_mut(&mut self.plan).set_window(window);
         self.parts = fleet_run::joined(&self.plan, verdict::parts);
         self.verdict_width = 0;
-        desk.ask(Request::Choose(ReviewChoices { window, ..desk.world.choices.clone() }));
+        ctx.ask(Request::Choose(ReviewChoices { window, ..ctx.app.choices.clone() }));
     }
 
     fn has_conflicts(&self) -> bool {
         self.plan.plans().any(|prepared| !prepared.merged.conflicts.is_empty())
     }
 
-    fn discard(&self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn discard(&self, ctx: &mut ScreenContext) -> ScreenFlow {
         let dropped = self.edits_in(self.table.chosen());
         if dropped.is_empty() {
             return ScreenFlow::Stay;
         }
         if self.plan.spread.is_fleet() {
-            desk.ask(Request::Unstage(self.plan.plans().map(|prepared| unstaging(prepared, &dropped)).collect()));
-        } else if desk.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() {
+            ctx.ask(Request::Unstage(self.plan.plans().map(|prepared| unstaging(prepared, &dropped)).collect()));
+        } else if ctx.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() {
             return ScreenFlow::Stay;
         }
         let all = self.edits_in(0..self.rows.len());
-        desk.review_only(&all - &dropped);
+        ctx.review_only(&all - &dropped);
         ScreenFlow::Close
     }
 
@@ -219,16 +219,16 @@ impl Review {
         }
     }
 
-    fn settle_conflicts(&self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn settle_conflicts(&self, ctx: &mut ScreenContext) -> ScreenFlow {
         if !self.has_conflicts() {
-            desk.say("No edit here is in conflict.");
+            ctx.say("No edit here is in conflict.");
             return ScreenFlow::Stay;
         }
         if self.plan.spread.is_fleet() {
-            desk.say("A conflict is settled at its site: go back, and open that.");
+            ctx.say("A conflict is settled at its site: go back, and open that.");
             return ScreenFlow::Stay;
         }
-        desk.run(ConsoleCommand::Conflicts);
+        ctx.run(ConsoleCommand::Conflicts);
         ScreenFlow::Close
     }
 
@@ -242,17 +242,17 @@ impl Review {
         }
     }
 
-    fn go_on(&self, desk: &mut ScreenContext) -> ScreenFlow {
+    fn go_on(&self, ctx: &mut ScreenContext) -> ScreenFlow {
         match self.next_step() {
             NextStep::ReviewMarked => {
-                desk.review_only(self.edits_in(self.table.marks.clone()));
+                ctx.review_only(self.edits_in(self.table.marks.clone()));
                 ScreenFlow::Close
             }
-            NextStep::SettleConflicts => self.settle_conflicts(desk),
+            NextStep::SettleConflicts => self.settle_conflicts(ctx),
             NextStep::Apply => {
                 match self.check() {
-                    Ok(()) => desk.open(ConfirmDialog::new(Arc::clone(&self.plan))),
-                    Err(failure) => desk.ask(Request::Complain(NOT_SENT, failure)),
+                    Ok(()) => ctx.open(ConfirmDialog::new(Arc::clone(&self.plan))),
+                    Err(failure) => ctx.ask(Request::Complain(NOT_SENT, failure)),
                 }
                 ScreenFlow::Stay
             }
@@ -274,13 +274,13 @@ fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
 }
 
 impl Screen for Review {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
-        let Some(action) = desk.world.keymap.action(KeyContext::Review, key) else { return ScreenFlow::Stay };
-        self.act(action, desk)
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
+        let Some(action) = ctx.app.keymap.action(KeyContext::Review, key) else { return ScreenFlow::Stay };
+        self.act(action, ctx)
     }
 
-    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
-        let choices = desk.world.choices.clone();
+    fn act(&mut self, action: Action, ctx: &mut ScreenContext) -> ScreenFlow {
+        let choices = ctx.app.choices.clone();
         match action {
             Action::Back if self.is_zoomed => self.is_zoomed = false,
             Action::Back | Action::Quit => return ScreenFlow::Close,
@@ -295,13 +295,13 @@ impl Screen for Review {
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
             Action::Left => self.list_edits(Folding::Folded),
             Action::Right => self.list_edits(Folding::Unfolded),
-            Action::Conflicts => return self.settle_conflicts(desk),
-            Action::View => self.next_view(desk),
-            Action::Timer => self.next_timer(desk),
-            Action::Reason => FooterPrompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), desk),
+            Action::Conflicts => return self.settle_conflicts(ctx),
+            Action::View => self.next_view(ctx),
+            Action::Timer => self.next_timer(ctx),
+            Action::Reason => FooterPrompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), ctx),
             Action::Copy => {
                 let lines = calls_to_copy(&self.plan, choices.view);
-                desk.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
+                ctx.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
             }
             // The edits must be in sight to be acted on.
             Action::Mark | Action::MarkAll | Action::Discard if self.is_zoomed && self.pane != ReviewPane::Edits => {
@@ -309,15 +309,15 @@ impl Screen for Review {
             }
             Action::Mark => self.table.toggle_mark(),
             Action::MarkAll => self.table.toggle_all_marks(),
-            Action::Discard => return self.discard(desk),
-            Action::Open => return self.go_on(desk),
-            _ => desk.act_anywhere(action, KeyContext::Review),
+            Action::Discard => return self.discard(ctx),
+            Action::Open => return self.go_on(ctx),
+            _ => ctx.act_anywhere(action, KeyContext::Review),
         }
         ScreenFlow::Stay
     }
 
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &AppState) {
-        let areas = view::areas(self, world.body());
+    fn point(&mut self, at: Position, motion: Option<Motion>, app: &AppState) {
+        let areas = view::areas(self, app.body());
         let panes = [
             (areas.verdict, ReviewPane::Verdict),
             (areas.edits, ReviewPane::Edits),
@@ -332,8 +332,8 @@ impl Screen for Review {
         }
     }
 
-    fn fit(&mut self, world: &AppState) {
-        let areas = view::areas(self, world.body());
+    fn fit(&mut self, app: &AppState) {
+        let areas = view::areas(self, app.body());
         let verdict = inside(areas.verdict);
         if !verdict.is_empty() && self.verdict_width != verdict.width {
             self.verdict_width = verdict.width;
@@ -352,19 +352,19 @@ impl Screen for Review {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let next_step = self.next_step();
-        let can_go_on = next_step != NextStep::Apply || !world.is_read_only();
+        let can_go_on = next_step != NextStep::Apply || !app.is_read_only();
         let is_on_fold = self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1);
         Footer::of(
-            &world.keymap,
+            &app.keymap,
             &[
                 (can_go_on, Action::Open, next_step.hint()),
                 (is_on_fold, Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (true, Action::Zoom, "zoom"),
-                (!world.is_read_only(), Action::Timer, "auto-revert"),
-                (!world.is_read_only(), Action::Reason, "reason"),
+                (!app.is_read_only(), Action::Timer, "auto-revert"),
+                (!app.is_read_only(), Action::Reason, "reason"),
                 (true, Action::Discard, "drop"),
                 (true, Action::View, "view"),
                 (true, Action::Mark, "mark"),

@@ -11,8 +11,8 @@ use crate::present::{Line, Tone, edits, fleet, line, name, review};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
+use crate::tui::state::AppState;
 use crate::tui::table::{CursorStyle, TableContent};
-use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 4] =
     [Column("SITE", Width::Name), Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
@@ -88,17 +88,17 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
 }
 
 fn draw_edits(review: &Review, canvas: &mut Canvas, area: Rect) {
-    let world = canvas.world;
+    let app = canvas.app;
     let mut title = line(Tone::Strong, "Edits").and(Tone::Plain, format!("  {}", review::counts(review.plan.plans())));
     let planned: usize = review.plan.plans().map(|prepared| prepared.merged.changeset.len()).sum();
-    if world.staged() > planned {
-        title = title.and(Tone::Changed, format!("  {} more left staged", world.staged() - planned));
+    if app.staged() > planned {
+        title = title.and(Tone::Changed, format!("  {} more left staged", app.staged() - planned));
     }
     let focus = FocusState::of(ReviewPane::Edits, review.pane);
     canvas.panel(area, title, focus);
     let sheet = TableContent {
         columns: &COLUMNS,
-        cells: &|row: &usize| cells(review, *row, world),
+        cells: &|row: &usize| cells(review, *row, app),
         heading: &|_| Line::default(),
         cursor: if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Unfocused },
     };
@@ -117,13 +117,13 @@ fn draw_details(review: &Review, canvas: &mut Canvas, area: Rect) {
     for edit in row.edits.iter().take(inner.height.into()) {
         lines.push(review::heading(&edit.change.resource(), &prepared.snapshot));
         let change = edits::change(&edit.change, &prepared.snapshot).indented(2);
-        lines.push(change.then(edits::stamp(edit, canvas.world.now)));
+        lines.push(change.then(edits::stamp(edit, canvas.app.now)));
     }
     canvas.text(inner, &lines);
 }
 
 fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
-    let mut title = line(Tone::Strong, "Payloads").and(Tone::Plain, format!("  {}", canvas.world.choices.view.name()));
+    let mut title = line(Tone::Strong, "Payloads").and(Tone::Plain, format!("  {}", canvas.app.choices.view.name()));
     if let Some(window) = review.plan.window() {
         title = title.and(Tone::Warning, format!("  reverts after {window:#} unless kept"));
     }
@@ -146,20 +146,20 @@ fn verdict_title(review: &Review) -> Line {
 }
 
 fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
-    let world = canvas.world;
+    let app = canvas.app;
     let focus = FocusState::of(ReviewPane::Verdict, review.pane);
     let inner = canvas.panel(area, verdict_title(review), focus);
     if focus.is_focused() {
         return canvas.document(&review.verdict, inner);
     }
-    canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), world));
+    canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), app));
     if review.verdict.rows.len() > inner.height.into() {
-        let key = world.keymap.key(Action::SwitchPane);
+        let key = app.keymap.key(Action::SwitchPane);
         canvas.caption(inner, line(Tone::Accent, key).and(Tone::Dim, " here to read it all"));
     }
 }
 
-fn cells(review: &Review, row: usize, world: &AppState) -> Vec<Line> {
+fn cells(review: &Review, row: usize, app: &AppState) -> Vec<Line> {
     let (site, prepared) = review.part(review.rows[row].part);
     let fold: Vec<_> = review.rows[row].edits.iter().collect();
     let snapshot = &prepared.snapshot;
@@ -167,12 +167,12 @@ fn cells(review: &Review, row: usize, world: &AppState) -> Vec<Line> {
         [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),
         _ => line(Tone::Strong, edits::fold_title(&fold)),
     };
-    let oldest = fold.iter().filter(|edit| edits::is_old(edit, world.now)).map(|edit| edit.staged_at).min();
-    let age = oldest.map(|staged_at| line(Tone::Warning, format!("{} ago", time::between(staged_at, world.now))));
+    let oldest = fold.iter().filter(|edit| edits::is_old(edit, app.now)).map(|edit| edit.staged_at).min();
+    let age = oldest.map(|staged_at| line(Tone::Warning, format!("{} ago", time::between(staged_at, app.now))));
     vec![
         site.map(fleet::site).unwrap_or_default(),
         place,
-        edits::of_fold(&fold, snapshot, Some(world.now)),
+        edits::of_fold(&fold, snapshot, Some(app.now)),
         age.unwrap_or_default(),
     ]
 }

@@ -8,13 +8,13 @@ use super::{Screen, ScreenFlow};
 use crate::present::{self, Line, Tone, fleet_run, line, plain, verdict};
 use crate::rollout::{Control, Decision, Liveness, Run, RunNotice};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{Request, ScreenContext};
+use crate::tui::context::{Request, ScreenContext};
 use crate::tui::document::{Document, wrapped};
 use crate::tui::footer::Footer;
 use crate::tui::input::TextField;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::{inside, split_bottom, split_top};
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 /// A run that waits to be kept, and the answer that is being typed.
 struct KeepPrompt {
@@ -81,7 +81,7 @@ impl RunScreen {
         self.log = Document::new(vec![plain(format!("{doing} the run…"))]);
     }
 
-    fn show_report(&mut self, run: &Run, world: &AppState) {
+    fn show_report(&mut self, run: &Run, app: &AppState) {
         let status = present::run::status(run);
         self.outcome = line(status.tone(), format!("  {}", status.word()));
 
@@ -92,20 +92,20 @@ impl RunScreen {
         if run.revert_due().is_some() {
             self.phase = RunScreenPhase::holding(run.clone());
         } else if run.is_complete() {
-            let key = world.keymap.key(Action::History);
+            let key = app.keymap.key(Action::History);
             let advice = format!("After closing this, {key} shows the history, where a run can be undone.");
             lines.push(line(Tone::Dim, advice));
         } else {
-            let key = world.keymap.key(Action::Refresh);
+            let key = app.keymap.key(Action::Refresh);
             lines.push(line(Tone::Dim, format!("If you had to log in again, close this and {key} reconnects.")));
         }
         self.log = Document::new(lines);
     }
 
-    pub fn handle_notice(&mut self, notice: &RunNotice, world: &AppState) {
+    pub fn handle_notice(&mut self, notice: &RunNotice, app: &AppState) {
         match notice {
             RunNotice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
-            RunNotice::Ran(report) => self.show_report(&report.run, world),
+            RunNotice::Ran(report) => self.show_report(&report.run, app),
             RunNotice::Preview(revert) if self.is_holding() => {
                 self.append([Line::default()].into_iter().chain(present::run::preview(revert)));
             }
@@ -133,16 +133,16 @@ impl RunScreen {
         }
     }
 
-    fn answer(&mut self, word: &str, desk: &mut ScreenContext) {
+    fn answer(&mut self, word: &str, ctx: &mut ScreenContext) {
         let (decision, doing) = match word.trim().to_lowercase().as_str() {
             "keep" => (Decision::Kept, "Keeping"),
-            "revert" if desk.world.is_read_only() => {
-                return desk.say("This session is read-only, so it cannot revert.");
+            "revert" if ctx.app.is_read_only() => {
+                return ctx.say("This session is read-only, so it cannot revert.");
             }
             "revert" => (Decision::Reverted, "Reverting"),
-            _ => return desk.say("Type the word keep, or revert, and then enter."),
+            _ => return ctx.say("Type the word keep, or revert, and then enter."),
         };
-        desk.ask(Request::Wish(Control::Decide(decision)));
+        ctx.ask(Request::Control(Control::Decide(decision)));
         self.deciding(doing);
     }
 
@@ -155,21 +155,21 @@ impl RunScreen {
 }
 
 impl Screen for RunScreen {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
-        match (&mut self.phase, key.code, desk.world.keymap.action(KeyContext::List, key)) {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
+        match (&mut self.phase, key.code, ctx.app.keymap.action(KeyContext::List, key)) {
             (RunScreenPhase::Holding(_) | RunScreenPhase::Deciding, KeyCode::Esc, _) if self.visited.is_some() => {
-                desk.ask(Request::Wish(Control::Leave));
+                ctx.ask(Request::Control(Control::Leave));
                 return ScreenFlow::Close;
             }
             (RunScreenPhase::Holding(question), KeyCode::Enter, _) => {
                 let typed = std::mem::replace(&mut question.answer, TextField::new(""));
-                self.answer(typed.text(), desk);
+                self.answer(typed.text(), ctx);
             }
             (RunScreenPhase::Holding(_), KeyCode::Up | KeyCode::PageUp, _) => self.log.scroll(Motion::Up),
             (RunScreenPhase::Holding(_), KeyCode::Down | KeyCode::PageDown, _) => self.log.scroll(Motion::Down),
             (RunScreenPhase::Holding(question), ..) => question.answer.handle_key(key),
             (RunScreenPhase::Sending, _, Some(Action::Back)) => {
-                desk.ask(Request::Wish(Control::Halt));
+                ctx.ask(Request::Control(Control::Halt));
                 self.append([plain("Stopping before the next call.")]);
             }
             (RunScreenPhase::Done, _, Some(Action::Open | Action::Back | Action::Quit)) => return ScreenFlow::Close,
@@ -185,8 +185,8 @@ impl Screen for RunScreen {
         }
     }
 
-    fn fit(&mut self, world: &AppState) {
-        let (_, log) = self.areas(world.body());
+    fn fit(&mut self, app: &AppState) {
+        let (_, log) = self.areas(app.body());
         self.log.fit(inside(log));
     }
 
@@ -199,7 +199,7 @@ impl Screen for RunScreen {
         if let RunScreenPhase::Holding(question) = &self.phase {
             let inner = canvas.panel(
                 top,
-                line(Tone::Danger, present::run::countdown(&question.run, canvas.world.now)),
+                line(Tone::Danger, present::run::countdown(&question.run, canvas.app.now)),
                 FocusState::Focused,
             );
             let how = match self.visited {
@@ -207,7 +207,7 @@ impl Screen for RunScreen {
                 Some(presence) if presence.has_watchdog => {
                     "Another sgtui made this run. Its countdown goes on by itself."
                 }
-                Some(_) => present::run::NO_KEEPER,
+                Some(_) => present::run::NO_WATCHDOG,
             };
             let (text, answer) = split_bottom(inner, 1);
             canvas.rows(text, &wrapped(&[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)], text.width));
@@ -223,13 +223,13 @@ impl Screen for RunScreen {
         canvas.document(&self.log, inner);
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let leave = if self.visited.is_some() { ("esc", "decide later") } else { ("ctrl-c", "revert and quit") };
         match self.phase {
-            RunScreenPhase::Sending => Footer::of(&world.keymap, &[(true, Action::Back, "stop before the next call")]),
+            RunScreenPhase::Sending => Footer::of(&app.keymap, &[(true, Action::Back, "stop before the next call")]),
             RunScreenPhase::Holding(_) => Footer::Hints(vec![("enter", "answer"), ("↑ ↓", "scroll"), leave]),
             RunScreenPhase::Deciding => Footer::Hints(vec![("ctrl-c", "quit; a revert goes on in the background")]),
-            RunScreenPhase::Done => Footer::of(&world.keymap, &[(true, Action::Open, "close")]),
+            RunScreenPhase::Done => Footer::of(&app.keymap, &[(true, Action::Open, "close")]),
         }
     }
 }

@@ -9,12 +9,12 @@ use super::{Screen, ScreenFlow};
 use crate::present::{flows, plain};
 use crate::store::flows::LoadProgress;
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{ERROR, NOT_SENT, NOT_STAGED, ScreenContext};
+use crate::tui::context::{ERROR, NOT_SENT, NOT_STAGED, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::jobs::Job;
 use crate::tui::keymap::{Action, KeyContext};
 use crate::tui::layout::centered;
-use crate::tui::world::AppState;
+use crate::tui::state::AppState;
 
 pub struct Waiting {
     doing: &'static str,
@@ -50,8 +50,8 @@ impl Waiting {
 }
 
 impl Screen for Waiting {
-    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
-        match desk.world.keymap.action(KeyContext::List, key) {
+    fn key(&mut self, key: KeyEvent, ctx: &mut ScreenContext) -> ScreenFlow {
+        match ctx.app.keymap.action(KeyContext::List, key) {
             Some(Action::Back | Action::Quit) => ScreenFlow::Close,
             _ => ScreenFlow::Stay,
         }
@@ -68,8 +68,8 @@ impl Screen for Waiting {
         canvas.dialog(area, "", &lines, 0);
     }
 
-    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+    fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let label = if self.shows_progress() { "let it go on unseen" } else { "cancel" };
-        Footer::of(&world.keymap, &[(true, Action::Back, label)])
+        Footer::of(&app.keymap, &[(true, Action::Back, label)])
     }
 }

@@ -17,9 +17,9 @@ impl WriteTrial<'_> {
     /// Reads the scratch list. It goes by name until a read has shown its ID, since a reply may have been lost.
     async fn scratch_list(&self) -> Result<Option<PrefixList>, Failure> {
         let word = self.list.as_ref().map_or(self.scratch_name(), |id| id.as_str());
-        let mut wants = ReadSet::default();
-        wants.add_list(word);
-        let snapshot = load::load(self.session, &wants).await?;
+        let mut read_set = ReadSet::default();
+        read_set.add_list(word);
+        let snapshot = load::load(self.session, &read_set).await?;
         Ok(snapshot.find_list(word).ok().cloned())
     }
 

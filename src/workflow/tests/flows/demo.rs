@@ -18,7 +18,7 @@ async fn idle_rules(rig: &Rig) -> usize {
         .unwrap();
     let snapshot = load::read(&session, &ReadSet::everything()).await.unwrap().snapshot;
     let now = session.now().wall;
-    let verdicts = session.workspace().await.unwrap().memory(now).policy.verdicts(&snapshot, now);
+    let verdicts = session.workspace().await.unwrap().memory(now).review_context.verdicts(&snapshot, now);
     verdicts.0.values().flat_map(|usages| usages.values()).filter(|usage| usage.verdict == RuleVerdict::Idle).count()
 }
 

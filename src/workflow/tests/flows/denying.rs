@@ -23,10 +23,10 @@ async fn letting_out_to(range: &str) -> Rig {
 /// A row for each denial, with its direction, traffic, records and cause, and any rule that is offered.
 async fn rows(rig: &Rig, records: &[&str]) -> Vec<String> {
     rig.observe(&[&VISIT, records].concat()).await;
-    let policy = rig.workspace().await.memory(noon()).policy;
+    let review_context = rig.workspace().await.memory(noon()).review_context;
     let snapshot = rig.snapshot().await;
     let mut rows = Vec::new();
-    for denial in denials(&snapshot, policy.evidence_or_why().unwrap(), None).unwrap() {
+    for denial in denials(&snapshot, review_context.evidence_or_why().unwrap(), None).unwrap() {
         let flow = &denial.flow;
         let mut row = format!("{} {} {} {}", flow.direction, flow.traffic(), denial.records, denial.cause.word());
         if let Ok(offer) = denial.rule() {

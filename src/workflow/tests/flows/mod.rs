@@ -129,8 +129,8 @@ impl Rig {
 
     /// The usage of every rule, by the rule's ID.
     async fn usages(&self) -> BTreeMap<String, RuleUsage> {
-        let policy = self.workspace().await.memory(noon()).policy;
-        let verdicts = policy.verdicts(&self.snapshot().await, self.session.now().wall);
+        let review_context = self.workspace().await.memory(noon()).review_context;
+        let verdicts = review_context.verdicts(&self.snapshot().await, self.session.now().wall);
         verdicts.0.into_values().flatten().map(|(id, usage)| (id.to_string(), usage)).collect()
     }
 

@@ -34,7 +34,7 @@ async fn observed_in(times: &[(i64, i64)]) -> Rig {
 async fn after_four_minutes_nothing_advises_or_makes_a_removal() {
     let rig = observed_in(&[(300, 60)]).await;
     assert_says(rig.doubt("silent").await, "cover only 4m of");
-    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
+    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).review_context, noon());
     assert!(issues.iter().all(|issue| issue.finding.code != "idle"));
     let refusal = rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap_err();
     assert_says(refusal.message, "cover only 4m");

@@ -78,7 +78,7 @@ async fn a_revert_does_not_stop_for_traffic() {
 async fn the_audit_reports_idle_rules_with_their_window() {
     let rig = hosts(&["in ssh 10.1.0.0/16 \"used\"", "in https 10.1.0.0/16 \"unused\""], &[]).await;
     rig.observe(&CALLS).await;
-    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
+    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).review_context, noon());
     let idle_issues: Vec<_> = issues.iter().filter(|issue| issue.finding.code == "idle").collect();
     let [idle] = idle_issues[..] else { panic!("{issues:?}") };
     assert_eq!(idle.finding.rule.as_ref().unwrap().description_text(), "unused");
@@ -290,7 +290,7 @@ async fn the_group_of_a_task_that_has_ended_is_not_unused() {
     let rig = hosts(&[], &["out all 0.0.0.0/0"]).await;
     rig.load("a", rig.log("10.0.0.20", &["10.0.0.20:50000 10.9.0.1:443 6 2"])).await;
     rig.stand_in.change(|region| region.interfaces.retain(|interface| interface.address != "10.0.0.20"));
-    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
+    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).review_context, noon());
     assert!(issues.iter().all(|issue| issue.finding.code != "unused-group"));
     rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
     assert!(has_finding(&rig, "danger usage-unknown").await);

@@ -17,7 +17,7 @@ struct ObservedAccount {
     rig: Rig,
     simulation: Simulation,
     /// All that the logs show to have been let through.
-    passages: Vec<Crossing>,
+    access_paths: Vec<Crossing>,
     /// The IDs of the rules that are too new to have been used.
     new_rules: Vec<String>,
     rng: Rng,
@@ -42,7 +42,7 @@ async fn observed(seed: u64, fields: SimulatedFields, troubles: Troubles) -> Obs
     rig.stand_in.keep_trail(Clock::starting_at(noon()));
     let timeline = Timeline::new(&rig.stand_in.truth(), troubles, &mut rng);
     let simulation = Simulation::new(timeline, troubles, &mut rng);
-    let (log, passages) = simulation.log(&rig.stand_in.truth(), fields, &mut rng);
+    let (log, access_paths) = simulation.log(&rig.stand_in.truth(), fields, &mut rng);
     let mut new_rules = Vec::new();
     // Half of the accounts had a load before, which saw the interfaces of that time.
     let has_earlier_load = rng.bool();
@@ -63,7 +63,7 @@ async fn observed(seed: u64, fields: SimulatedFields, troubles: Troubles) -> Obs
     if troubles.new_rules {
         new_rules.push(colleague_adds_a_rule(&rig, 7002, &mut rng));
     }
-    ObservedAccount { rig, simulation, passages, new_rules, rng }
+    ObservedAccount { rig, simulation, access_paths, new_rules, rng }
 }
 
 fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
@@ -77,7 +77,8 @@ fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
 impl ObservedAccount {
     fn needed_rules(&self) -> BTreeSet<String> {
         let truth = self.rig.stand_in.truth();
-        let used = self.passages.iter().flat_map(|passage| passage.rules(&truth)).map(|rule| rule.id.clone());
+        let used =
+            self.access_paths.iter().flat_map(|access_path| access_path.rules(&truth)).map(|rule| rule.id.clone());
         used.chain(self.new_rules.clone()).collect()
     }
 
@@ -167,12 +168,12 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
         let mut observed = observed(seed, fields_of(seed), troubles_of(seed)).await;
         let before = observed.tighten_every_group(seed).await;
         let after = observed.rig.stand_in.truth();
-        for passage in &observed.passages {
-            assert!(!passage.rules(&after).is_empty(), "seed {seed}: {passage:?}");
+        for access_path in &observed.access_paths {
+            assert!(!access_path.rules(&after).is_empty(), "seed {seed}: {access_path:?}");
         }
         for connection in observed.simulation.future(&before, &mut observed.rng) {
             assert_eq!(connection.arrives(&after), connection.arrives(&before), "seed {seed}: {connection:?}");
-            if connection.arrives(&before) && !connection.passages().is_empty() {
+            if connection.arrives(&before) && !connection.access_paths().is_empty() {
                 checked += 1;
             }
         }
@@ -191,7 +192,8 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
 async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
     let mut cutting = 0;
     for seed in seeds() {
-        let ObservedAccount { rig, passages, mut rng, .. } = observed(seed, fields_of(seed), troubles_of(seed)).await;
+        let ObservedAccount { rig, access_paths, mut rng, .. } =
+            observed(seed, fields_of(seed), troubles_of(seed)).await;
         let truth = rig.stand_in.truth();
         let mut all_rules = Vec::new();
         for group in truth.groups.values() {
@@ -201,8 +203,8 @@ async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
         for _ in 0..4 {
             let removed = rng.choose_multiple(all_rules.iter().copied(), 3);
             let is_removed = |id: &String| removed.iter().any(|(_, removed_id)| *removed_id == id);
-            let is_cut = |passage: &Crossing| passage.rules(&truth).iter().all(|rule| is_removed(&rule.id));
-            if !passages.iter().any(is_cut) {
+            let is_cut = |access_path: &Crossing| access_path.rules(&truth).iter().all(|rule| is_removed(&rule.id));
+            if !access_paths.iter().any(is_cut) {
                 continue;
             }
 

@@ -16,7 +16,7 @@ struct Act {
     state_before: BTreeSet<String>,
     has_changed_anything: bool,
     has_succeeded: bool,
-    /// No keeper, colleague or later act has written since it began.
+    /// No watchdog, colleague or later act has written since it began.
     is_the_last_to_write: bool,
 }
 

@@ -10,7 +10,7 @@ use crate::demo::{FakeInterface, FakeRegion, FakeRule};
 pub const SIGNATURE: &str = "&By=colleague";
 
 /// The request ends in the name of a field, whose value is to mark the change as theirs.
-pub fn request(deed: &Colleague, truth: &FakeRegion) -> Option<String> {
+pub fn request(audit_event: &Colleague, truth: &FakeRegion) -> Option<String> {
     let rule_for_a_range = |pick: Pick| chosen(packets::rules(truth).filter(|(_, rule)| rule.peer.contains('/')), pick);
     let offices = truth.prefix_lists.iter().find(|list| list.name == "offices");
     let modify_offices = || {
@@ -18,7 +18,7 @@ pub fn request(deed: &Colleague, truth: &FakeRegion) -> Option<String> {
         Some(format!("ModifyManagedPrefixList&PrefixListId={}&CurrentVersion={}", list.id, list.version()))
     };
 
-    let request = match deed {
+    let request = match audit_event {
         Colleague::Add(pick, line) => {
             authorize(chosen(truth.groups.keys(), *pick)?, &packets::parse(&line.to_string()))
         }

@@ -18,7 +18,7 @@ use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::json;
 use crate::rollout::{Decision, Run, WatchRole};
-use crate::testing::{ACCOUNTS, KEEPER_OF, Rig, command, for_polls};
+use crate::testing::{ACCOUNTS, Rig, WATCHDOG_OF, command, for_polls};
 use crate::workflow::RolloutChannel;
 use crate::workflow::fleet::{self, FleetPlan, RunHistory, RunOutcome};
 
@@ -87,16 +87,16 @@ pub async fn play((rules, steps): &FleetSchedule) -> BTreeSet<String> {
         oracles: ACCOUNTS.map(|name| Oracle::new(rig.stand_in.truth_of(name))),
         writes: Vec::new(),
     }));
-    let witness = Arc::clone(&seen);
+    let observer = Arc::clone(&seen);
     let see = move |account: &str, body: &str, region: &FakeRegion| {
-        let Seen { oracles, writes } = &mut *witness.lock().unwrap();
-        let writer = KEEPER_OF.try_with(|_| WriteAuthor::Keeper).unwrap_or(WriteAuthor::Sender);
+        let Seen { oracles, writes } = &mut *observer.lock().unwrap();
+        let writer = WATCHDOG_OF.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender);
         oracles[place_of(account)].sees(writer, body, region);
         if writer == WriteAuthor::Sender {
             writes.push((place_of(account), body.contains("DryRun=true")));
         }
     };
-    rig.stand_in.witness.set(WriteObserver(Box::new(see))).unwrap();
+    rig.stand_in.observer.set(WriteObserver(Box::new(see))).unwrap();
     for step in steps {
         match step {
             FleetScheduleStep::Apply { change, window, mishap } => {
@@ -110,7 +110,7 @@ pub async fn play((rules, steps): &FleetSchedule) -> BTreeSet<String> {
             }
             FleetScheduleStep::Decide(decision) => decide(&rig, *decision).await,
             FleetScheduleStep::Wait(seconds) => rig.pass(*seconds).await,
-            FleetScheduleStep::PowerCut => rig.keepers.kill(),
+            FleetScheduleStep::PowerCut => rig.watchdogs.kill(),
         }
         let sites = rig.sites().await;
         let mut runs = sites.sites.iter().flat_map(|(member, ())| member.workspace.history());
@@ -190,7 +190,7 @@ async fn decide(rig: &Rig, decision: Decision) {
 async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
     for _ in 0..5 {
         for _ in 0..40 {
-            rig.pass(if rig.keepers.alive() > 0 { 10 } else { 0 }).await;
+            rig.pass(if rig.watchdogs.alive() > 0 { 10 } else { 0 }).await;
         }
         decide(rig, Decision::Reverted).await;
     }

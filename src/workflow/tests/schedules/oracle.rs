@@ -67,7 +67,7 @@ fn fills(body: &str, reviewed: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteAuthor {
     Sender,
-    Keeper,
+    Watchdog,
     Colleague,
 }
 
@@ -131,7 +131,7 @@ pub struct Oracle {
     /// What was admitted before the first such run, while that is the last run and colleagues have only removed things.
     /// If a colleague's removal leaves some of it to the run's additions, it is still owed.
     before_the_countdown: PacketSet,
-    /// What commands that had nothing to send have claimed, since anyone but a keeper last wrote. No revert may undo it.
+    /// What commands that had nothing to send have claimed, since anyone but a watchdog last wrote. No revert may undo it.
     standing_claims: Vec<RuleClaim>,
     wiring: Wiring,
     /// The hard cases that came up.
@@ -225,7 +225,7 @@ impl Oracle {
         // What this write may cut, because a review has said that there is a gap.
         let excused = match writer {
             WriteAuthor::Colleague => self.colleague_writes(body, &region),
-            WriteAuthor::Keeper => self.keeper_writes(),
+            WriteAuthor::Watchdog => self.watchdog_writes(),
             WriteAuthor::Sender => self.sender_writes(body, &region),
         };
         let is = admitted(&region);
@@ -235,7 +235,7 @@ impl Oracle {
         assert_eq!(self.owed - until_then, PacketSet::NONE, "{body}, by the {writer:?}, does not wait for a list");
 
         self.check_descriptions(writer, body, &region);
-        if writer != WriteAuthor::Keeper {
+        if writer != WriteAuthor::Watchdog {
             self.standing_claims.clear();
         }
         self.region = region;
@@ -268,7 +268,7 @@ impl Oracle {
         PacketSet::NONE
     }
 
-    fn keeper_writes(&mut self) -> PacketSet {
+    fn watchdog_writes(&mut self) -> PacketSet {
         if let Some(sending) = &mut self.sending {
             sending.is_undisturbed = false;
         }

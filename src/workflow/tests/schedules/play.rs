@@ -18,7 +18,7 @@ use crate::engine::{ChangeVerb, Intent};
 use crate::model::{Failure, FailureKind};
 use crate::present::json;
 use crate::rollout::{Decision, JournalVersion, Prepared, Run, SiteOutcome};
-use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
+use crate::testing::{Rig, WATCHDOG_OF, for_polls, seed};
 use crate::workflow;
 use crate::workflow::fleet::RunHistory;
 
@@ -99,15 +99,15 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         last: first,
         story: Vec::new(),
     }));
-    let witness = Arc::clone(&shared);
+    let observer = Arc::clone(&shared);
     let see = move |_: &str, body: &str, region: &FakeRegion| {
         let is_theirs = body.contains(colleague::SIGNATURE);
         let writer = if is_theirs {
             WriteAuthor::Colleague
         } else {
-            KEEPER_OF.try_with(|_| WriteAuthor::Keeper).unwrap_or(WriteAuthor::Sender)
+            WATCHDOG_OF.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender)
         };
-        let WriteLog { oracle, acts, past, last, story } = &mut *witness.lock().unwrap();
+        let WriteLog { oracle, acts, past, last, story } = &mut *observer.lock().unwrap();
         story.push(format!("  {writer:?}: {body}"));
         oracle.sees(writer, body, region);
         let before = std::mem::replace(last, region.settled());
@@ -117,7 +117,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
             past.clear();
         }
     };
-    rig.stand_in.witness.set(WriteObserver(Box::new(see))).unwrap();
+    rig.stand_in.observer.set(WriteObserver(Box::new(see))).unwrap();
     let mut player = Player {
         rig,
         shared,
@@ -208,7 +208,7 @@ impl Player {
             // EC2 has no conditional write, so nothing protects a change that comes in the middle of a revert.
             ScheduleStep::Colleague(_)
                 if rig.workspace().await.ledger(rig.session.now().wall).waiting().any(Run::revert_has_begun) => {}
-            ScheduleStep::Colleague(deed) => self.colleague(deed),
+            ScheduleStep::Colleague(audit_event) => self.colleague(audit_event),
             ScheduleStep::Lag { writes, seconds } => self.lag_behind(*writes, Duration::from_secs(*seconds)).await,
             ScheduleStep::Fault(kind, times) => rig.inject("write", *kind, 0, *times),
             ScheduleStep::PowerCut(seconds, steps) => {
@@ -216,7 +216,7 @@ impl Player {
                 for _ in 0..*steps {
                     tokio::task::yield_now().await;
                 }
-                rig.keepers.kill();
+                rig.watchdogs.kill();
                 self.has_lost_power = true;
             }
         }
@@ -396,13 +396,13 @@ impl Player {
         exit
     }
 
-    fn colleague(&mut self, deed: &Colleague) {
+    fn colleague(&mut self, audit_event: &Colleague) {
         self.catch_up();
         self.marks += 1;
         let stand_in = &self.rig.stand_in;
         let settle = || stand_in.handle("", "Action=DescribeManagedPrefixLists");
         settle();
-        if let Some(request) = colleague::request(deed, &stand_in.truth()) {
+        if let Some(request) = colleague::request(audit_event, &stand_in.truth()) {
             // EC2 may refuse a colleague too.
             stand_in.handle("", &format!("Action={request}{THEIRS}{}", self.marks));
         }
@@ -410,22 +410,22 @@ impl Player {
     }
 
     /// A revert can be held up until a read that lacks an own write is believed.
-    async fn outwait_keepers(&self) {
+    async fn outwait_watchdogs(&self) {
         for _ in 0..40 {
-            self.rig.pass(if self.rig.keepers.alive() > 0 { 10 } else { 0 }).await;
+            self.rig.pass(if self.rig.watchdogs.alive() > 0 { 10 } else { 0 }).await;
         }
-        assert_eq!(self.rig.keepers.alive(), 0, "a keeper is still at work");
+        assert_eq!(self.rig.watchdogs.alive(), 0, "a watchdog is still at work");
     }
 
-    /// Once AWS is well again, every run must come to rest: by itself, unless its keeper was killed.
+    /// Once AWS is well again, every run must come to rest: by itself, unless its watchdog was killed.
     async fn finish(&mut self) {
         self.catch_up();
         self.rig.stand_in.clear_faults();
-        self.outwait_keepers().await;
+        self.outwait_watchdogs().await;
         for (run, _) in workflow::recover(&self.rig.session).await.unwrap().waiting {
             assert!(self.has_lost_power, "run {} was never reverted", run.id);
             self.rig.decide(run.id.0, Decision::Reverted).await;
-            self.outwait_keepers().await;
+            self.outwait_watchdogs().await;
             assert_eq!(self.rig.run(run.id.0).await.decision(), Some(Decision::Reverted));
         }
         self.rig.outwait_lag().await;

@@ -133,9 +133,9 @@ pub enum ScheduleStep {
         writes: usize,
         seconds: u64,
     },
-    /// For whoever writes next, which may be a keeper.
+    /// For whoever writes next, which may be a watchdog.
     Fault(FaultKind, usize),
-    /// The keepers die after this many seconds and steps, as when the machine goes off.
+    /// The watchdogs die after this many seconds and steps, as when the machine goes off.
     PowerCut(u64, usize),
 }
 

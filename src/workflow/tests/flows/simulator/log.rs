@@ -77,16 +77,16 @@ pub fn write(
             client_port: if connection.protocol == ICMP { 0 } else { rng.u16(client_ports) },
             shows_opening: connection.protocol == TCP && !(fields.has_old_connections && rng.u8(..4) == 0),
         };
-        for passage in connection.passages() {
-            if passage.rules(rules).is_empty() {
-                writer.record(&passage, RecordKind::RejectedRequest, details);
+        for access_path in connection.access_paths() {
+            if access_path.rules(rules).is_empty() {
+                writer.record(&access_path, RecordKind::RejectedRequest, details);
                 break;
             }
-            writer.record(&passage, RecordKind::Request, details);
+            writer.record(&access_path, RecordKind::Request, details);
             if connection.is_answered && connection.arrives(rules) {
-                writer.record(&passage, RecordKind::Reply, details);
+                writer.record(&access_path, RecordKind::Reply, details);
             }
-            passed.push(passage);
+            passed.push(access_path);
         }
     }
     (writer.text, passed)
@@ -99,8 +99,8 @@ impl FlowLogWriter {
         }
     }
 
-    fn record(&mut self, passage: &Crossing, packets: RecordKind, details: Details) {
-        let connection = &passage.connection;
+    fn record(&mut self, access_path: &Crossing, packets: RecordKind, details: Details) {
+        let connection = &access_path.connection;
         let client = (connection.client.address, details.client_port);
         let server = (connection.server.address, connection.port);
         let is_reply = packets == RecordKind::Reply;
@@ -115,7 +115,7 @@ impl FlowLogWriter {
         } else {
             SYN_AND_FIN
         };
-        let is_leaving = passage.is_outbound != is_reply;
+        let is_leaving = access_path.is_outbound != is_reply;
         let direction = if !self.fields.has_direction {
             "-"
         } else if is_leaving {
@@ -123,7 +123,7 @@ impl FlowLogWriter {
         } else {
             "ingress"
         };
-        let id = &passage.interface().id;
+        let id = &access_path.interface().id;
         let protocol = connection.protocol;
         let time = unix(connection.time);
         let ends = format!("{source} {target} {source_port} {target_port}");

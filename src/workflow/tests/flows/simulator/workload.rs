@@ -205,19 +205,19 @@ fn is_in(range: &str, address: Ipv4Addr) -> bool {
 
 impl Connection {
     /// At the client's interface and then at the server's, where those are the account's.
-    pub fn passages(&self) -> Vec<Crossing> {
-        let mut passages = Vec::new();
+    pub fn access_paths(&self) -> Vec<Crossing> {
+        let mut access_paths = Vec::new();
         if self.client.interface.is_some() {
-            passages.push(Crossing { connection: self.clone(), is_outbound: true });
+            access_paths.push(Crossing { connection: self.clone(), is_outbound: true });
         }
         if self.server.interface.is_some() {
-            passages.push(Crossing { connection: self.clone(), is_outbound: false });
+            access_paths.push(Crossing { connection: self.clone(), is_outbound: false });
         }
-        passages
+        access_paths
     }
 
     pub fn arrives(&self, region: &FakeRegion) -> bool {
-        self.passages().iter().all(|passage| !passage.rules(region).is_empty())
+        self.access_paths().iter().all(|access_path| !access_path.rules(region).is_empty())
     }
 }
 

@@ -32,7 +32,7 @@ pub enum PossibleUse {
 }
 
 impl PossibleUse {
-    pub fn explain(self, door: &PreparedRule, flow: &TrafficFlow) -> String {
+    pub fn explain(self, prepared: &PreparedRule, flow: &TrafficFlow) -> String {
         let address = flow.peer.addr();
         let traffic = flow.traffic();
         match self {
@@ -61,13 +61,13 @@ impl PossibleUse {
                     "the interface connects to {address} on {traffic} itself, so it may be a replica that can take over"
                 )
             }
-            Self::MayBeItsPeer if door.is_for_a_type() => {
+            Self::MayBeItsPeer if prepared.is_for_a_type() => {
                 "there was ICMP, and flow logs do not tell its type".to_owned()
             }
             Self::MayBeItsPeer if !is_host(&flow.peer) => {
                 format!("there were too many peers in {} to keep them apart", flow.peer)
             }
-            Self::MayBeItsPeer if door.live.rule.key.peer.group().is_some() => {
+            Self::MayBeItsPeer if prepared.live.rule.key.peer.group().is_some() => {
                 format!(
                     "{address} used {traffic}, and sgtui cannot tell whether the rule's group reference allowed that"
                 )
@@ -137,11 +137,11 @@ impl<'a> InterfaceTraffic<'a> {
         let mut fits = Vec::new();
         self.visit_openings(|opening| {
             let flow = &opening.flow;
-            let doors = self.filter.rules(flow.direction);
+            let prepared_rules = self.filter.rules(flow.direction);
             fits.clear();
             fits.extend(self.filter.admitting(flow));
             if fits.is_empty() {
-                for (index, _) in doors.iter().enumerate().filter(|(_, door)| door.carries(flow)) {
+                for (index, _) in prepared_rules.iter().enumerate().filter(|(_, prepared)| prepared.carries(flow)) {
                     found(&opening, index, RuleRelevance::Doubt(PossibleUse::Unexplained));
                 }
                 return;
@@ -149,20 +149,20 @@ impl<'a> InterfaceTraffic<'a> {
 
             // Something admitted it, so the ICMP was of this rule's type.
             if let [(only, fit)] = &mut fits[..]
-                && doors[*only].is_for_a_type()
-                && doors[*only].live.rule.key.peer.net().is_some()
+                && prepared_rules[*only].is_for_a_type()
+                && prepared_rules[*only].live.rule.key.peer.net().is_some()
                 && is_host(&flow.peer)
             {
                 *fit = RuleFit::Yes;
             }
             let admitting = fits.iter().filter(|(_, fit)| *fit == RuleFit::Yes).count();
             for &(index, fit) in &fits {
-                let bearing = match fit {
+                let relevance = match fit {
                     _ if !opening.is_certain => RuleRelevance::Doubt(PossibleUse::MayBeReply),
                     RuleFit::Yes => RuleRelevance::Admits { is_alone: admitting == 1 },
                     RuleFit::Maybe | RuleFit::No => RuleRelevance::Doubt(PossibleUse::MayBeItsPeer),
                 };
-                found(&opening, index, bearing);
+                found(&opening, index, relevance);
             }
             self.mark_rules_needed_later(&opening, &fits, &mut found);
         })
@@ -177,10 +177,11 @@ impl<'a> InterfaceTraffic<'a> {
     ) {
         let flow = &opening.flow;
         let directory = self.filter.directory;
-        let doors = self.filter.rules(flow.direction);
-        let others = doors.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fitting, _)| fitting != index));
+        let prepared_rules = self.filter.rules(flow.direction);
+        let others =
+            prepared_rules.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fitting, _)| fitting != index));
         if let Some(pool) = AddressPool::at_risk(flow, &self.filter) {
-            for (index, _) in others.clone().filter(|(_, door)| pool.is_served_by(door, flow, directory)) {
+            for (index, _) in others.clone().filter(|(_, prepared)| pool.is_served_by(prepared, flow, directory)) {
                 found(opening, index, RuleRelevance::Doubt(PossibleUse::MayServeReplacement));
             }
         }
@@ -188,7 +189,7 @@ impl<'a> InterfaceTraffic<'a> {
             self.mark_replica_rules(opening, found);
         }
         for companion in flow.companions() {
-            for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
+            for (index, _) in others.clone().filter(|(_, prepared)| prepared.may_serve(&companion, directory)) {
                 found(opening, index, RuleRelevance::Doubt(PossibleUse::Companion));
             }
         }
@@ -197,8 +198,8 @@ impl<'a> InterfaceTraffic<'a> {
     /// Marks the inbound rules for exactly the port that an outbound opening went to.
     fn mark_replica_rules(&self, outbound: &ObservedFlow, found: &mut impl FnMut(&ObservedFlow, usize, RuleRelevance)) {
         let inbound = ObservedFlow { flow: TrafficFlow { direction: Direction::In, ..outbound.flow }, ..*outbound };
-        for (index, door) in self.filter.rules(Direction::In).iter().enumerate() {
-            if door.live.rule.key.traffic == inbound.flow.traffic() {
+        for (index, prepared) in self.filter.rules(Direction::In).iter().enumerate() {
+            if prepared.live.rule.key.traffic == inbound.flow.traffic() {
                 found(&inbound, index, RuleRelevance::Doubt(PossibleUse::MayBeReplica));
             }
         }

@@ -75,15 +75,15 @@ impl ReadSet {
 
     /// Only the rules tell which addresses beyond the VPCs are in use.
     pub fn to_block() -> Self {
-        let mut wants = Self::rules().with(Dataset::NAMES);
-        wants.add(Self::to_unblock());
-        wants
+        let mut read_set = Self::rules().with(Dataset::NAMES);
+        read_set.add(Self::to_unblock());
+        read_set
     }
 
     pub fn to_unblock() -> Self {
-        let mut wants = Self::default();
-        wants.need(Dataset::Acls);
-        wants.with([Dataset::Vpcs, Dataset::AclQuota])
+        let mut read_set = Self::default();
+        read_set.need(Dataset::Acls);
+        read_set.with([Dataset::Vpcs, Dataset::AclQuota])
     }
 
     /// All that two snapshots can differ in.
@@ -92,12 +92,13 @@ impl ReadSet {
     }
 
     pub fn to_check(changeset: &Changeset) -> Self {
-        let mut wants = Self::to_edit::<&str>([]);
+        let mut read_set = Self::to_edit::<&str>([]);
         for change in changeset.changes() {
-            change.kind().want(&mut wants);
+            change.kind().want(&mut read_set);
         }
-        wants.only_adds = changeset.changes().all(|change| change.rule().is_some() && change.verb() == ChangeVerb::Add);
-        wants
+        read_set.only_adds =
+            changeset.changes().all(|change| change.rule().is_some() && change.verb() == ChangeVerb::Add);
+        read_set
     }
 
     /// A revert must know all else that admits the same traffic.
@@ -122,28 +123,28 @@ impl ReadSet {
 
     /// Only what shows whether these changes were made.
     pub fn to_see<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
-        let mut wants = Self::default();
+        let mut read_set = Self::default();
         for change in changes {
-            change.kind().want_seen(&mut wants);
+            change.kind().want_seen(&mut read_set);
         }
-        wants
+        read_set
     }
 
     pub fn to_answer(query: &Query) -> Self {
-        let mut wants = match query.only_group() {
+        let mut read_set = match query.only_group() {
             Some(group) => Self::groups([group]),
             None => Self::rules(),
         };
         if query.needs_names() {
-            wants.datasets.extend(Dataset::NAMES);
+            read_set.datasets.extend(Dataset::NAMES);
         }
         if query.has_words() {
-            wants.datasets.insert(Dataset::Interfaces);
+            read_set.datasets.insert(Dataset::Interfaces);
         }
         if query.needs_usage() {
-            wants.datasets.extend(Dataset::USAGE);
+            read_set.datasets.extend(Dataset::USAGE);
         }
-        wants
+        read_set
     }
 
     pub fn with(mut self, datasets: impl IntoIterator<Item = Dataset>) -> Self {

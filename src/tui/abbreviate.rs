@@ -353,8 +353,8 @@ mod tests {
     fn the_part_that_differs_shows() {
         let ends = ["ledger-api", "ledger-db", "fraud-scoring"];
         let names = ends.map(|end| format!("payments-platform-prod-{end}"));
-        let lexicon = Abbreviator::new(names.clone());
-        let short = names.map(|name| lexicon.shorten(&name, 17).unwrap());
+        let abbreviator = Abbreviator::new(names.clone());
+        let short = names.map(|name| abbreviator.shorten(&name, 17).unwrap());
         assert_eq!(short, ["pay…ledger-api", "pay…ledger-db", "pay…fraud-scoring"]);
     }
 
@@ -384,9 +384,10 @@ mod tests {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let names: HashSet<String> = (0..60).map(|_| random_name(&mut rng)).collect();
-            let lexicon = Abbreviator::new(names.clone());
+            let abbreviator = Abbreviator::new(names.clone());
             for width in 3..40 {
-                let short: HashSet<String> = names.iter().map(|name| lexicon.shorten(name, width).unwrap()).collect();
+                let short: HashSet<String> =
+                    names.iter().map(|name| abbreviator.shorten(name, width).unwrap()).collect();
                 assert_eq!(short.len(), names.len(), "seed {seed}, width {width}: {short:?}");
                 assert!(short.iter().all(|short| short.width() <= width), "seed {seed}, width {width}: {short:?}");
             }

@@ -19,12 +19,12 @@ use crate::model::{AccountId, Failure, RunId};
 use crate::rollout::{RevertTime, Rollout};
 use crate::store::FileLock;
 
-/// The hidden command that a keeper is started with. Its order comes on stdin, and it answers in one line.
-pub const KEEPER_COMMAND: &str = "--keeper";
+/// The hidden command that a watchdog is started with. Its order comes on stdin, and it answers in one line.
+pub const WATCHDOG_COMMAND: &str = "--keeper";
 const READY: &str = "ready";
 const TIME_TO_START: Duration = Duration::from_secs(20);
 
-/// All that a keeper needs to know to find its run and sign in.
+/// All that a watchdog needs to know to find its run and sign in.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WatchdogOrder {
     run: u64,
@@ -83,9 +83,9 @@ impl WatchdogOrder {
     }
 }
 
-/// Starts keepers. Tests run them as tasks.
+/// Starts watchdogs. Tests run them as tasks.
 pub trait WatchdogLauncher: fmt::Debug + Send + Sync {
-    /// Returns once the keeper stands on its own, with a task that ends when it does.
+    /// Returns once the watchdog stands on its own, with a task that ends when it does.
     fn launch<'a>(
         &'a self,
         session: &'a Session,
@@ -93,7 +93,7 @@ pub trait WatchdogLauncher: fmt::Debug + Send + Sync {
     ) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>>;
 }
 
-/// Starts each keeper as a process of its own.
+/// Starts each watchdog as a process of its own.
 #[derive(Debug)]
 pub struct ProcessLauncher;
 
@@ -110,7 +110,7 @@ impl WatchdogLauncher for ProcessLauncher {
 async fn spawn(order: &WatchdogOrder) -> std::io::Result<JoinHandle<()>> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command
-        .args([KEEPER_COMMAND, &order.run.to_string()])
+        .args([WATCHDOG_COMMAND, &order.run.to_string()])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
@@ -126,12 +126,12 @@ async fn spawn(order: &WatchdogOrder) -> std::io::Result<JoinHandle<()>> {
     }
 }
 
-/// A keeper that is ready to count down.
+/// A watchdog that is ready to count down.
 pub struct Watchdog {
     session: Session,
     pub run: RunId,
     time: RevertTime,
-    /// Shows other processes that the run has a keeper.
+    /// Shows other processes that the run has a watchdog.
     _watch: FileLock,
 }
 
@@ -145,8 +145,8 @@ impl Watchdog {
     }
 
     /// What the process that started this one is waiting to hear.
-    pub fn answer(keeper: &Result<Self, Failure>) -> &str {
-        match keeper {
+    pub fn answer(watchdog: &Result<Self, Failure>) -> &str {
+        match watchdog {
             Ok(_) => READY,
             Err(failure) => &failure.message,
         }

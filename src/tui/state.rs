@@ -7,10 +7,10 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::Rect;
 
-use super::estate::FleetState;
+use super::abbreviate::AccountAbbreviator;
+use super::fleet_state::FleetState;
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
-use super::lexicon::AccountAbbreviator;
 use super::lookups::PeerLookups;
 use super::theme::Theme;
 use crate::analysis::ReviewContext;
@@ -85,14 +85,14 @@ pub struct AppState {
     pub lookups: PeerLookups,
     pub regions: Vec<String>,
     pub profiles: Vec<String>,
-    pub estate: FleetState,
+    pub fleet_state: FleetState,
     // The rest belongs to one site.
     pub destination: CliTarget,
     pub freshness: Freshness,
     pub workspace: Option<Workspace>,
     pub memory: LocalState,
     /// The policy in `memory`, with the evidence that applies to this snapshot.
-    pub policy: ReviewContext,
+    pub review_context: ReviewContext,
     /// Includes the staged groups.
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
@@ -118,13 +118,13 @@ impl AppState {
             lookups: PeerLookups::default(),
             regions: Vec::new(),
             profiles: Vec::new(),
-            estate: FleetState::default(),
+            fleet_state: FleetState::default(),
             histories: HashMap::new(),
             destination: CliTarget::default(),
             freshness: Freshness::Loading,
             workspace: None,
-            memory: LocalState { policy: config.policy(), ..LocalState::default() },
-            policy: config.policy(),
+            memory: LocalState { review_context: config.review_context(), ..LocalState::default() },
+            review_context: config.review_context(),
             snapshot: Arc::default(),
             changeset: Changeset::default(),
             undo: Vec::new(),
@@ -146,8 +146,9 @@ impl AppState {
         self.last_changes.clear();
         self.histories.clear();
         self.set_snapshot(&Snapshot::default());
-        self.memory = LocalState { policy: self.options.environment.config.policy(), ..LocalState::default() };
-        self.policy = self.memory.policy.clone();
+        self.memory =
+            LocalState { review_context: self.options.environment.config.review_context(), ..LocalState::default() };
+        self.review_context = self.memory.review_context.clone();
     }
 
     /// Shows this snapshot, with the staged groups added.
@@ -187,14 +188,16 @@ impl AppState {
 
     /// How many edits are staged at the site or the fleet that is on screen.
     pub fn staged(&self) -> usize {
-        if self.estate.is_shown { self.estate.staged() } else { self.changeset.len() }
+        if self.fleet_state.is_shown { self.fleet_state.staged() } else { self.changeset.len() }
     }
 
     /// The drafts of the site or the fleet that is on screen.
     pub fn drafts(&self) -> Vec<SiteDraft> {
-        if self.estate.is_shown {
-            let posts = self.estate.posts.iter();
-            return posts.map(|(site, post)| (site.clone(), Changeset::clone(&post.staged))).collect();
+        if self.fleet_state.is_shown {
+            let site_states = self.fleet_state.site_states.iter();
+            return site_states
+                .map(|(site, site_state)| (site.clone(), Changeset::clone(&site_state.staged)))
+                .collect();
         }
         match self.site() {
             Some(site) => vec![(site.clone(), self.changeset.clone())],
@@ -212,7 +215,7 @@ impl AppState {
         SiteData {
             name: self.workspace.as_ref().map(Workspace::name).unwrap_or_default(),
             snapshot: Snapshot::clone(&self.snapshot),
-            policy: self.policy.clone(),
+            review_context: self.review_context.clone(),
             staged: self.changeset.clone(),
         }
     }
@@ -223,7 +226,7 @@ impl AppState {
 
     pub fn is_read_only(&self) -> bool {
         match &self.workspace {
-            Some(workspace) if !self.estate.is_shown => workspace.read_only,
+            Some(workspace) if !self.fleet_state.is_shown => workspace.read_only,
             _ => self.options.read_only,
         }
     }
@@ -249,7 +252,7 @@ impl AppState {
         StagingContext {
             snapshot: &self.snapshot,
             staged: &self.changeset,
-            policy: &self.policy,
+            review_context: &self.review_context,
             own: &self.memory.own,
             now: self.now,
             my_ip: self.lookups.my_ip(),
@@ -270,7 +273,7 @@ impl AppState {
     /// The findings and notes of a trial.
     pub fn remarks(&self, StagingResult { changeset, delta, notes }: &StagingResult) -> Vec<Line> {
         let snapshot = changeset.with_new_resources(&self.snapshot);
-        let findings = findings_added(delta, changeset, &snapshot, &self.policy, self.now);
+        let findings = findings_added(delta, changeset, &snapshot, &self.review_context, self.now);
         findings.iter().map(|finding| verdict::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
     }
 }

@@ -31,11 +31,11 @@ pub struct SiteSummary {
 
 impl SiteSummary {
     pub fn of(reading: SiteData, workspace: &Workspace, now: Timestamp) -> Self {
-        let SiteData { snapshot, policy, .. } = &reading;
+        let SiteData { snapshot, review_context, .. } = &reading;
         let mut dangers = 0;
         let mut overdue = 0;
         for group in snapshot.groups() {
-            for issue in audit::of_rules(group, snapshot, policy, now) {
+            for issue in audit::of_rules(group, snapshot, review_context, now) {
                 if issue.waiver.is_none() {
                     dangers += usize::from(issue.finding.severity == Severity::Danger);
                     overdue += usize::from(issue.finding.is_overdue());
@@ -43,7 +43,7 @@ impl SiteSummary {
             }
         }
         let has_waiting_run = workspace.ledger(now).waiting().next().is_some();
-        Self { dangers, overdue, doubt: unknown::in_audit(snapshot, policy), has_waiting_run, reading }
+        Self { dangers, overdue, doubt: unknown::in_audit(snapshot, review_context), has_waiting_run, reading }
     }
 }
 
@@ -52,14 +52,14 @@ impl SiteSummary {
 pub struct SiteState {
     pub name: SiteName,
     pub workspace: Arc<Workspace>,
-    pub survey: Known<Arc<SiteSummary>>,
+    pub summary: Known<Arc<SiteSummary>>,
     pub staged: Arc<Changeset>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct FleetState {
     pub breadth: Option<FleetChoice>,
-    pub posts: BTreeMap<Site, SiteState>,
+    pub site_states: BTreeMap<Site, SiteState>,
     /// The accounts of which not even the sites are known.
     pub missed: Vec<SiteError>,
     pub is_reading: bool,
@@ -75,48 +75,50 @@ pub struct FleetState {
 
 impl FleetState {
     pub fn staged(&self) -> usize {
-        self.posts.values().map(|post| post.staged.len()).sum()
+        self.site_states.values().map(|site_state| site_state.staged.len()).sum()
     }
 
     pub fn set_staged(&mut self, site: &Site, staged: Changeset) {
-        if let Some(post) = self.posts.get_mut(site) {
-            post.staged = Arc::new(staged);
+        if let Some(site_state) = self.site_states.get_mut(site) {
+            site_state.staged = Arc::new(staged);
         }
         self.revision += 1;
     }
 
     /// In the order of their names.
     pub fn ranked(&self) -> Vec<&SiteState> {
-        let mut posts: Vec<_> = self.posts.values().collect();
-        posts.sort_by_cached_key(|post| post.name.rank());
-        posts
+        let mut site_states: Vec<_> = self.site_states.values().collect();
+        site_states.sort_by_cached_key(|site_state| site_state.name.rank());
+        site_states
     }
 
     /// Whatever an answer about the whole fleet would lack.
-    pub fn misses(&self) -> Vec<SiteError> {
+    pub fn site_errors(&self) -> Vec<SiteError> {
         const PENDING: &str = "no answer yet";
-        let miss = |place: String, cause: &str| SiteError { place, failure: Failure::failed(cause) };
-        let mut misses = self.missed.clone();
-        for post in self.ranked() {
-            if !post.survey.is_read() {
-                misses.push(miss(post.name.to_string(), post.survey.failure().unwrap_or(PENDING)));
+        let site_error = |place: String, cause: &str| SiteError { place, failure: Failure::failed(cause) };
+        let mut site_errors = self.missed.clone();
+        for site_state in self.ranked() {
+            if !site_state.summary.is_read() {
+                site_errors
+                    .push(site_error(site_state.name.to_string(), site_state.summary.failure().unwrap_or(PENDING)));
             }
         }
-        let awaits_a_known_site = self.posts.values().any(|post| matches!(post.survey, Known::Unread));
+        let awaits_a_known_site =
+            self.site_states.values().any(|site_state| matches!(site_state.summary, Known::Unread));
         if self.is_reading && !awaits_a_known_site {
-            misses.push(miss("some account".to_owned(), PENDING));
+            site_errors.push(site_error("some account".to_owned(), PENDING));
         }
-        misses
+        site_errors
     }
 
     /// What has been read so far, with the staged edits.
     pub fn data(&self) -> FleetData {
         let mut sites = Vec::new();
-        for post in self.ranked() {
-            if let Some(survey) = post.survey.get() {
-                sites.push(SiteData { staged: Changeset::clone(&post.staged), ..survey.reading.clone() });
+        for site_state in self.ranked() {
+            if let Some(summary) = site_state.summary.get() {
+                sites.push(SiteData { staged: Changeset::clone(&site_state.staged), ..summary.reading.clone() });
             }
         }
-        FleetData { sites, missed: self.misses(), spread: Spread::Accounts }
+        FleetData { sites, missed: self.site_errors(), spread: Spread::Accounts }
     }
 }

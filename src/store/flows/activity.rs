@@ -105,27 +105,27 @@ fn time_of_full_logging(accepts: TimeBounds, rejects: TimeBounds) -> Option<[u32
 }
 
 /// Adds the sightings of one log to `gathered`, which is indexed by the number of each interface.
-pub fn gather(sightings: Vec<(u32, InterfaceActivity)>, logged: LoggedTraffic, gathered: &mut [InterfaceHours]) {
+pub fn gather(activities: Vec<(u32, InterfaceActivity)>, logged: LoggedTraffic, gathered: &mut [InterfaceHours]) {
     let mut all_accepts = TimeBounds::default();
     let mut all_rejects = TimeBounds::default();
-    for (_, sighting) in &sightings {
-        all_accepts.note(sighting.accepts.0);
-        all_rejects.note(sighting.rejects.0);
+    for (_, activity) in &activities {
+        all_accepts.note(activity.accepts.0);
+        all_rejects.note(activity.rejects.0);
     }
     let span_of_log = time_of_full_logging(all_accepts, all_rejects);
 
-    for (number, sighting) in sightings {
+    for (number, activity) in activities {
         let into = &mut gathered[number as usize];
-        let hours = sighting.hours.into_hours();
-        into.last_skip = into.last_skip.max(sighting.last_skip);
-        if sighting.has_undated_skip {
+        let hours = activity.hours.into_hours();
+        into.last_skip = into.last_skip.max(activity.last_skip);
+        if activity.has_undated_skip {
             let end_of_the_log = all_accepts.span().map(|[_, last]| last);
             into.last_skip = into.last_skip.max(hours.last()).max(end_of_the_log);
         }
-        into.has_accepts |= sighting.accepts.span().is_some();
-        into.has_doubtful_rejects |= logged != LoggedTraffic::AcceptedTraffic && sighting.rejects.span().is_some();
+        into.has_accepts |= activity.accepts.span().is_some();
+        into.has_doubtful_rejects |= logged != LoggedTraffic::AcceptedTraffic && activity.rejects.span().is_some();
 
-        let span_of_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
+        let span_of_interface = time_of_full_logging(activity.accepts, activity.rejects);
         let (target, [start, end]) = match (logged, span_of_log, span_of_interface) {
             (LoggedTraffic::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),
             (LoggedTraffic::RejectsOnly, ..) | (LoggedTraffic::Unknown, None, _) => continue,

@@ -11,10 +11,10 @@ fn closing_ssh(user: &User, window: &str) -> PtyProgram {
     terminal
 }
 
-/// Runs no sgtui meanwhile, so that only the keeper can have done it.
+/// Runs no sgtui meanwhile, so that only the watchdog can have done it.
 #[track_caller]
 fn is_reverted_by_itself(user: &User) {
-    eventually(|| format!("{:?}", user.writes()), || user.writes().len() == 2 && user.keepers().is_empty());
+    eventually(|| format!("{:?}", user.writes()), || user.writes().len() == 2 && user.watchdogs().is_empty());
     assert_eq!(user.ok("sgtui history 1 --output json").json()["status"], "reverted");
 }
 
@@ -66,13 +66,13 @@ fn the_revert_comes_after_the_console_has_crashed() {
     let terminal = user.console_in_countdown();
     terminal.signal("KILL");
     user.ok("sgtui history").says("Run 1 reverts in");
-    // Its shortest countdown is a minute, so the keeper is asked to end, as at a shutdown.
-    user.ok(&format!("kill -TERM {}", user.keepers()[0]));
+    // Its shortest countdown is a minute, so the watchdog is asked to end, as at a shutdown.
+    user.ok(&format!("kill -TERM {}", user.watchdogs()[0]));
     is_reverted_by_itself(&user);
 }
 
 #[test]
-fn the_keeper_has_the_credentials_in_memory_alone() {
+fn the_watchdog_has_the_credentials_in_memory_alone() {
     let user = User::of_stand_in();
     user.save(
         "helper",
@@ -81,8 +81,8 @@ fn the_keeper_has_the_credentials_in_memory_alone() {
     user.save(".aws/config", "[profile once]\ncredential_process = sh helper");
     let line = "(sgtui --profile once remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 5s; echo $? >code) >/dev/null 2>&1 &";
     user.ok(line);
-    eventually(|| "no keeper".into(), || !user.keepers().is_empty());
-    user.sh(&format!("grep -rq only-once . /proc/{0}/cmdline /proc/{0}/environ", user.keepers()[0])).exits(1);
+    eventually(|| "no watchdog".into(), || !user.watchdogs().is_empty());
+    user.sh(&format!("grep -rq only-once . /proc/{0}/cmdline /proc/{0}/environ", user.watchdogs()[0])).exits(1);
     is_reverted_by_itself(&user);
 }
 
@@ -102,7 +102,7 @@ fn a_revert_outlasts_expired_credentials_and_cannot_be_kept_meanwhile() {
 fn a_revert_waits_for_as_long_as_no_journal_can_be_written() {
     let user = User::of_stand_in();
     let mut terminal = closing_ssh(&user, "5s");
-    let limit = |bytes: &str| user.ok(&format!("prlimit --pid {} --fsize={bytes}:unlimited", user.keepers()[0]));
+    let limit = |bytes: &str| user.ok(&format!("prlimit --pid {} --fsize={bytes}:unlimited", user.watchdogs()[0]));
     limit("1");
     terminal.step("", "Reverting");
     assert_eq!(user.writes().len(), 1);
@@ -111,12 +111,12 @@ fn a_revert_waits_for_as_long_as_no_journal_can_be_written() {
 }
 
 #[test]
-fn a_run_whose_keeper_has_died_is_named_and_can_be_reverted() {
+fn a_run_whose_watchdog_has_died_is_named_and_can_be_reverted() {
     let user = User::of_stand_in();
     let mut terminal = closing_ssh(&user, "5m");
     terminal.signal("KILL");
     terminal.exit_code();
-    user.ok(&format!("kill -KILL {}", user.keepers()[0]));
+    user.ok(&format!("kill -KILL {}", user.watchdogs()[0]));
     eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("nothing reverts it"));
     user.sh("sgtui --read-only confirm --revert").exits(3);
     user.ok("sgtui confirm --revert").says("was reverted");
@@ -129,7 +129,7 @@ fn after_a_restart_expire_sends_the_overdue_revert() {
     let mut terminal = closing_ssh(&user, "5s");
     terminal.signal("KILL");
     terminal.exit_code();
-    user.ok(&format!("kill -KILL {} && sleep 5", user.keepers()[0]));
+    user.ok(&format!("kill -KILL {} && sleep 5", user.watchdogs()[0]));
     assert_eq!(user.writes().len(), 1);
     user.ok("sgtui expire --yes").says("Run 1 was not kept, so it was reverted");
     assert_eq!(user.rules("group:bastion is:world dir:in").len(), 1);

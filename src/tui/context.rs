@@ -10,7 +10,7 @@ use super::screens::Screen;
 use super::screens::browse::BrowseSelection;
 use super::screens::list::fleet::Location;
 use super::screens::list::pickers;
-use super::world::{AppState, ReviewChoices};
+use super::state::{AppState, ReviewChoices};
 use crate::engine::{Changeset, Delta, EditId, Intent, RowId, StagingResult};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, GroupId, PeerSpec, Problem, Site};
@@ -54,7 +54,7 @@ pub enum Request {
     AllRegions,
     /// Leaves the fleet for a site of it, or without one for the site that is open.
     Visit(Option<Location>),
-    Wish(Control),
+    Control(Control),
     Refresh,
     /// Opens the countdown of a run that waits.
     Recover,
@@ -87,7 +87,7 @@ pub enum PaneTarget {
 }
 
 pub struct ScreenContext<'a> {
-    pub world: &'a AppState,
+    pub app: &'a AppState,
     pub requests: Vec<Request>,
 }
 
@@ -129,9 +129,9 @@ impl ScreenContext<'_> {
     /// The actions that a screen leaves to the console.
     pub fn act_anywhere(&mut self, action: Action, context: KeyContext) {
         match action {
-            Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
+            Action::Help => self.open(pickers::actions(&self.app.keymap, context)),
             Action::Review => {
-                if self.world.staged() > 0 {
+                if self.app.staged() > 0 {
                     self.ask(Request::CloseAll);
                 }
                 self.review();
@@ -147,7 +147,7 @@ impl ScreenContext<'_> {
         let waiting = if lookup == PeerLookup::MyIp { "myip is being looked up" } else { "the file is being read" };
         // A line waits for one lookup at a time, so that it is run again only once.
         let is_line_waiting = matches!(self.requests.last(), Some(Request::LookUp(_, Some(_))));
-        match self.world.lookups.0.get(&lookup) {
+        match self.app.lookups.0.get(&lookup) {
             Some(LookupState::Known(found)) => return found.clone(),
             None if !is_line_waiting => self.ask(Request::LookUp(lookup, then.map(str::to_owned))),
             Some(LookupState::Asking(_)) | None => {}
@@ -168,11 +168,11 @@ impl ScreenContext<'_> {
 
     pub fn trial(&mut self, intent: &Intent) -> Result<StagingResult, Failure> {
         self.await_my_ip(&intent.peers(), None)?;
-        self.world.trial(intent)
+        self.app.trial(intent)
     }
 
     pub fn commit(&mut self, staging: StagingResult) -> Result<(), Failure> {
-        if self.world.workspace.is_none() {
+        if self.app.workspace.is_none() {
             return Err(Failure::refused("the account is not known yet, so nothing can be staged"));
         }
         self.ask(Request::Commit(staging));
@@ -201,7 +201,7 @@ impl ScreenContext<'_> {
     pub fn stage_at(&mut self, intents: Vec<(Site, Intent)>) -> Result<(), Failure> {
         if intents.is_empty() {
             self.say("Nothing is staged.");
-        } else if self.world.estate.is_shown {
+        } else if self.app.fleet_state.is_shown {
             self.ask(Request::Start(Job::StageAt(intents)));
         } else {
             for (_, intent) in &intents {
@@ -213,7 +213,7 @@ impl ScreenContext<'_> {
 
     /// Reviews what a plain `apply` would send.
     pub fn review(&mut self) {
-        if self.world.staged() == 0 {
+        if self.app.staged() == 0 {
             self.say_nothing_is_staged();
         } else {
             self.ask(Request::Start(Job::Review(None)));
@@ -229,10 +229,10 @@ impl ScreenContext<'_> {
     }
 
     fn say_nothing_is_staged(&mut self) {
-        if self.world.estate.is_shown {
+        if self.app.fleet_state.is_shown {
             self.say("Nothing is staged.");
         } else {
-            self.say(format!("Nothing is staged. {} adds a rule.", self.world.keymap.key(Action::Add)));
+            self.say(format!("Nothing is staged. {} adds a rule.", self.app.keymap.key(Action::Add)));
         }
     }
 }

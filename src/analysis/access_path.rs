@@ -92,12 +92,12 @@ impl AccessPath<'_> {
         state: &Snapshot,
         [meanwhile, end]: [&Snapshot; 2],
         moved: &[InterfaceId],
-        policy: &ReviewContext,
+        review_context: &ReviewContext,
     ) -> bool {
         let traffic = self.traffic_with_members(state, moved);
         let beyond = |traffic: Remainder, groups: &[GroupId], state: &Snapshot| {
             let members = moved.iter().filter_map(|id| state.interface(id));
-            let access = Access::of_groups(groups, state, policy).with_members(members);
+            let access = Access::of_groups(groups, state, review_context).with_members(members);
             traffic.subtract(&access, |_| true)
         };
         self.places(state, [meanwhile, end]).iter().any(|[groups_meanwhile, groups_in_the_end]| {

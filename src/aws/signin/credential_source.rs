@@ -135,7 +135,7 @@ impl CredentialSource {
             own_credentials(profiles, profile)?
         };
         match found {
-            Some(recipe) => Ok(recipe),
+            Some(credential_source) => Ok(credential_source),
             None => machine_credentials(profile),
         }
     }
@@ -242,7 +242,7 @@ fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str])
         return role(profiles, source, &[above, &[name]].concat());
     }
     match own_credentials(profiles, source)? {
-        Some(recipe) => Ok(recipe),
+        Some(credential_source) => Ok(credential_source),
         None => refuse!("profile {}, the source of {name}, has no credentials", source.name),
     }
 }
@@ -251,14 +251,16 @@ fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str])
 fn own_credentials(profiles: &Profiles, profile: &Profile) -> Result<Option<CredentialSource>, Problem> {
     let name = &profile.name;
     let get = |key: &str| profile.get(key).map(str::to_owned);
-    if let Some(recipe) = web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {name}")))? {
-        return Ok(Some(recipe));
+    if let Some(credential_source) =
+        web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {name}")))?
+    {
+        return Ok(Some(credential_source));
     }
-    if let Some(recipe) = sso(profiles, profile)? {
-        return Ok(Some(recipe));
+    if let Some(credential_source) = sso(profiles, profile)? {
+        return Ok(Some(credential_source));
     }
-    if let Some(recipe) = keys_in(&profile.credentials, profile)? {
-        return Ok(Some(recipe));
+    if let Some(credential_source) = keys_in(&profile.credentials, profile)? {
+        return Ok(Some(credential_source));
     }
     if let Some(session) = get("login_session") {
         return Ok(Some(CredentialSource::Login { profile: name.clone(), session }));

@@ -17,7 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// A sender that is at work gives several heartbeats in this time.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
 
-/// When a keeper begins to revert.
+/// When a watchdog begins to revert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RevertTime {
     WhenDue,
@@ -87,8 +87,8 @@ impl Countdown {
         if self.run.decision().is_some() || has_nothing_to_revert {
             return PhaseStep::Leave(RolloutEnd::Decided);
         }
-        // A keeper that is told to end, as when the machine shuts down, reverts while it still can.
-        let must_end = turn.wishes.quits > 0;
+        // A watchdog that is told to end, as when the machine shuts down, reverts while it still can.
+        let must_end = turn.controls.quits > 0;
         let has_begun = self.run.confirm_state == ConfirmState::Reverting || self.attempts.is_some();
         let is_due = self.has_run_out(presence, turn) || self.time == RevertTime::AtOnce || must_end || has_begun;
 
@@ -110,7 +110,7 @@ impl Countdown {
         turn.effects.push(RolloutEffect::Unlock);
         let Attempts { first_at, failures, .. } = self.attempts.unwrap_or_default();
         let spent = turn.now.steady - first_at;
-        if spent > RETRY_FOR || turn.wishes.quits > 0 {
+        if spent > RETRY_FOR || turn.controls.quits > 0 {
             return PhaseStep::fail(failure);
         }
         let wait = turn.pacing.wait(failures).max(spent / 8).min(LONGEST_WAIT);

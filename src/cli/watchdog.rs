@@ -1,14 +1,14 @@
-//! What sgtui does when it is started as a keeper. No user types this.
+//! What sgtui does when it is started as a watchdog. No user types this.
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use crate::rollout::Control;
 use crate::signals::{Interruption, Signals};
-use crate::workflow::{KEEPER_COMMAND, RolloutChannel, Watchdog};
+use crate::workflow::{RolloutChannel, WATCHDOG_COMMAND, Watchdog};
 
 pub fn is_asked_for() -> bool {
-    std::env::args_os().nth(1).is_some_and(|word| word == KEEPER_COMMAND)
+    std::env::args_os().nth(1).is_some_and(|word| word == WATCHDOG_COMMAND)
 }
 
 pub fn run() -> ExitCode {
@@ -22,10 +22,10 @@ pub fn run() -> ExitCode {
 }
 
 async fn keep_time() -> Option<()> {
-    let keeper = Watchdog::detach().await;
+    let watchdog = Watchdog::detach().await;
     let mut signals = Signals::take_over().ok()?;
-    // If whoever asked has died meanwhile, its run may need a keeper all the more.
-    let _ = writeln!(std::io::stdout(), "{}", Watchdog::answer(&keeper));
+    // If whoever asked has died meanwhile, its run may need a watchdog all the more.
+    let _ = writeln!(std::io::stdout(), "{}", Watchdog::answer(&watchdog));
     let (link, remote) = RolloutChannel::new();
     drop(remote.notices);
     tokio::spawn(async move {
@@ -34,10 +34,10 @@ async fn keep_time() -> Option<()> {
             if signals.next().await == Interruption::Hangup {
                 continue;
             }
-            if remote.wishes.send(Control::Quit).is_err() {
+            if remote.controls.send(Control::Quit).is_err() {
                 break;
             }
         }
     });
-    keeper.ok()?.count_down(link).await.ok()
+    watchdog.ok()?.count_down(link).await.ok()
 }
