@@ -133,7 +133,7 @@ fn a_scratch_group_that_outlives_its_deletion_is_named() {
 #[test]
 #[ignore = "needs moto: run tests/run"]
 fn moto_differs_only_where_it_is_known_to() {
-    let user = crate::moto::user_in("ap-south-1");
+    let user = crate::moto::user_in("eu-west-1");
     let vpc = user.ok("aws ec2 describe-vpcs --query 'Vpcs[0].VpcId' --output text").out;
     let ran = user.sh(&format!("sgtui doctor --write --yes --output json --vpc {vpc}")).exits(1);
     let known = "ids-in-reply add-atomic other-protocol group-peer modify-ipv6 modify-all-traffic modify-duplicate \

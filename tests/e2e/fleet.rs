@@ -101,7 +101,7 @@ fn hundreds_of_sites_are_read_within_256_open_files() {
 #[test]
 #[ignore = "needs moto: run tests/run"]
 fn an_organisation_on_moto_is_searched_changed_and_changed_back() {
-    let user = crate::moto::user_in("ca-central-1");
+    let user = crate::moto::user_in("eu-south-1");
     user.ok("aws organizations create-organization");
     let mut config = String::new();
     for name in ["blue", "green"] {

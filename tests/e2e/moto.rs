@@ -1,9 +1,17 @@
 //! Against moto, an EC2 server that others wrote, with the AWS CLI as the independent client.
 //! Each test has a region to itself.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use crate::support::User;
 
+/// The tests share one moto, so two in the same region would see each other's groups.
+static REGIONS_TAKEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
 pub fn user_in(region: &str) -> User {
+    let was_free = REGIONS_TAKEN.lock().unwrap().insert(region.to_owned());
+    assert!(was_free, "another test uses {region}");
     User::at(&std::env::var("SGTUI_TEST_MOTO").expect("run tests/run"), region)
 }
 
@@ -112,8 +120,8 @@ fn usage_reach_and_the_life_of_a_group() {
     .says("rule 100 allows all 0.0.0.0/0");
     user.ok("sgtui usage app")
         .says("RDS database")
-        .says("Referenced by 1 rule")
-        .says("Unknown: references from other VPCs");
+        .says("referenced by  db")
+        .says("references from other VPCs are unknown");
     user.sh("sgtui group delete app").exits(3).says("used by RDS database").says("referenced by db");
 
     user.ok("sgtui group clone db db2 --apply --yes && sgtui group tag db2 env=test --apply --yes");
@@ -161,7 +169,7 @@ fn the_life_of_a_prefix_list() {
 #[test]
 #[ignore = "needs moto: run tests/run"]
 fn an_interface_is_regrouped_isolated_and_released() {
-    let user = user_in("ap-southeast-2");
+    let user = user_in("us-east-1");
     let web = user.with_three_rules();
     let subnet = user.aws("describe-subnets --query 'Subnets[0].SubnetId'");
     let eni = user.aws(&format!(
