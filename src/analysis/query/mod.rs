@@ -256,6 +256,11 @@ impl Query {
         self.terms.iter().flat_map(called).collect()
     }
 
+    /// What may follow `is:`.
+    pub fn state_names() -> Vec<&'static str> {
+        STATES.iter().map(|(name, _)| *name).collect()
+    }
+
     /// Whole terms to offer while one is being typed.
     pub fn vocabulary() -> impl Iterator<Item = String> {
         let fields = FIELDS.iter().map(|field| format!("{field}:"));
@@ -370,8 +375,8 @@ fn parse_state(value: &str) -> Result<RuleState, Problem> {
     if let Some((_, state)) = STATES.iter().find(|(name, _)| *name == lower) {
         return Ok(*state);
     }
-    let names = STATES.map(|(name, _)| name);
-    match nearest(value, names) {
+    let names = Query::state_names();
+    match nearest(value, names.iter().copied()) {
         Some(meant) => refuse!("is:{value} is no state; did you mean is:{meant}?"),
         None => refuse!("is: takes {}", names.join(", ")),
     }

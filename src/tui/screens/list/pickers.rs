@@ -1,6 +1,7 @@
 //! The lists to choose from: actions, instances, profiles and regions. Also the log of requests.
 
 use super::{ListItem, ListKind, ListRowEntry, Listing};
+use crate::analysis::query::Query;
 use crate::commands::table::Width::{Name, Spare, Text, Whole};
 use crate::commands::table::{Column, RowSubject};
 use crate::model::text::some_of;
@@ -11,7 +12,7 @@ use crate::tui::keymap::{Action, KeyBinding, KeyContext, Keymap};
 use crate::tui::state::AppState;
 
 /// The search terms, each with how it starts, an example, and what it finds.
-const TERMS: [(&str, &str, &str); 12] = [
+const TERMS: [(&str, &str, &str); 11] = [
     ("", "/WORD", "Search names, IDs, descriptions and tags; or an instance's name"),
     ("", "/10.1.2.3", "Search the rules that cover an address, the narrowest first"),
     ("port:", "/port:22", "Search by port, also inside ranges and all"),
@@ -22,7 +23,6 @@ const TERMS: [(&str, &str, &str); 12] = [
     ("vpc:", "/vpc:prod", "Search in a VPC"),
     ("instance:", "/instance:web-*", "Search in the groups of instances"),
     ("tag:", "/tag:K=V", "Search by a tag of the group or the rule"),
-    ("is:", "/is:world", "Search by state: world, risky, idle, unused, stale, expired or staged"),
     ("!", "/!TERM", "Search for what a term does not match"),
 ];
 
@@ -53,7 +53,11 @@ pub fn actions(keymap: &Keymap, context: KeyContext) -> Listing {
         let item = if needs_more { ListItem::Prompt(name) } else { ListItem::Command(name) };
         typed(format!(":{name}"), &command.help, command.usage(), name, item)
     });
+    let state_help = format!("Search by state: {}", Query::state_names().join(", "));
+    let state_term = ("is:", "/is:world", state_help.as_str());
     let terms = TERMS
+        .into_iter()
+        .chain([state_term])
         .map(|(start, example, help)| typed(example.to_owned(), help, example.to_owned(), "", ListItem::Term(start)));
     let bindings = KeyContext::TITLES.into_iter().flat_map(|(context, _)| keymap.bindings(context));
     let (here, elsewhere): (Vec<_>, Vec<_>) = bindings.partition(|binding| binding.works_in(context));
