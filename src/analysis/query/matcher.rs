@@ -188,6 +188,7 @@ impl<'a> Matcher<'a> {
             Predicate::Is(RuleState::World) => exposure::is_open_to_world(&key.peer, snapshot),
             Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.review_context),
             Predicate::Is(RuleState::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
+            Predicate::Is(RuleState::Temporary) => rule.tags.expiry().is_some(),
             Predicate::Is(RuleState::Expired) => rule.is_overdue(self.now),
             Predicate::Is(RuleState::Staged) => candidate.is_staged,
             Predicate::Is(RuleState::Idle) => {

@@ -18,12 +18,13 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, RuleState); 7] = [
+const STATES: [(&str, RuleState); 8] = [
     ("idle", RuleState::Idle),
     ("world", RuleState::World),
     ("risky", RuleState::Risky),
     ("unused", RuleState::Unused),
     ("stale", RuleState::Stale),
+    ("temporary", RuleState::Temporary),
     ("expired", RuleState::Expired),
     ("staged", RuleState::Staged),
 ];
@@ -35,6 +36,7 @@ enum RuleState {
     Risky,
     Unused,
     Stale,
+    Temporary,
     Expired,
     Staged,
 }
