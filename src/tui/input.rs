@@ -96,15 +96,22 @@ pub struct Suggestions {
     pub picked: Option<usize>,
 }
 
-/// A candidate that matches the word being typed.
-struct ScoredCandidate {
-    score: u16,
-    name: String,
-    text: String,
-    about: String,
+/// A word that may be offered, if its name matches what is being typed.
+#[derive(Clone)]
+pub struct Completion {
+    pub name: String,
+    /// What is inserted.
+    pub text: String,
+    /// A few words to show beside the name.
+    pub about: String,
 }
 
-impl ScoredCandidate {
+impl Completion {
+    /// One that is inserted as it is shown.
+    pub fn word(name: &str, about: &str) -> Self {
+        Self { name: name.to_owned(), text: name.to_owned(), about: about.to_owned() }
+    }
+
     fn into_suggestion(self) -> Suggestion {
         let padding = ABOUT_COLUMN.saturating_sub(self.name.len()).max(2);
         let about = line(Tone::Dim, self.about).indented(padding);
@@ -113,31 +120,31 @@ impl ScoredCandidate {
 }
 
 impl Suggestions {
-    /// The candidates whose names contain the word, best first. Each candidate is given as its name, the text to
-    /// insert, and a few words about it.
-    pub fn matching(word: &str, candidates: impl IntoIterator<Item = (String, String, String)>) -> Self {
+    /// The candidates whose names contain the word, best first.
+    pub fn matching(word: &str, candidates: impl IntoIterator<Item = Completion>) -> Self {
         // Tab also moves to the next field, so a fuzzy match would be taken by accident.
         let pattern = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring, false);
         let mut matcher = Matcher::default();
         let mut buffer = Vec::new();
         let mut matches = Vec::new();
-        for (name, text, about) in candidates {
-            if let Some(score) = pattern.score(Utf32Str::new(&name, &mut buffer), &mut matcher) {
-                matches.push(ScoredCandidate { score, name, text, about });
+        for candidate in candidates {
+            if let Some(score) = pattern.score(Utf32Str::new(&candidate.name, &mut buffer), &mut matcher) {
+                matches.push((score, candidate));
             }
         }
 
-        let is_complete = matches.iter().any(|candidate| candidate.text.eq_ignore_ascii_case(word));
+        let is_complete = matches.iter().any(|(_, candidate)| candidate.text.eq_ignore_ascii_case(word));
         if is_complete {
             matches.clear();
         }
 
-        matches.sort_by_key(|candidate| {
+        matches.sort_by_key(|(score, candidate)| {
             // Until something is typed, the candidates keep their own order.
             let length = if word.is_empty() { 0 } else { candidate.name.len() };
-            (Reverse(candidate.score), length)
+            (Reverse(*score), length)
         });
-        let choices = matches.into_iter().take(MOST_SUGGESTIONS).map(ScoredCandidate::into_suggestion).collect();
+        matches.truncate(MOST_SUGGESTIONS);
+        let choices = matches.into_iter().map(|(_, candidate)| candidate.into_suggestion()).collect();
         Self { word: word.to_owned(), choices, picked: None }
     }
 
@@ -169,7 +176,7 @@ impl Suggestions {
             }
         }
         for (keyword, about) in [("self", "this group"), ("myip", "this machine's public address")] {
-            candidates.push((keyword.to_owned(), keyword.to_owned(), about.to_owned()));
+            candidates.push(Completion::word(keyword, about));
         }
         Self::matching(word, candidates)
     }
@@ -201,7 +208,7 @@ impl Suggestions {
 }
 
 /// A candidate for [`Suggestions::matching`]. A name that a rule line cannot hold is inserted as its ID.
-fn peer_candidate(name: String, peer: &Peer) -> (String, String, String) {
+fn peer_candidate(name: String, peer: &Peer) -> Completion {
     let text = if NameResolver::can_be_written(&name) { name.clone() } else { peer.to_string() };
-    (name, text, peer.to_string())
+    Completion { name, text, about: peer.to_string() }
 }

@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 
 use super::catalog;
 use crate::model::{Direction, Snapshot, traffic_syntax};
-use crate::tui::input::{Suggestions, TextField};
+use crate::tui::input::{Completion, Suggestions, TextField};
 use crate::tui::screens::browse::BrowseSelection;
 use crate::tui::state::AppState;
-
-/// What is shown, what is put in, and a remark.
-type Completion = (String, String, String);
 
 pub fn suggestions(field: &TextField, focus: &BrowseSelection, app: &AppState) -> Suggestions {
     let text = field.text();
@@ -49,7 +46,7 @@ fn takes_a_group(name: &str) -> bool {
 fn command_names() -> impl Iterator<Item = Completion> {
     catalog().iter().map(|entry| {
         let space = if entry.arguments.is_empty() { "" } else { " " };
-        (entry.name.clone(), format!("{}{space}", entry.name), entry.help.clone())
+        Completion { name: entry.name.clone(), text: format!("{}{space}", entry.name), about: entry.help.clone() }
     })
 }
 
@@ -59,13 +56,13 @@ fn subcommands(name: &str) -> Vec<Completion> {
 }
 
 fn names(names: &[String]) -> Vec<Completion> {
-    names.iter().map(|name| (name.clone(), name.clone(), String::new())).collect()
+    names.iter().map(|name| Completion::word(name, "")).collect()
 }
 
 /// A name that is not a single word is put in as its ID.
 fn named(name: &str, id: &str) -> Completion {
     let inserted = if name.contains([' ', ',']) { id } else { name };
-    (name.to_owned(), inserted.to_owned(), id.to_owned())
+    Completion { name: name.to_owned(), text: inserted.to_owned(), about: id.to_owned() }
 }
 
 fn groups(word: &str, snapshot: &Snapshot) -> Vec<Completion> {

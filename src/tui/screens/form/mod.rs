@@ -13,7 +13,7 @@ use crate::present::{Line, Tone, edits, line, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::{Suggestion, Suggestions, TextField};
+use crate::tui::input::{Completion, Suggestion, Suggestions, TextField};
 use crate::tui::state::AppState;
 
 /// How many of the changes that staging would make are listed below the fields.
@@ -273,7 +273,7 @@ fn suggest_traffic(traffic: &str) -> Suggestions {
         return Suggestions::default();
     }
     let services = traffic_syntax::services().iter().filter(|(name, _)| name.starts_with(traffic));
-    let candidates = services.map(|&(name, service)| (name.to_owned(), name.to_owned(), service.to_string()));
+    let candidates = services.map(|&(name, service)| Completion::word(name, &service.to_string()));
     Suggestions::matching(traffic, candidates)
 }
 

@@ -11,7 +11,7 @@ use crate::tui::canvas::Canvas;
 use crate::tui::command_line::{self, catalog};
 use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::{Suggestions, TextField};
+use crate::tui::input::{Completion, Suggestions, TextField};
 use crate::tui::state::{AppState, ReviewChoices};
 
 /// What the line is for.
@@ -45,7 +45,7 @@ impl FooterPrompt {
             PromptKind::Command(focus) => command_line::suggestions(&self.field, focus, app),
             PromptKind::Search(_) if word.len() >= 2 => {
                 let terms = Query::vocabulary().filter(|term| term.starts_with(word) && term != word);
-                Suggestions::matching(word, terms.map(|term| (term.clone(), term, String::new())))
+                Suggestions::matching(word, terms.map(|term| Completion::word(&term, "")))
             }
             PromptKind::Search(_) | PromptKind::Reason => Suggestions::default(),
         };
