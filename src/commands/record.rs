@@ -46,10 +46,10 @@ impl<T: CsvCell> CsvCell for Option<T> {
     }
 }
 
-/// Declares a struct and makes it a [`Record`]. With `after`, its fields follow those of another record.
+/// Declares a struct and makes it a [`Record`]. With `extends`, its fields follow those of another record.
 macro_rules! record {
     (
-        $name:ident<$life:lifetime> $(after $base:ident: $base_kind:ident)? {
+        $name:ident<$life:lifetime> $(extends $base:ident: $base_kind:ident)? {
             $($(#[$about:meta])* $field:ident: $kind:ty,)*
         }
     ) => {

@@ -101,8 +101,8 @@ impl<'a> Reply<'a> {
         self.notes(caveats.into_iter().map(caveat));
     }
 
-    /// Names the sites at which something was not done, such as `searched`. Any such site fails the command.
-    pub fn missed(&mut self, missed: &[SiteError], undone: &str) -> Exit {
+    /// Names the sites at which something was not done, such as `searched`. Returns a failing exit code if there is any.
+    pub fn fail_if_missed(&mut self, missed: &[SiteError], undone: &str) -> Exit {
         self.notes(present::fleet::missed(missed, undone));
         if missed.is_empty() { Exit::Done } else { Exit::Failed }
     }

@@ -195,7 +195,7 @@ pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> RunStatusLabel {
 
 /// The status of a whole run, which counts the sites at which it never began.
 pub fn status_of(run: &RunRecord) -> RunStatusLabel {
-    match status(run.runs()) {
+    match status(run.site_runs()) {
         RunStatusLabel::Applied if !run.is_complete() => RunStatusLabel::PartlyApplied,
         status => status,
     }
@@ -233,7 +233,7 @@ fn outcome_at_site(part: &SitePart) -> Line {
 /// What to do next, worded to follow the status. It is empty if there is nothing to do.
 fn advice(fleet_run: &RunRecord, status: RunStatusLabel) -> String {
     let id = fleet_run.id;
-    let began_everywhere = fleet_run.runs().count() == fleet_run.parts.len();
+    let began_everywhere = fleet_run.site_runs().count() == fleet_run.parts.len();
     match status {
         RunStatusLabel::PartlyApplied | RunStatusLabel::Unknown | RunStatusLabel::NotConfirmed => {
             format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
@@ -334,7 +334,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
 
     let countdown = if recovered.lacks_watchdog { CountdownState::Dead } else { CountdownState::Running };
     for fleet_run in &recovered.runs {
-        let waiting = fleet_run.runs().find(|run| run.revert_due().is_some());
+        let waiting = fleet_run.site_runs().find(|run| run.revert_due().is_some());
         let only_waits = waiting.is_some() && fleet_run.is_complete();
         if !only_waits {
             let opening = format!("Run {} did not end as planned. This is how it stands:", fleet_run.id);
@@ -350,7 +350,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
 
 /// Everything about a run, to paste into a ticket.
 pub fn summary(fleet_run: &RunRecord) -> Vec<Line> {
-    if let (RunName::Own(_), Some(own)) = (fleet_run.id, fleet_run.runs().next()) {
+    if let (RunName::Own(_), Some(own)) = (fleet_run.id, fleet_run.site_runs().next()) {
         return run::summary(own);
     }
     let mut lines = report(fleet_run);

@@ -161,12 +161,12 @@ impl RunRecord {
         }
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+    pub fn site_runs(&self) -> impl Iterator<Item = &Run> {
         self.parts.iter().filter_map(SitePart::run)
     }
 
     pub fn cause(&self) -> RunCause {
-        self.runs().next().map(|run| run.cause).unwrap_or_default()
+        self.site_runs().next().map(|run| run.cause).unwrap_or_default()
     }
 
     pub fn is_complete(&self) -> bool {
@@ -174,18 +174,18 @@ impl RunRecord {
     }
 
     pub fn may_have_changed_anything(&self) -> bool {
-        self.runs().any(Run::may_have_changed_anything)
+        self.site_runs().any(Run::may_have_changed_anything)
     }
 
     /// Whether it was sent under confirm-or-revert.
     pub fn has_window(&self) -> bool {
-        self.runs().any(|run| run.confirm_window.is_some())
+        self.site_runs().any(|run| run.confirm_window.is_some())
     }
 
     /// The decision, if it is the same at every site where something was changed.
     pub fn decision(&self) -> Option<Decision> {
-        let mut changed = self.runs().filter(|run| run.may_have_changed_anything());
-        let Some(first) = changed.next() else { return self.runs().find_map(Run::decision) };
+        let mut changed = self.site_runs().filter(|run| run.may_have_changed_anything());
+        let Some(first) = changed.next() else { return self.site_runs().find_map(Run::decision) };
         let is_unanimous = changed.all(|other| other.decision() == first.decision());
         if is_unanimous { first.decision() } else { None }
     }

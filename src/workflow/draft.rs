@@ -124,7 +124,7 @@ fn unstage_at_other_sites(folders: &Folders, run: &Run) {
         return;
     }
     let Ok(fleet_run) = folders.fleet_runs().read(id) else { return };
-    for part in fleet_run.runs().filter(|part| part.site != run.site && !part.is_complete()) {
+    for part in fleet_run.site_runs().filter(|part| part.site != run.site && !part.is_complete()) {
         let draft_file = folders.scope(part.site.clone()).draft();
         let _ = draft_file.update(|draft| draft.changeset = draft.changeset.without_unsent(&[part.unsent()]).0);
     }

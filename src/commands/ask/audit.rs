@@ -72,7 +72,7 @@ impl Question for AuditArgs {
             reply.note(plain(format!("The report is in {}.", path.display())));
         }
 
-        let exit = reply.missed(&search.data.missed, "audited");
+        let exit = reply.fail_if_missed(&search.data.missed, "audited");
         if exit != Exit::Done || !self.exit_code {
             return Ok(exit);
         }

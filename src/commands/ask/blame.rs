@@ -61,7 +61,7 @@ impl Question for BlameArgs {
         reply.table(data.spread, Caption { title, if_empty: "The group has no rules.".to_owned() }, rows);
         reply.note(line(Tone::Dim, blame::REACH));
 
-        let exit = reply.missed(&data.missed, "looked at");
+        let exit = reply.fail_if_missed(&data.missed, "looked at");
         for gap in histories.iter().filter_map(|history| history.gap.as_ref()) {
             match gap {
                 HistoryGap::Unread(_) => return Err(Failure::failed(blame::gap(gap))),
@@ -93,7 +93,7 @@ struct BlameRow<'a> {
     is_removed: bool,
 }
 
-record!(BlameRecord<'a> after rule: RuleRecord {
+record!(BlameRecord<'a> extends rule: RuleRecord {
     /// The call, such as `AuthorizeSecurityGroupIngress`. Null, like the next three, where none is on record.
     event: Option<&'a str>,
     time: Option<String>,

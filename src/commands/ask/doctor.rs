@@ -58,7 +58,7 @@ impl Question for DoctorArgs {
         let examined = members.then(|member, ()| async move { Box::pin(examine(&member.session, group)).await }).await;
         let checks: Vec<_> = examined.sites.into_iter().map(|(member, checks)| (member.name, checks)).collect();
         let exit = show(&checks, sites.spread(), reply);
-        let reached = reply.missed(&examined.missed, "examined");
+        let reached = reply.fail_if_missed(&examined.missed, "examined");
         Ok(if reached == Exit::Done { exit } else { reached })
     }
 }

@@ -53,7 +53,7 @@ impl Question for DeniedArgs {
                 reply.note(if data.spread.is_fleet() { fleet_run::at(&at.site.name, basis) } else { basis });
             }
         }
-        Ok(reply.missed(&missed, "looked at"))
+        Ok(reply.fail_if_missed(&missed, "looked at"))
     }
 }
 

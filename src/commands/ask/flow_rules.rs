@@ -75,7 +75,7 @@ struct RuleUseRow<'a> {
     usage: &'a RuleUsage,
 }
 
-record!(RuleUseRecord<'a> after rule: RuleRecord {
+record!(RuleUseRecord<'a> extends rule: RuleRecord {
     /// `used`, `idle` or `unknown`.
     verdict: &'a str,
     /// Of the end that opened each conversation; replies are not counted.

@@ -38,7 +38,7 @@ impl Question for GraphArgs {
         reply.title = "Who may talk to whom".to_owned();
         if self.format.is_none() && reply.format == Format::Table {
             reply.text(drawings(&centres, data.spread));
-            return Ok(reply.missed(&data.missed, "drawn"));
+            return Ok(reply.fail_if_missed(&data.missed, "drawn"));
         }
 
         let mut graphs = Vec::new();
@@ -58,7 +58,7 @@ impl Question for GraphArgs {
             }
             reply.records_by_site(data.spread, links);
         }
-        Ok(reply.missed(&data.missed, "drawn"))
+        Ok(reply.fail_if_missed(&data.missed, "drawn"))
     }
 }
 

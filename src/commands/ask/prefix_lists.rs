@@ -42,7 +42,7 @@ impl Question for ShowListArgs {
             Some(word) => show_one(&find_at_each(&data, |site| site.snapshot.find_list(word))?, data.spread, reply),
             None => show_all(&data.sites, data.spread, reply),
         }
-        Ok(reply.missed(&data.missed, "looked at"))
+        Ok(reply.fail_if_missed(&data.missed, "looked at"))
     }
 }
 

@@ -63,7 +63,7 @@ impl Question for ReachArgs {
         if is_console && let [(site, now)] = &answers[..] {
             self.show_staged(site, &now.reach, traffic, data.spread, reply)?;
         }
-        let exit = reply.missed(&data.missed, "checked");
+        let exit = reply.fail_if_missed(&data.missed, "checked");
         let is_yes = answers.iter().all(|(_, found)| found.reach.answer == Reachability::Yes);
         Ok(if exit == Exit::Done && self.exit_code && !is_yes { Exit::Differences } else { exit })
     }

@@ -114,8 +114,8 @@ impl Search {
                 }
             }
         }
-        reply.missed(&partly_read, "searched in full");
-        reply.missed(&self.data.missed, "searched");
+        reply.fail_if_missed(&partly_read, "searched in full");
+        reply.fail_if_missed(&self.data.missed, "searched");
         if partly_read.is_empty() && self.data.missed.is_empty() { Exit::Done } else { Exit::Failed }
     }
 }

@@ -58,7 +58,7 @@ impl Question for UsageArgs {
                 reply.text(vec![line(Tone::Dim, format!("Not checked: {NOT_CHECKED}."))]);
             }
         }
-        Ok(reply.missed(&data.missed, "looked at"))
+        Ok(reply.fail_if_missed(&data.missed, "looked at"))
     }
 }
 

@@ -32,7 +32,7 @@ pub async fn resume_countdowns(sites: &Sites, reply: &mut Reply<'_>) -> CommandR
     let mut members = sites.find().await?;
     members.missed.clear();
     let resumed = fleet::resume_countdowns(members).await;
-    let mut is_complete = reply.missed(&resumed.missed, "checked for overdue reverts") == Exit::Done;
+    let mut is_complete = reply.fail_if_missed(&resumed.missed, "checked for overdue reverts") == Exit::Done;
     for (member, verdicts) in &resumed.sites {
         for verdict in verdicts {
             match present::run::verdict(verdict) {

@@ -75,7 +75,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Rep
         reply.json_by_site(spread, documents);
     }
     reply.note(plain(next_step(staged)));
-    let exit = reply.missed(&staged.missed, "changed");
+    let exit = reply.fail_if_missed(&staged.missed, "changed");
     for (_, at_site) in &staged.sites {
         at_site.check_conflicts()?;
     }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{history_of, members_for_run};
+use super::{history_of, sites_of_run};
 use crate::commands::{CommandResult, Exit, Reply};
 use crate::model::Failure;
 use crate::present::{self, fleet_run, json, plain};
@@ -28,7 +28,7 @@ pub struct PendingDecision {
 
 impl ConfirmArgs {
     pub async fn find(&self, sites: &Sites) -> Result<PendingDecision, Failure> {
-        let members = members_for_run(sites, self.run.as_deref()).await?;
+        let members = sites_of_run(sites, self.run.as_deref()).await?;
         let run = history_of(sites, &members).waiting(self.run.as_deref())?;
         let wanted = if self.revert { Decision::Reverted } else { Decision::Kept };
         Ok(PendingDecision { members, run, wanted })
@@ -48,10 +48,10 @@ impl PendingDecision {
             _ => reply.text(fleet_run::verdict(ending)),
         }
         if let Some(decision) = run.decision() {
-            let skipped = run.runs().flat_map(|part| part.skipped.clone()).collect();
+            let skipped = run.site_runs().flat_map(|part| part.skipped.clone()).collect();
             reply.json(|| json::Confirmed { run: run.id.to_string(), decision, skipped });
         }
-        let has_reached_all = reply.missed(&self.members.missed, "reached") == Exit::Done;
+        let has_reached_all = reply.fail_if_missed(&self.members.missed, "reached") == Exit::Done;
         Ok(if run.decision() == Some(self.wanted) && has_reached_all { Exit::Done } else { Exit::Incomplete })
     }
 

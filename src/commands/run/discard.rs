@@ -40,6 +40,6 @@ impl DiscardArgs {
         }
         reply.text(vec![plain(format!("Discarded {}; {staged} left.", count(discarded, "edit")))]);
         reply.json(|| json::Discarded { discarded, staged });
-        Ok(reply.missed(&changed.missed, "looked at"))
+        Ok(reply.fail_if_missed(&changed.missed, "looked at"))
     }
 }

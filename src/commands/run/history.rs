@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::Args;
 use jiff::Timestamp;
 
-use super::{history_of, members_for_run};
+use super::{history_of, sites_of_run};
 use crate::commands::ask::Question;
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, Spare, Text, Whole};
@@ -32,19 +32,19 @@ impl Question for HistoryArgs {
     const DOING: &'static str = "Reading the journals";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let members = members_for_run(sites, self.run.as_deref()).await?;
+        let members = sites_of_run(sites, self.run.as_deref()).await?;
         let history = history_of(sites, &members);
         match &self.run {
             Some(name) => show_one(history.find(name)?, members.spread, reply),
             None => show_all(&history.list(), members.spread, sites, reply),
         }
-        Ok(reply.missed(&members.missed, "looked at"))
+        Ok(reply.fail_if_missed(&members.missed, "looked at"))
     }
 }
 
 fn show_one(run: RunRecord, spread: Spread, reply: &mut Reply) {
     reply.title = format!("Run {}", run.id);
-    match (reply.format, run.runs().next()) {
+    match (reply.format, run.site_runs().next()) {
         (Format::Table, _) => reply.text(fleet_run::summary(&run)),
         (Format::Json, Some(own)) if !spread.is_fleet() => reply.json(|| json::RunJson::new(own)),
         (Format::Json, _) => reply.json(|| json::FleetRunJson::new(Some(&run))),
@@ -64,26 +64,28 @@ fn show_all(list: &RunList, spread: Spread, sites: &Sites, reply: &mut Reply) {
             });
         }
         Format::Json => {
-            reply.json(|| list.runs().flat_map(RunRecord::runs).map(json::RunJson::new).collect::<Vec<_>>())
+            reply.json(|| list.runs().flat_map(RunRecord::site_runs).map(json::RunJson::new).collect::<Vec<_>>())
         }
         Format::Table => {
             let most = if reply.front_end == FrontEnd::Console { MOST_IN_CONSOLE } else { usize::MAX };
             let rows = rows(list, spread, sites).into_iter().take(most);
             let place = if spread.is_fleet() { "at these sites" } else { "in this account and region" };
-            // A run may be over many sites, so it has a column of its own for where it was.
+            // `Spread::OneSite` suppresses the automatic account and region columns. A run may be over many sites, so
+            // the WHERE column takes their place.
             reply.table(Spread::OneSite, Caption::new("History", format!("No runs yet {place}.")), rows);
         }
     }
 }
 
-/// The status of a run over many sites tells of its reverts, so those get no rows.
+/// Reverts of a fleet run's parts get no rows, because its status shows them.
 fn rows<'a>(list: &'a RunList, spread: Spread, sites: &'a Sites) -> Vec<RunRow<'a>> {
-    let over_many = list.runs().filter(|run| matches!(run.id, RunName::Fleet(_)));
-    let parts: BTreeSet<_> = over_many.flat_map(RunRecord::runs).map(|part| (&part.site, part.id)).collect();
+    let fleet_runs = list.runs().filter(|run| matches!(run.id, RunName::Fleet(_)));
+    let runs_in_fleets: BTreeSet<_> =
+        fleet_runs.flat_map(RunRecord::site_runs).map(|site_run| (&site_run.site, site_run.id)).collect();
     let mut rows = Vec::new();
     for run in list.runs() {
         let Some((site, first)) = run.parts.iter().find_map(|part| Some((&part.name, part.run()?))) else { continue };
-        let reverts_a_part = first.reverts().is_some_and(|reverted| parts.contains(&(&first.site, reverted)));
+        let reverts_a_part = first.reverts().is_some_and(|reverted| runs_in_fleets.contains(&(&first.site, reverted)));
         if !reverts_a_part {
             rows.push(RunRow { run, site, first, spread, names: sites.loaded_snapshot(&site.site), now: sites.now() });
         }
@@ -127,7 +129,7 @@ impl<'a> RunCsvRecord<'a> {
     }
 }
 
-record!(FleetRunCsvRecord<'a> after own: RunCsvRecord {
+record!(FleetRunCsvRecord<'a> extends own: RunCsvRecord {
     fleet_run: Option<String>,
     account_id: &'a str,
     profile: Option<&'a str>,
@@ -136,7 +138,7 @@ record!(FleetRunCsvRecord<'a> after own: RunCsvRecord {
 
 struct RunRow<'a> {
     run: &'a RunRecord,
-    /// The first of its sites, and its part there.
+    /// The first site at which the run began, and the `Run` there.
     site: &'a SiteName,
     first: &'a Run,
     spread: Spread,
@@ -156,8 +158,9 @@ impl RunRow<'_> {
     }
 
     /// The first of the groups, lists and interfaces that it changed, and how many more there are.
-    fn to_cell(&self) -> Line {
-        let labels: BTreeSet<&String> = self.run.runs().flat_map(|part| &part.steps).map(|step| &step.label).collect();
+    fn targets_cell(&self) -> Line {
+        let labels: BTreeSet<&String> =
+            self.run.site_runs().flat_map(|site_run| &site_run.steps).map(|step| &step.label).collect();
         let first = labels.first().map(|label| name(Tone::Plain, label)).unwrap_or_default();
         if labels.len() > 1 { first.and(Tone::Dim, format!(" +{}", labels.len() - 1)) } else { first }
     }
@@ -182,15 +185,16 @@ impl<'a> TableRow for RunRow<'a> {
     }
 
     fn cells(&self) -> Vec<Line> {
-        let status = fleet_run::status(self.run.runs());
-        let changes: usize = self.run.runs().flat_map(|part| &part.steps).map(|step| step.effects.len()).sum();
+        let status = fleet_run::status(self.run.site_runs());
+        let changes: usize =
+            self.run.site_runs().flat_map(|site_run| &site_run.steps).map(|step| step.effects.len()).sum();
         vec![
             line(Tone::Strong, self.run.id.to_string()),
             line(Tone::Dim, time::between(self.first.started, self.now)),
             status.line(),
             plain(changes.to_string()),
             self.where_cell(),
-            self.to_cell(),
+            self.targets_cell(),
             plain(self.first.reason.as_deref().unwrap_or_default()),
             line(Tone::Dim, time::rfc3339(self.first.started)),
         ]
@@ -205,7 +209,7 @@ impl<'a> TableRow for RunRow<'a> {
         let mut details = Vec::from_iter(self.first.reason.as_ref().map(plain));
         let mut changes = Vec::new();
         for part in &self.run.parts {
-            for step in part.run().iter().flat_map(|run| &run.steps) {
+            for step in part.run().iter().flat_map(|site_run| &site_run.steps) {
                 let label = line(Tone::Strong, format!("{}  ", step.label));
                 let effects = step.effects.iter().take(MOST_CHANGES_IN_DETAILS.saturating_sub(changes.len()));
                 let lines =

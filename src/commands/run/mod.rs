@@ -53,15 +53,16 @@ fn history_of<'a>(sites: &'a Sites, members: &'a Fleet<()>) -> RunHistory<'a> {
     RunHistory::new(&sites.options, members)
 }
 
-/// The sites of a command that names a run. A plain number is one site's own run, so the command is about that site.
-async fn members_for_run(sites: &Sites, name: Option<&str>) -> Result<Fleet<()>, Failure> {
+/// The sites of a command that names a run. A plain run number narrows a fleet to the one site that has that run.
+async fn sites_of_run(sites: &Sites, name: Option<&str>) -> Result<Fleet<()>, Failure> {
     let members = sites.members().await?;
     let Some(name) = name else { return Ok(members) };
     if !members.spread.is_fleet() || !matches!(RunName::parse(name), Some(RunName::Own(_))) {
         return Ok(members);
     }
     let run = history_of(sites, &members).find(name)?;
-    let mut own = members.filter_map(|member, ()| run.runs().any(|part| part.site == member.name.site).then_some(()));
+    let mut own = members
+        .filter_map(|member, ()| run.site_runs().any(|site_run| site_run.site == member.name.site).then_some(()));
     own.spread = Spread::OneSite;
     Ok(own)
 }

@@ -59,6 +59,6 @@ impl ResolveArgs {
         let side = if self.mine { "mine" } else { "theirs" };
         reply.text(vec![plain(format!("Settled {} as {side}; {conflicts} left.", count(resolved, "conflict")))]);
         reply.json(|| json::Resolved { resolved, conflicts });
-        Ok(reply.missed(&changed.missed, "looked at"))
+        Ok(reply.fail_if_missed(&changed.missed, "looked at"))
     }
 }

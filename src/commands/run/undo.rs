@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{history_of, members_for_run};
+use super::{history_of, sites_of_run};
 use crate::commands::edit::ThenApply;
 use crate::engine::Intent;
 use crate::model::text::count;
@@ -22,7 +22,7 @@ pub struct UndoArgs {
 
 /// What each site is to stage, and the lines that say which runs that takes back.
 pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>, Vec<Line>), Failure> {
-    let members = members_for_run(sites, run).await?;
+    let members = sites_of_run(sites, run).await?;
     let undoing = history_of(sites, &members).undoing(run)?;
     let mut lines: Vec<Line> = undoing.notes.iter().map(plain).collect();
     lines.extend(undoing.runs.iter().map(heading));
@@ -30,7 +30,7 @@ pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>,
 }
 
 fn heading(run: &RunRecord) -> Line {
-    if let (RunName::Own(_), Some(own)) = (run.id, run.runs().next()) {
+    if let (RunName::Own(_), Some(own)) = (run.id, run.site_runs().next()) {
         return plain("Undoing run").then(present::run::headline(own));
     }
     let sites = count(run.parts.len(), "site");

@@ -91,7 +91,7 @@ impl AnyPlan {
     pub fn applied(self, runs: &[rollout::RunRecord]) -> impl Serialize {
         match self {
             Self::OfSite(plan) => {
-                let runs = runs.iter().flat_map(rollout::RunRecord::runs).map(RunJson::new).collect();
+                let runs = runs.iter().flat_map(rollout::RunRecord::site_runs).map(RunJson::new).collect();
                 AnyApplied::AtSite(Applied { plan, runs })
             }
             Self::OfFleet(plan) => AnyApplied::AtFleet(FleetAppliedJson { plan, run: FleetRunJson::new(runs.last()) }),

@@ -156,7 +156,7 @@ impl RunReports {
     fn end_fleet_run(&mut self, ending: &FinishedRun, site: &OpenSite, fleet: &FleetView, ui: &mut Ui) {
         let run = &ending.run;
         fleet.read_again(
-            |site_state| run.runs().any(|part| part.site == site_state.name.site && part.confirm_window.is_some()),
+            |site_state| run.site_runs().any(|part| part.site == site_state.name.site && part.confirm_window.is_some()),
             ui,
         );
         let mut lines = fleet_run::verdict(ending);
@@ -169,7 +169,7 @@ impl RunReports {
         ui.app.fleet_state.undo.clear();
         let has_news = !ending.verdicts.is_empty() || !ending.warnings.is_empty();
         finish(has_news.then_some(lines), ui);
-        if run.runs().any(|part| ui.app.site() == Some(&part.site)) {
+        if run.site_runs().any(|part| ui.app.site() == Some(&part.site)) {
             site.connect(ConnectStart::FromScreen, ui);
         }
     }

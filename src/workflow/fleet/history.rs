@@ -154,7 +154,7 @@ impl<'a> RunHistory<'a> {
 
     fn find_over_many(&self, id: FleetRunId) -> Result<Option<RunRecord>, Failure> {
         if !self.fleet.spread.is_fleet() {
-            let is_its_part = |entry: &&RunRecord| entry.runs().any(|run| run.fleet == Some(id));
+            let is_its_part = |entry: &&RunRecord| entry.site_runs().any(|run| run.fleet == Some(id));
             return Ok(self.list().runs().find(is_its_part).cloned());
         }
         let folders = self.options.folders();

@@ -31,7 +31,7 @@ impl NoticeRelay {
         Self {
             listener,
             is_sending: run.parts.iter().map(|part| part.run().is_none()).collect(),
-            unannounced: run.runs().count(),
+            unannounced: run.site_runs().count(),
             run,
             deferred: Vec::new(),
             has_told_of_dry_runs: false,
@@ -95,7 +95,7 @@ impl NoticeRelay {
         }
         self.is_sending[place] = false;
         self.run.parts[place].run = run;
-        if !self.is_sending.contains(&true) && self.run.runs().next().is_some() {
+        if !self.is_sending.contains(&true) && self.run.site_runs().next().is_some() {
             self.tell(RunNotice::FleetRan(Arc::new(self.run.clone())));
         }
     }

@@ -154,7 +154,7 @@ async fn apply_as_fleet_run(
         ended = together(run, &turns, link, rollout_at) => ended,
     };
 
-    if run.runs().next().is_none() {
+    if run.site_runs().next().is_none() {
         return plan_to_review_again(plan, run, endings);
     }
     let verdicts = endings.into_iter().map(|ending| match ending {

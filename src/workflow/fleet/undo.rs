@@ -30,7 +30,7 @@ impl RunHistory<'_> {
         }
         notes.extend(check_unknown_calls(&runs)?);
 
-        let parts: Vec<&Run> = runs.iter().flat_map(RunRecord::runs).collect();
+        let parts: Vec<&Run> = runs.iter().flat_map(RunRecord::site_runs).collect();
         let mut sites: Vec<&Site> = parts.iter().map(|part| &part.site).collect();
         sites.sort();
         sites.dedup();
@@ -92,7 +92,7 @@ impl RunHistory<'_> {
 
     fn has_leftovers(&self, run: &RunRecord) -> bool {
         self.fleet.sites.iter().any(|(member, ())| {
-            let Some(part) = run.runs().find(|part| part.site == member.name.site) else { return false };
+            let Some(part) = run.site_runs().find(|part| part.site == member.name.site) else { return false };
             let draft = member.workspace.staged().unwrap_or_default();
             draft.without_unsent(&[part.unsent()]).0 != draft
         })
@@ -100,7 +100,7 @@ impl RunHistory<'_> {
 
     fn already_reverted(&self, run: &RunRecord) -> Failure {
         let name = self.full_name(run);
-        let advice = if run.runs().all(|part| part.skipped.is_empty()) {
+        let advice = if run.site_runs().all(|part| part.skipped.is_empty()) {
             "To undo another run, name it; see history".to_owned()
         } else {
             format!("Its revert skipped some changes, which undo {} takes back", run.id)
@@ -131,10 +131,10 @@ impl RunHistory<'_> {
 /// Whether `later` did nothing but send what `earlier` had left staged.
 fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
     let finishes_its_site = |part: &Run| {
-        let Some(earlier) = earlier.runs().find(|earlier| earlier.site == part.site) else { return false };
+        let Some(earlier) = earlier.site_runs().find(|earlier| earlier.site == part.site) else { return false };
         part.finishes == Some(earlier.id) || sends_only_the_rest(part, earlier)
     };
-    later.runs().all(finishes_its_site) && !earlier.runs().any(Run::revert_has_begun)
+    later.site_runs().all(finishes_its_site) && !earlier.site_runs().any(Run::revert_has_begun)
 }
 
 /// Journals of versions 1 and 2 do not say which run they finish.
@@ -161,13 +161,13 @@ fn check_journals(run: &RunRecord) -> Result<(), Failure> {
 
 fn note_on_other_sites(run: &RunRecord) -> Option<String> {
     let RunName::Own(id) = run.id else { return None };
-    let fleet = run.runs().next()?.fleet?;
+    let fleet = run.site_runs().next()?.fleet?;
     Some(format!("Run {id} is one part of {fleet}. This undo leaves the other sites of {fleet} as they are."))
 }
 
 /// An undo cannot cover a call whose outcome is unknown. That is a note, or a failure if there is nothing else to undo.
 fn check_unknown_calls(runs: &[RunRecord]) -> Result<Option<String>, Failure> {
-    let parts = || runs.iter().flat_map(RunRecord::runs);
+    let parts = || runs.iter().flat_map(RunRecord::site_runs);
     let Some(step) = parts().filter(|part| part.needs_recovery()).flat_map(Run::unknown_steps).last() else {
         return Ok(None);
     };

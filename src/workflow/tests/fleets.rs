@@ -175,7 +175,7 @@ async fn a_slow_read_at_the_second_site_is_not_taken_for_a_dead_sender() {
     rig.inject_at("three", "DescribeSecurityGroups", FaultKind::Throttle, 0, 5);
     let Ok(RunOutcome::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
     assert!(rig.session.now().steady.as_secs() > 3, "no read was slow");
-    assert!(verdict.run.is_complete() && verdict.run.runs().all(|run| !run.revert_has_begun()));
+    assert!(verdict.run.is_complete() && verdict.run.site_runs().all(|run| !run.revert_has_begun()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -116,7 +116,7 @@ impl RunScreen {
                 let status = fleet_run::status_of(fleet_run);
                 self.outcome = line(status.tone(), format!("  {}", status.word()));
                 self.log = Document::new(fleet_run::report(fleet_run));
-                if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
+                if let Some(run) = fleet_run.site_runs().find(|run| run.revert_due().is_some()) {
                     self.phase = RunScreenPhase::holding(run.clone());
                 }
             }

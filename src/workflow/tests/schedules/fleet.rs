@@ -203,7 +203,7 @@ async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
     );
     let runs = runs.into_iter().map(|id| RunHistory::new(&rig.session.options, &sites).find(&id.to_string()).unwrap());
     let held =
-        runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.confirm_window.is_some()));
+        runs.filter(|run| run.may_have_changed_anything() && run.site_runs().any(|part| part.confirm_window.is_some()));
     let mut cases = Vec::new();
     for run in held {
         let decision = run.decision().expect("a run ended differently at its sites");

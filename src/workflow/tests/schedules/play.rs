@@ -268,7 +268,7 @@ impl Player {
         let history = RunHistory::new(&rig.session.options, &site);
         let Some(undoing) = self.tolerate(history.undoing(None)) else { return };
         self.note("bare undo");
-        let run = undoing.runs.last().unwrap().runs().next().unwrap();
+        let run = undoing.runs.last().unwrap().site_runs().next().unwrap();
         assert!(run.reverts().is_none(), "a bare undo takes back a revert");
         assert_ne!(run.decision(), Some(Decision::Reverted), "a bare undo takes back what is reverted already");
         let state_before = self.shared().acts.check_undo_of(run.id.0);
