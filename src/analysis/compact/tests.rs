@@ -8,34 +8,40 @@ use ipnet::{IpNet, Ipv4Net};
 use super::{MergedRule, fit, lossless, widened};
 use crate::model::{GroupId, Peer, Ports, Traffic};
 
-/// Of the first `2^bits` addresses of 10.0.0.0.
+/// A budget of CIDRs that suffices for every seed. Widening needs a CIDR for each traffic, and `random_rules` draws from
+/// 17: eight ranges of TCP ports, eight of UDP ports, and all traffic.
+const SUFFICIENT_CIDRS: usize = 17;
+
+/// A random CIDR within the first `2^bits` addresses of 10.0.0.0.
 fn random_net(random: &mut fastrand::Rng, bits: u8) -> IpNet {
+    // The least of three draws favours small CIDRs. Large ones would swallow the rest, and leave nothing to merge.
     let length = 32 - random.u8(..=bits).min(random.u8(..=bits)).min(random.u8(..=bits));
     Ipv4Net::new(Ipv4Addr::new(10, 0, 0, random.u8(..1 << bits)), length).unwrap().trunc().into()
 }
 
-fn random_pieces(random: &mut fastrand::Rng) -> Vec<MergedRule> {
-    let piece = |index| {
+fn random_rules(random: &mut fastrand::Rng) -> Vec<MergedRule> {
+    let rule = |index| {
         let first = random.u16(1..5);
         let ports = Ports::new(first, first + random.u16(..2)).unwrap();
+        // The lesser of two draws makes `All` rare, for it swallows other rules too.
         let traffic = [Traffic::Tcp(ports), Traffic::Tcp(ports), Traffic::Udp(ports), Traffic::All]
             [random.usize(..4).min(random.usize(..4))];
         let peer =
             if random.u8(..8) == 0 { Peer::Group(GroupId::new("sg-1")) } else { Peer::Net(random_net(random, 4)) };
         MergedRule { traffic, peer, members: vec![index] }
     };
-    (0..30).map(piece).collect()
+    (0..30).map(rule).collect()
 }
 
 /// Protocol, port and sender. The sender 99 is the group.
-fn packets<'a>(pieces: impl IntoIterator<Item = &'a MergedRule>) -> BTreeSet<(u8, u16, u8)> {
+fn packets<'a>(rules: impl IntoIterator<Item = &'a MergedRule>) -> BTreeSet<(u8, u16, u8)> {
     let mut packets = BTreeSet::new();
-    for piece in pieces {
-        let senders = match piece.peer {
+    for rule in rules {
+        let senders = match rule.peer {
             Peer::Net(IpNet::V4(net)) => net.network().octets()[3]..=net.broadcast().octets()[3],
             _ => 99..=99,
         };
-        let (protocols, ports) = match piece.traffic {
+        let (protocols, ports) = match rule.traffic {
             Traffic::Tcp(ports) => (vec![6], ports.first()..=ports.last()),
             Traffic::Udp(ports) => (vec![17], ports.first()..=ports.last()),
             _ => (vec![1, 6, 17], 0..=7),
@@ -51,25 +57,25 @@ fn packets<'a>(pieces: impl IntoIterator<Item = &'a MergedRule>) -> BTreeSet<(u8
 fn lossless_compaction_admits_the_very_same_packets() {
     let mut saved = 0;
     for seed in 0..500 {
-        let pieces = random_pieces(&mut fastrand::Rng::with_seed(seed));
-        let compact = lossless(pieces.clone());
-        assert_eq!(packets(&compact), packets(&pieces), "seed {seed}");
-        saved += pieces.len() - compact.len();
+        let rules = random_rules(&mut fastrand::Rng::with_seed(seed));
+        let compact = lossless(rules.clone());
+        assert_eq!(packets(&compact), packets(&rules), "seed {seed}");
+        saved += rules.len() - compact.len();
     }
     assert!(saved > 5000, "only {saved} rules were saved");
 }
 
 #[test]
-fn every_rule_lies_whole_in_the_one_piece_that_stands_for_it() {
+fn every_rule_lies_whole_in_the_one_merged_rule_that_stands_for_it() {
     for seed in 0..200 {
-        let pieces = random_pieces(&mut fastrand::Rng::with_seed(seed));
-        let compact = widened(vec![lossless(pieces.clone())], 17).unwrap().concat();
-        let mut members: Vec<usize> = compact.iter().flat_map(|piece| piece.members.clone()).collect();
+        let rules = random_rules(&mut fastrand::Rng::with_seed(seed));
+        let compact = widened(vec![lossless(rules.clone())], SUFFICIENT_CIDRS).unwrap().concat();
+        let mut members: Vec<usize> = compact.iter().flat_map(|merged| merged.members.clone()).collect();
         members.sort_unstable();
-        assert_eq!(members, (0..pieces.len()).collect::<Vec<_>>(), "seed {seed}");
-        for piece in &compact {
+        assert_eq!(members, (0..rules.len()).collect::<Vec<_>>(), "seed {seed}");
+        for merged in &compact {
             assert!(
-                packets(piece.members.iter().map(|index| &pieces[*index])).is_subset(&packets([piece])),
+                packets(merged.members.iter().map(|index| &rules[*index])).is_subset(&packets([merged])),
                 "seed {seed}"
             );
         }
@@ -110,6 +116,8 @@ fn fitting_adds_as_few_addresses_as_the_best_of_all_covers() {
             let covers = fit(&sets, most).unwrap();
             let added = |set: usize| (mask(&covers[set]) ^ mask(&sets[set])).count_ones();
             assert!(covers.concat().len() <= most && (0..2).all(|set| mask(&sets[set]) & !mask(&covers[set]) == 0));
+            // Try every split of the budget: `share` CIDRs for the first set, and the rest for the second. Each needs
+            // at least one, and index 0 holds the cost with one CIDR.
             let best = (1..most).map(|share| one[share - 1] + other[most - share - 1]).min();
             assert_eq!(Some(added(0) + added(1)), best, "seed {seed}, {most} rules");
         }
@@ -122,5 +130,6 @@ fn fitting_can_cover_all_of_ipv6_and_refuses_fewer_than_one_for_each_set() {
     let sets = [nets(&["::1/128", "8000::/1"]), nets(&["10.0.0.1/32", "10.0.0.2/32"])];
     assert_eq!(fit(&sets, 3), Ok(vec![sets[0].clone(), nets(&["10.0.0.0/30"])]));
     assert_eq!(fit(&sets, 2), Ok(vec![nets(&["::/0"]), nets(&["10.0.0.0/30"])]));
+    // The error is the smallest budget that would do: one CIDR for each of the two sets.
     assert_eq!(fit(&sets, 1), Err(2));
 }
