@@ -98,7 +98,7 @@ fn escape_terminal_controls(json: &str) -> String {
 }
 
 /// Whether the text is a change file. No rules file starts with a brace.
-pub fn is_one(text: &str) -> bool {
+pub fn looks_like_change_file(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 

@@ -23,6 +23,8 @@ const VERSION: u64 = 2;
 const MOST_BYTES: u64 = 64 << 20;
 /// Room for a whole group on one line.
 pub(super) const LONGEST_LINE: usize = 1 << 20;
+/// Up to this size, every syntax error in a file is reported. That would take too much memory for a larger file.
+const SMALL_FILE_BYTES: usize = 1 << 20;
 const MOST_LINES: usize = 1_000_000;
 /// TOML takes memory by the token, and an exported rule is four to six of them.
 const MOST_TOKENS: usize = 6_000_000;
@@ -49,17 +51,17 @@ pub fn read(paths: &[PathBuf]) -> Result<Intent, Problem> {
     let mut parsed = RulesFiles::default();
     for path in paths {
         match files::read_text(path, MOST_BYTES) {
-            Ok(text) if change_file::is_one(&text) && paths.len() > 1 => {
+            Ok(text) if change_file::looks_like_change_file(&text) && paths.len() > 1 => {
                 refuse!("{} looks like a change file, which goes alone", path.display())
             }
-            Ok(text) if change_file::is_one(&text) => {
+            Ok(text) if change_file::looks_like_change_file(&text) => {
                 return Ok(Intent::Adopt(Arc::new(change_file::parse(&text, path)?)));
             }
             Ok(text) => parse(&text, path, &mut parsed),
             Err(problem) => parsed.problems.push(problem),
         }
     }
-    parsed.check()?;
+    parsed.fail_if_unusable()?;
     Ok(Intent::Import(Arc::new(parsed)))
 }
 
@@ -160,10 +162,9 @@ impl TomlReader<'_> {
     }
 
     fn document(&mut self, text: &str, path: &Path) {
-        // Every error at once would take a large file too much memory.
         let (document, errors) = match DeTable::parse(text) {
             Ok(document) => (document, Vec::new()),
-            Err(_) if text.len() <= LONGEST_LINE => DeTable::parse_recoverable(text),
+            Err(_) if text.len() <= SMALL_FILE_BYTES => DeTable::parse_recoverable(text),
             Err(first) => return self.complain(first.span().map_or(0, |span| span.start), first.message()),
         };
         for error in &errors {
@@ -215,9 +216,10 @@ impl TomlReader<'_> {
         }
 
         let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
-        let name = id.and(name).map(str::to_owned);
+        // A name beside an ID does not find the group. It is only checked against the group that the ID finds.
+        let name_beside_id = if id.is_some() { name.map(str::to_owned) } else { None };
         let vpcs = Vec::from_iter(vpc.map(str::to_owned));
-        let address = GroupLocator { group: group.to_owned(), name, vpcs, ..GroupLocator::default() };
+        let address = GroupLocator { group: group.to_owned(), name: name_beside_id, vpcs, ..GroupLocator::default() };
         let index = self.parsed.entries.len();
         self.parsed.entries.push(GroupDeclaration { place: self.place(offset), address, mode, lines: Vec::new() });
 
@@ -230,8 +232,9 @@ impl TomlReader<'_> {
             match RuleLine::parse(text) {
                 Ok(line) => {
                     let place = self.place(item.span().start);
-                    let ask = LineAction::Have { expiry, rule: None };
-                    self.parsed.declare(index, DeclaredLine { place, line, ask, describes: DescriptionOwner::Rule });
+                    let action = LineAction::Have { expiry, rule_id: None };
+                    let description_owner = DescriptionOwner::Rule;
+                    self.parsed.declare(index, DeclaredLine { place, line, action, description_owner });
                 }
                 Err(problem) => self.complain(item.span().start, problem.message),
             }

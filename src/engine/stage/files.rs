@@ -50,10 +50,10 @@ pub struct GroupLocator {
 /// What a line of a file asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LineAction {
-    /// The expiry is for a rule that has to be added, and `rule` is the one that the line stands for.
+    /// The expiry is for a rule that has to be added, and `rule_id` names the live rule that the line stands for.
     Have {
         expiry: Option<Timestamp>,
-        rule: Option<RuleId>,
+        rule_id: Option<RuleId>,
     },
     Remove,
 }
@@ -71,8 +71,8 @@ pub enum DescriptionOwner {
 pub struct DeclaredLine {
     pub place: FileLine,
     pub line: RuleLine,
-    pub ask: LineAction,
-    pub describes: DescriptionOwner,
+    pub action: LineAction,
+    pub description_owner: DescriptionOwner,
 }
 
 /// One mention of a group.
@@ -161,7 +161,7 @@ impl RulesFiles {
     }
 
     /// Fails if there is nothing to go on with. Other errors wait for those that need the account.
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn fail_if_unusable(&self) -> Result<(), Problem> {
         if let Some((most, what)) = self.exceeded_limit() {
             refuse!("the files are beyond the limit of {most} {what}");
         }
@@ -238,7 +238,7 @@ fn stage_group(stager: &mut Stager, group: &Group, entries: &[&GroupDeclaration]
     let mut removals = Vec::new();
     let mut wanted = Vec::new();
     for declared in entries.iter().flat_map(|entry| &entry.lines) {
-        let list = if declared.ask == LineAction::Remove { &mut removals } else { &mut wanted };
+        let list = if declared.action == LineAction::Remove { &mut removals } else { &mut wanted };
         match declared.line.rules(group, &stager.names()) {
             Ok(rules) => list.extend(rules.into_iter().map(|rule| FileRule { declared, rule })),
             Err(problem) if problems.len() < MOST_PROBLEMS => problems.push(problem.at(&declared.place)),
@@ -296,7 +296,7 @@ fn stage_edited_row(
     line: &FileRule,
     wanted_at: &WantedAt,
 ) -> Result<(), Problem> {
-    let LineAction::Have { rule: Some(id), .. } = &line.declared.ask else { return Ok(()) };
+    let LineAction::Have { rule_id: Some(id), .. } = &line.declared.action else { return Ok(()) };
     let row = RowId::Live(id.clone());
     let Some(live) = stager.row(group, &row) else { return Ok(()) };
     if live.edit.is_some() || wanted_at.contains_key(&live.rule.key) || stager.find(group, &line.rule.key).is_some() {
@@ -314,13 +314,14 @@ fn stage_edited_row(
 /// overwrite the descriptions of live rules: any at all if it equals the group's description, or else several different
 /// ones.
 fn may_describe_group(group: &Group, wanted: &[FileRule]) -> bool {
-    let unclear: Vec<_> = wanted.iter().filter(|line| line.declared.describes != DescriptionOwner::Rule).collect();
+    let unclear: Vec<_> =
+        wanted.iter().filter(|line| line.declared.description_owner != DescriptionOwner::Rule).collect();
     let Some(first) = unclear.first() else { return false };
     let description = &first.rule.description;
     if unclear.iter().any(|line| line.rule.description != *description) {
         return false;
     }
-    if first.declared.describes == DescriptionOwner::LikelyGroup {
+    if first.declared.description_owner == DescriptionOwner::LikelyGroup {
         return true;
     }
 
@@ -333,7 +334,7 @@ fn may_describe_group(group: &Group, wanted: &[FileRule]) -> bool {
 /// Takes a description that may be the group's off a rule. A new rule keeps it, unless it is the group's for certain.
 fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRule) {
     let FileRule { declared, rule } = line;
-    if declared.describes == DescriptionOwner::Rule {
+    if declared.description_owner == DescriptionOwner::Rule {
         return;
     }
     if rule.description_text() == group.description {
@@ -354,7 +355,7 @@ fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRul
 /// Gives the rule the expiry of its line. Returns false if the rule has expired and is not to be added.
 fn apply_expiry(stager: &mut Stager, group: &Group, line: &mut FileRule) -> bool {
     let FileRule { declared, rule } = line;
-    let LineAction::Have { expiry: Some(expiry), .. } = declared.ask else { return true };
+    let LineAction::Have { expiry: Some(expiry), .. } = declared.action else { return true };
     let place = &declared.place;
     let live = group.rule_with_key(&rule.key);
     if live.is_none() && expiry <= stager.now() {

@@ -99,7 +99,7 @@ impl<'a> CsvRow<'a> {
         if self.record.iter().skip(self.header.names.len()).any(|cell| !cell.trim().is_empty()) {
             refuse!("the row has more cells than the header; put double quotes around a cell that holds the separator");
         }
-        let ask = self.ask()?;
+        let action = self.action()?;
         let direction = self.direction()?;
         let traffic = self.traffic()?;
         let given = self.cell(CsvColumn::RuleDescription).or(self.cell(CsvColumn::Description));
@@ -126,14 +126,14 @@ impl<'a> CsvRow<'a> {
             let peers = parse_peers(words(peers))?;
             let description = own.or(given).map(str::to_owned);
             let line = RuleLine { direction, traffic: vec![traffic], peers, description };
-            let describes = match own {
+            let description_owner = match own {
                 None if self.header.describes_early() => DescriptionOwner::LikelyGroup,
                 None if !self.header.has(&[CsvColumn::RuleDescription, CsvColumn::RuleId]) => {
                     DescriptionOwner::LikelyRule
                 }
                 _ => DescriptionOwner::Rule,
             };
-            lines.push(DeclaredLine { place: place.clone(), line, ask: ask.clone(), describes });
+            lines.push(DeclaredLine { place: place.clone(), line, action: action.clone(), description_owner });
         }
         if lines.is_empty() {
             // This fails, with the usual message for a rule that has no peer.
@@ -147,12 +147,12 @@ impl<'a> CsvRow<'a> {
         self.cell(column).map(read).transpose()
     }
 
-    fn ask(&self) -> Result<LineAction, Problem> {
+    fn action(&self) -> Result<LineAction, Problem> {
         if self.is_removal()? {
             return Ok(LineAction::Remove);
         }
-        let rule = self.cell(CsvColumn::RuleId).and_then(RuleId::parse);
-        Ok(LineAction::Have { expiry: self.expiry()?, rule })
+        let rule_id = self.cell(CsvColumn::RuleId).and_then(RuleId::parse);
+        Ok(LineAction::Have { expiry: self.expiry()?, rule_id })
     }
 
     fn is_removal(&self) -> Result<bool, Problem> {
