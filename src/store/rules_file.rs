@@ -99,7 +99,7 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
     } else if !is_toml {
         csv_file::parse(text, &file, parsed);
     } else if is_too_dense(text) {
-        parsed.report_error(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
+        parsed.report_error(&place(1), "the file has too many keys and values; split it into several files");
     } else {
         TomlReader { file: Arc::clone(&file), newline_offsets, parsed }.document(text, path);
     }

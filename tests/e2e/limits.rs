@@ -12,9 +12,13 @@ fn a_file_past_a_limit_gets_a_short_refusal() {
         ("cr.csv", format!("{header}{}", "\r".repeat(1_300_000)), "limit of 1000000 lines"),
         ("word.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(2 << 20)), "word.csv:2: the line is longer"),
         ("long.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(500_000)), "is no address"),
-        ("keys.toml", (0..150_000).map(|key| format!("a{key}.b = 1\n")).collect(), "values and signs"),
+        ("keys.toml", (0..150_000).map(|key| format!("a{key}.b = 1\n")).collect(), "too many keys and values"),
         ("many.csv", format!("{header}{many_groups}"), "50000 groups"),
-        ("array.toml", format!("version = 1\na = [\n{}]", ("1,".repeat(1000) + "\n").repeat(3100)), "values and signs"),
+        (
+            "array.toml",
+            format!("version = 1\na = [\n{}]", ("1,".repeat(1000) + "\n").repeat(3100)),
+            "too many keys and values",
+        ),
     ] {
         user.save(name, &text);
         let ran = user.sh(&format!("sgtui import {name}")).exits(3).says(cause);
