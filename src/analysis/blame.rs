@@ -76,7 +76,7 @@ impl History {
     }
 
     pub fn last_change(&self, live: &LiveRule) -> Option<&ApiCall> {
-        let is_about = |audit_event: &&AuditEvent| match (&audit_event.rule_id, live.id.named()) {
+        let is_about = |audit_event: &&AuditEvent| match (&audit_event.rule_id, live.id.aws_id()) {
             (Some(id), Some(_)) => *id == live.id,
             _ => audit_event.rule.as_ref().is_some_and(|rule| rule.key == live.rule.key),
         };

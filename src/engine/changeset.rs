@@ -115,7 +115,7 @@ impl Changeset {
                 refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(found, 5));
             }
             for edit in self.edits() {
-                if edit.change.before().is_some_and(|before| before.id.named() == Some(word)) {
+                if edit.change.before().is_some_and(|before| before.id.aws_id() == Some(word)) {
                     found.insert(edit.id());
                 }
             }

@@ -168,10 +168,10 @@ fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {
         .collect();
     let mut changes = Vec::new();
     for old in was.live_rules() {
-        let modified_in_place = || if old.id.named().is_some() { arrivals.remove(&old.id) } else { None };
+        let modified_in_place = || if old.id.aws_id().is_some() { arrivals.remove(&old.id) } else { None };
         let op = match is.rule_with_key(&old.rule.key).or_else(modified_in_place) {
             Some(new) => {
-                let knows_tags = old.id.named().is_some() && new.id.named().is_some();
+                let knows_tags = old.id.aws_id().is_some() && new.id.aws_id().is_some();
                 let before = if knows_tags { old.rule.clone() } else { old.rule.tagged(new.rule.tags.clone()) };
                 RuleOp::between(Some(LiveRule::new(new.id.clone(), before)), Some(new.rule.clone()))
             }

@@ -65,12 +65,12 @@ impl Group {
 
     /// The live rule that `earlier` is an image of. Without an ID, only its identity can tell.
     pub fn find(&self, earlier: &LiveRule) -> Option<&LiveRule> {
-        if earlier.id.named().is_some() { self.rule(&earlier.id) } else { self.rule_with_key(&earlier.rule.key) }
+        if earlier.id.aws_id().is_some() { self.rule(&earlier.id) } else { self.rule_with_key(&earlier.rule.key) }
     }
 
     /// The rule that has taken the place of `earlier` under another ID.
     pub fn remade(&self, earlier: &LiveRule) -> Option<&LiveRule> {
-        let is_unnamed = |live: &LiveRule| live.id.named().is_none() || earlier.id.named().is_none();
+        let is_unnamed = |live: &LiveRule| live.id.aws_id().is_none() || earlier.id.aws_id().is_none();
         self.rule_with_key(&earlier.rule.key).filter(|live| is_unnamed(live) || live.is_same_rule(earlier))
     }
 

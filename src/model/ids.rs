@@ -121,7 +121,7 @@ impl RuleId {
     }
 
     /// The ID that AWS gave, if it is known.
-    pub fn named(&self) -> Option<&str> {
+    pub fn aws_id(&self) -> Option<&str> {
         if let Self::Aws(id) = self { Some(id) } else { None }
     }
 }

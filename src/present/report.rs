@@ -62,7 +62,7 @@ fn findings_table(issues: &[(&SiteData, AuditIssue)]) -> Markup {
 fn finding_row(reading: &SiteData, issue: &AuditIssue) -> Markup {
     let finding = &issue.finding;
     let group = finding.resource.group().cloned().unwrap_or_default();
-    let rule_id = issue.rule_id.as_ref().and_then(|id| id.named()).unwrap_or_default();
+    let rule_id = issue.rule_id.as_ref().and_then(|id| id.aws_id()).unwrap_or_default();
     let exposure = issue.exposure.word();
     html! {
         tr {

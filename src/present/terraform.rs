@@ -21,7 +21,7 @@ pub fn export(groups: &[(&Group, Vec<RuleRow>)]) -> String {
             let kind = format!("aws_vpc_security_group_{}_rule", key.direction.pick("ingress", "egress"));
             let name = claim_name(&identifier(&format!("{} {key}", group.name)), &mut taken_names);
             blocks.push(format!("resource \"{kind}\" \"{name}\" {{\n{}}}\n", arguments(group, row.rule)));
-            if let Some(id) = row.live.and_then(|live| live.id.named()) {
+            if let Some(id) = row.live.and_then(|live| live.id.aws_id()) {
                 blocks.push(format!("import {{\n  to = {kind}.{name}\n  id = {}\n}}\n", string_literal(id)));
             }
         }

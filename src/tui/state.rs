@@ -241,7 +241,7 @@ impl AppState {
 
     /// An edit of a rule that has no ID yet would lose its row when the IDs arrive.
     pub fn check_rule_ids(&self, id: &GroupId) -> Result<(), Problem> {
-        let lacks_ids = |group: &Group| group.live_rules().iter().any(|live| live.id.named().is_none());
+        let lacks_ids = |group: &Group| group.live_rules().iter().any(|live| live.id.aws_id().is_none());
         if self.freshness != Freshness::Live && !id.is_staged() && self.snapshot.group(id).is_some_and(lacks_ids) {
             refuse!("this group is still being read; try again in a moment");
         }

@@ -172,7 +172,7 @@ pub(super) async fn prepare_revert(
 }
 
 fn lacks_rule_id(change: &Change) -> bool {
-    !change.resource().is_staged() && change.before().is_some_and(|before| before.id.named().is_none())
+    !change.resource().is_staged() && change.before().is_some_and(|before| before.id.aws_id().is_none())
 }
 
 /// The revert covers a removal of rules whatever came of it. Any other call can be taken back only once it shows.

@@ -218,7 +218,7 @@ impl<'a> Matcher<'a> {
             || key.traffic.common_name() == Some(word)
             || admits(key, word)
             || (is_id_like(word)
-                && candidate.live.is_some_and(|live| live.id.named().is_some_and(|id| id.contains(word))))
+                && candidate.live.is_some_and(|live| live.id.aws_id().is_some_and(|id| id.contains(word))))
             || (could_be_peer && rule.peer_text().contains(word))
             || mentions_in_tags(&rule.tags, word)
     }

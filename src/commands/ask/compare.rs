@@ -134,8 +134,8 @@ impl<'a> TableRow for ComparisonRow<'a> {
             from_port,
             to_port,
             peer,
-            rule_id_a: a.and_then(|live| live.id.named()),
-            rule_id_b: b.and_then(|live| live.id.named()),
+            rule_id_a: a.and_then(|live| live.id.aws_id()),
+            rule_id_b: b.and_then(|live| live.id.aws_id()),
             description_a: a.and_then(|live| live.rule.description.as_deref()),
             description_b: b.and_then(|live| live.rule.description.as_deref()),
         }

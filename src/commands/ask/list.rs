@@ -57,7 +57,7 @@ impl<'a> RuleTableRow<'a> {
     }
 
     pub fn id_cell(&self) -> Line {
-        line(Tone::Dim, self.row.live.and_then(|live| live.id.named()).unwrap_or_default())
+        line(Tone::Dim, self.row.live.and_then(|live| live.id.aws_id()).unwrap_or_default())
     }
 
     pub fn peer_cell(&self) -> Line {
@@ -149,7 +149,7 @@ impl<'a> TableRow for RuleTableRow<'a> {
         RuleRecord {
             group_id: self.group.id.as_str(),
             group_name: &self.group.name,
-            rule_id: self.row.live.and_then(|live| live.id.named()),
+            rule_id: self.row.live.and_then(|live| live.id.aws_id()),
             direction: rule.key.direction.pick("in", "out"),
             protocol: rule.key.traffic.protocol(),
             from_port,

@@ -75,7 +75,7 @@ impl Expect {
         let expected_keys = expected.plain_rules().map(|rule| &rule.key);
         let actual_keys = after.plain_rules().map(|rule| &rule.key);
         let is_shown = |rule: &Rule| after.rules_with_key(&rule.key).iter().any(|live| live.rule == *rule);
-        let has_lost_its_id = |live: &LiveRule| live.id.named().is_some() && after.rule(&live.id).is_none();
+        let has_lost_its_id = |live: &LiveRule| live.id.aws_id().is_some() && after.rule(&live.id).is_none();
         let fault = if !expected_keys.eq(actual_keys) {
             "reads show other rules than expected"
         } else if !expected.plain_rules().all(is_shown) || expected.tags != after.tags {

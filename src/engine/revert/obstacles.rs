@@ -18,7 +18,7 @@ pub fn keep_rules_of_others(draft: &mut RevertDraft, reversal: &Changeset, made_
     // If a reply was lost, the journal has the rule but not its ID.
     let mut own_keys = HashSet::new();
     for live in reversal.changes().filter_map(Change::before) {
-        if live.id.named().is_some() {
+        if live.id.aws_id().is_some() {
             own_ids.insert(&live.id);
         } else {
             own_keys.insert(&live.rule.key);
@@ -32,7 +32,7 @@ pub fn keep_rules_of_others(draft: &mut RevertDraft, reversal: &Changeset, made_
             Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => None,
         };
         if let Some(live) = leaving
-            && live.id.named().is_some()
+            && live.id.aws_id().is_some()
             && !own_ids.contains(&live.id)
             && !own_keys.contains(&live.rule.key)
         {

@@ -77,7 +77,7 @@ impl ChangeJson {
             kind: Kind::of(change),
             group_id: change.resource().to_string(),
             group_name: name.to_owned(),
-            rule_id: change.before().and_then(|before| before.id.named()).map(str::to_owned),
+            rule_id: change.before().and_then(|before| before.id.aws_id()).map(str::to_owned),
             before,
             after,
             summary: edits::summary(change, &Snapshot::default()),

@@ -209,7 +209,7 @@ impl Sending {
     fn begin_step(&mut self, turn: &mut StepContext) -> PhaseStep {
         let index = self.next_step;
         let step = &self.run.steps[index];
-        let lacks_rule_id = step.effects.iter().filter_map(Change::before).any(|before| before.id.named().is_none());
+        let lacks_rule_id = step.effects.iter().filter_map(Change::before).any(|before| before.id.aws_id().is_none());
         if lacks_rule_id {
             self.stop(Failure::failed(format!("{} did not come with the rules that were expected", step.label)));
             return self.advance(turn);

@@ -40,7 +40,7 @@ fn scope_of(intent: &Intent) -> IntentScope<'_> {
         | Intent::Tighten { group, .. } => IntentScope::OneSite(Some(group)),
         Intent::Waive(waive) => IntentScope::OneSite(Some(&waive.target)),
         Intent::Edit(rules, _) | Intent::Remove(rules) if let Some(RuleRef::Id(id)) = rules.first() => {
-            IntentScope::OneSite(id.named())
+            IntentScope::OneSite(id.aws_id())
         }
         _ => IntentScope::OneSite(None),
     }

@@ -41,7 +41,7 @@ fn find_live<'a>(before: &LiveRule, change: &RuleChange, siblings: &[Edit], grou
         live.rule.key != before.rule.key
             && others.any(|(_, op)| op.after().is_some_and(|after| after.key == live.rule.key))
     };
-    let by_id = group.rule(&before.id).filter(|live| before.id.named().is_some() && !is_reused(live));
+    let by_id = group.rule(&before.id).filter(|live| before.id.aws_id().is_some() && !is_reused(live));
     if by_id.is_some_and(|live| live.rule.key == before.rule.key) {
         return by_id;
     }

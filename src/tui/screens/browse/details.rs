@@ -19,7 +19,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let mut lines = Vec::new();
 
     if let Some((group, row)) = browse.selected_row().and_then(|row| app.find(row)) {
-        title = row.live.and_then(|live| live.id.named()).unwrap_or("Rule");
+        title = row.live.and_then(|live| live.id.aws_id()).unwrap_or("Rule");
         if browse.shows_matches() {
             lines.push(review::group_heading(&group.id, &app.snapshot));
         }

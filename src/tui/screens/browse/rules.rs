@@ -198,7 +198,7 @@ fn cells(browse: &Browse, app: &AppState, group: &Group, row: &RuleRow) -> Vec<L
     let service = line(Tone::Dim, rule.key.traffic.common_name().unwrap_or_default());
     let seen = app.use_of(group, row).map(|usage| present::flows::seen(usage, app.now)).unwrap_or_default();
     let description = line(tone, rule.description_text());
-    let id = line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default());
+    let id = line(Tone::Dim, row.live.and_then(|live| live.id.aws_id()).unwrap_or_default());
     vec![sign, group_name, traffic, service, peer, seen, description, state, id]
 }
 
