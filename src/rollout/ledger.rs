@@ -200,12 +200,12 @@ impl RecentRuns {
         RunToRevert {
             started: run.started,
             landed: run.effects_where(|step| step.status.has_landed() || step.is_unanswered_removal()),
-            outlook: run.confirm_window.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
+            forecast: run.confirm_window.as_ref().map(|hold| hold.forecast.clone()).unwrap_or_default(),
             remade: self.remade_after(run.id),
             taken_back: taken_back.collect(),
             refused: refused_for_good(&attempted),
             since: since.collect(),
-            made_since: self.runs_after(run.id).flat_map(Run::rules_made).collect(),
+            own_rule_ids_since: self.runs_after(run.id).flat_map(Run::rules_made).collect(),
         }
     }
 
@@ -216,13 +216,13 @@ impl RecentRuns {
     }
 
     /// The run to revert on the way to reverting `run`: the newest that waits and builds on it, or else itself.
-    /// `crowded` is where its revert lacks room, which a later run may have taken.
-    pub fn next_to_revert<'a>(&'a self, run: &'a Run, crowded: &[ResourceId]) -> &'a Run {
+    /// `lacks_room` is where its revert lacks room, which a later run may have taken.
+    pub fn next_to_revert<'a>(&'a self, run: &'a Run, lacks_room: &[ResourceId]) -> &'a Run {
         let own_changes = self.changes_under_every_id(run);
-        let relied_parts = run.confirm_window.iter().flat_map(|hold| &hold.outlook.relied);
+        let relied_parts = run.confirm_window.iter().flat_map(|hold| &hold.forecast.relied);
         let relied: Vec<_> = relied_parts.map(|part| part.identity()).collect();
         let builds_on_it = |change: &Change| {
-            crowded.contains(&change.resource())
+            lacks_room.contains(&change.resource())
                 || own_changes.iter().any(|earlier| change.clashes_with(earlier))
                 || change.parts_removed().iter().any(|part| relied.contains(&part.identity()))
         };

@@ -85,7 +85,7 @@ pub struct PreparedRevert {
     /// What it leaves as it is, and why.
     pub skipped: Vec<String>,
     /// Where it competes for room with later runs.
-    pub crowded: Vec<ResourceId>,
+    pub lacks_room: Vec<ResourceId>,
     /// Why some of it has to wait for another attempt.
     pub held_up: Option<Failure>,
     /// Names a call of the run that got no answer, and that reads may yet show.
@@ -182,10 +182,10 @@ impl Prepared {
         findings.retain(|finding| !revert::is_about_the_revert(finding));
         self.confirm_window = None;
         if let Some(window) = window {
-            let (outlook, dangers) =
+            let (forecast, dangers) =
                 revert::foresee(&self.assessment.plan, &self.snapshot, &self.review_context, self.read_at.wall);
             findings.extend(dangers);
-            self.confirm_window = Some(ConfirmWindow { window, outlook });
+            self.confirm_window = Some(ConfirmWindow { window, forecast });
         }
         findings.sort_by_key(|finding| finding.severity);
     }

@@ -186,7 +186,7 @@ impl RolloutPhase for Reverting {
                 self.wait_for(RevertState::Reconsidering(revert), RolloutEffect::ReadJournals(Some(self.due.id)))
             }
             (RevertState::Reconsidering(revert), RolloutEvent::Journals(ledger)) => {
-                let next = ledger.next_to_revert(&self.run, &revert.crowded).clone();
+                let next = ledger.next_to_revert(&self.run, &revert.lacks_room).clone();
                 if next.id == self.run.id { self.send(*revert) } else { self.claim(next) }
             }
 

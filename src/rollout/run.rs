@@ -131,7 +131,7 @@ pub struct RevertFailure {
 #[derive(Clone, Debug)]
 pub struct ConfirmWindow {
     pub window: SignedDuration,
-    pub outlook: RevertForecast,
+    pub forecast: RevertForecast,
 }
 
 /// How far the journal goes.

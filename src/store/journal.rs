@@ -91,8 +91,8 @@ impl StepShape {
 
 impl From<&Run> for HeaderShape {
     fn from(run: &Run) -> Self {
-        let outlook = run.confirm_window.as_ref().map(|hold| &hold.outlook);
-        let relied = outlook.into_iter().flat_map(|outlook| &outlook.relied);
+        let forecast = run.confirm_window.as_ref().map(|hold| &hold.forecast);
+        let relied = forecast.into_iter().flat_map(|forecast| &forecast.relied);
         Self {
             version: VERSION,
             run: run.id.to_string(),
@@ -103,7 +103,7 @@ impl From<&Run> for HeaderShape {
             digest: run.digest.clone(),
             confirm_seconds: run.confirm_window.as_ref().map(|hold| hold.window.as_secs()),
             relied: ReliedShape::new(relied),
-            revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
+            revert_has_gap: forecast.is_some_and(|forecast| forecast.gap_was_reviewed),
             reverts: run.reverts().map(|of| of.to_string()),
             cause: Some(run.cause.into()),
             finishes: run.finishes.map(|earlier| earlier.0),
@@ -122,7 +122,7 @@ impl HeaderShape {
     fn read(self, id: RunId, site: &Site) -> Run {
         let relied = self.relied.read();
         // Version 1 promised a revert whatever order that takes.
-        let outlook = RevertForecast { relied, has_gap: self.revert_has_gap || self.version == 1 };
+        let forecast = RevertForecast { relied, gap_was_reviewed: self.revert_has_gap || self.version == 1 };
         let mut run = Run::default();
         run.id = id;
         run.started = self.started;
@@ -131,7 +131,7 @@ impl HeaderShape {
         run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.confirm_window =
-            self.confirm_seconds.map(|seconds| ConfirmWindow { window: SignedDuration::from_secs(seconds), outlook });
+            self.confirm_seconds.map(|seconds| ConfirmWindow { window: SignedDuration::from_secs(seconds), forecast });
         run.steps = self.steps.into_iter().map(StepShape::read).collect();
         run.read_was_stale = self.blind;
         run.fleet = self.fleet_run.map(FleetRunId);

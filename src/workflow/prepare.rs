@@ -150,7 +150,7 @@ pub(super) async fn prepare_revert(
         }
         read.snapshot = lag.expected;
     }
-    let RevertPlan { edits, skipped, crowded } =
+    let RevertPlan { edits, skipped, lacks_room } =
         wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &review_context, read.began.wall));
     if edits.changes().any(lacks_rule_id) {
         return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
@@ -165,7 +165,7 @@ pub(super) async fn prepare_revert(
     Ok(PreparedRevert {
         prepared: with_bodies(session, prepared).await?,
         skipped,
-        crowded: crowded.into_iter().collect(),
+        lacks_room: lacks_room.into_iter().collect(),
         held_up,
         unknown_call: unknown_call(run),
     })

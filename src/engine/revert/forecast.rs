@@ -22,8 +22,9 @@ const INCOMPLETE: &str = "revert-incomplete";
 pub struct RevertForecast {
     /// What admitted some of the traffic that the run's additions admit. If it goes, that traffic relies on the run.
     pub relied: Vec<AccessPart>,
-    /// Whether the review said that the revert has a gap.
-    pub has_gap: bool,
+    /// Whether the review warned that the revert has a gap. A gap is a moment in which traffic is cut, because something
+    /// has to be removed before its replacement can be added.
+    pub gap_was_reviewed: bool,
 }
 
 /// Whether [`foresee`] made this finding.
@@ -60,7 +61,7 @@ pub fn foresee(
     }
 
     let relied = overlapping_parts(&landed, before, &after, review_context);
-    (RevertForecast { relied, has_gap: !revert_plan.gaps.is_empty() }, dangers)
+    (RevertForecast { relied, gap_was_reviewed: !revert_plan.gaps.is_empty() }, dangers)
 }
 
 fn gap(resource: &ResourceId, rule: &Rule) -> Finding {
@@ -82,9 +83,9 @@ fn skipped(
     now: Timestamp,
 ) -> Vec<(ResourceId, String)> {
     // Gaps have a danger of their own, and a revert does not look at flow logs.
-    let outlook = RevertForecast { relied: Vec::new(), has_gap: true };
+    let forecast = RevertForecast { relied: Vec::new(), gap_was_reviewed: true };
     let review_context = ReviewContext { evidence: Known::default(), ..review_context.clone() };
-    let revert = RunToRevert { started: now, landed: landed.to_vec(), outlook, ..RunToRevert::default() };
+    let revert = RunToRevert { started: now, landed: landed.to_vec(), forecast, ..RunToRevert::default() };
     revert.reduce(reversal, after, &review_context, now).skipped
 }
 

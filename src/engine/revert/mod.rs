@@ -3,14 +3,14 @@
 //! It starts from the reverse of the whole run. [`obstacles`] leaves out what cannot be done, and [`reliance`] keeps
 //! whatever traffic from before the run now relies on. [`forecast`] tells the run's review what to expect.
 
-mod draft;
+mod builder;
 mod forecast;
 mod obstacles;
 mod reliance;
 
 use std::collections::BTreeSet;
 
-use draft::RevertDraft;
+use builder::RevertBuilder;
 pub use forecast::{RevertForecast, foresee, is_about_the_revert};
 use jiff::Timestamp;
 use reliance::Baseline;
@@ -28,7 +28,7 @@ pub struct RunToRevert {
     /// When the run began. Every attempt gives its edits this date, so that a list that it makes has the same token.
     pub started: Timestamp,
     pub landed: Vec<Landed>,
-    pub outlook: RevertForecast,
+    pub forecast: RevertForecast,
     /// The run's groups and lists that were deleted since and made again.
     pub remade: Vec<IdBinding>,
     /// What earlier attempts have taken back already.
@@ -38,7 +38,7 @@ pub struct RunToRevert {
     /// What later runs did, each after a review of its own.
     pub since: Vec<Change>,
     /// The rules that this machine made since, in reverts too.
-    pub made_since: Vec<RuleId>,
+    pub own_rule_ids_since: Vec<RuleId>,
 }
 
 /// As much of a revert as can be done.
@@ -48,7 +48,7 @@ pub struct RevertPlan {
     /// What is left as it is, and why.
     pub skipped: Vec<String>,
     /// Where the revert lacks room, or takes room that the revert of a later run may need.
-    pub crowded: BTreeSet<ResourceId>,
+    pub lacks_room: BTreeSet<ResourceId>,
 }
 
 impl RunToRevert {
@@ -64,7 +64,7 @@ impl RunToRevert {
     /// What must be read to plan the revert.
     pub fn read_set(&self) -> ReadSet {
         let mut read_set = ReadSet::to_check(&self.reversal(&Snapshot::default())).with_revert();
-        for part in &self.outlook.relied {
+        for part in &self.forecast.relied {
             match part {
                 AccessPart::Rule { group, rule } => {
                     read_set.add_id(group);
@@ -79,10 +79,10 @@ impl RunToRevert {
     }
 
     pub fn plan(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> RevertPlan {
-        let mut draft = self.reduce(&self.reversal(snapshot), snapshot, review_context, now);
-        let contested = self.room_that_later_runs_need(&draft, review_context);
-        draft.crowded.extend(contested);
-        draft.finish()
+        let mut builder = self.reduce(&self.reversal(snapshot), snapshot, review_context, now);
+        let contested = self.room_that_later_runs_need(&builder, review_context);
+        builder.lacks_room.extend(contested);
+        builder.finish()
     }
 
     /// Leaves out of `reversal` whatever is impossible or would cut traffic.
@@ -92,21 +92,21 @@ impl RunToRevert {
         snapshot: &Snapshot,
         review_context: &ReviewContext,
         now: Timestamp,
-    ) -> RevertDraft {
+    ) -> RevertBuilder {
         let merged = merge(reversal, snapshot);
         let baseline = Baseline::new(self, &merged.changeset, snapshot);
-        let mut draft = RevertDraft::new(&merged.changeset, snapshot);
+        let mut builder = RevertBuilder::new(&merged.changeset, snapshot);
         for conflict in &merged.conflicts {
-            draft.skip(&conflict.edit, conflict.cause);
+            builder.skip(&conflict.edit, conflict.cause);
         }
-        obstacles::keep_rules_of_others(&mut draft, reversal, &self.made_since);
+        obstacles::keep_rules_of_others(&mut builder, reversal, &self.own_rule_ids_since);
 
         // Each step says whether it left an edit out, which can put another edit in question.
-        while obstacles::skip_impossible(&mut draft, &self.refused)
-            || baseline.keep_what_is_relied_on(&mut draft, review_context, now)
-            || obstacles::avoid_dangers(&mut draft, &self.outlook, review_context, now)
+        while obstacles::skip_impossible(&mut builder, &self.refused)
+            || baseline.keep_what_is_relied_on(&mut builder, review_context, now)
+            || obstacles::avoid_dangers(&mut builder, &self.forecast, review_context, now)
         {}
-        draft
+        builder
     }
 
     /// The plan that counts on no rule that `read` lacks, if that is another plan. A colleague may have removed the rule.
@@ -134,11 +134,11 @@ impl RunToRevert {
     }
 
     /// The resources that the revert fills so far that what later runs took out might not fit back in.
-    fn room_that_later_runs_need(&self, draft: &RevertDraft, review_context: &ReviewContext) -> Vec<ResourceId> {
-        let after = draft.edits.projected(&draft.snapshot);
+    fn room_that_later_runs_need(&self, builder: &RevertBuilder, review_context: &ReviewContext) -> Vec<ResourceId> {
+        let after = builder.edits.projected(&builder.snapshot);
         let removed_since: Vec<AccessPart> = self.since.iter().flat_map(Change::parts_removed).collect();
         let mut contested = Vec::new();
-        for change in draft.edits.changes() {
+        for change in builder.edits.changes() {
             let is_contested = match change {
                 Change::Rule(change) => change
                     .op

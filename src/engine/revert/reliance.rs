@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::RunToRevert;
-use super::draft::RevertDraft;
+use super::builder::RevertBuilder;
 use crate::analysis::ReviewContext;
 use crate::analysis::access::{Access, Remainder, RuleLifetime, Unconfirmed};
 use crate::analysis::access_path::{AccessPart, AccessPath, PathScope};
@@ -73,7 +73,7 @@ impl Baseline {
             }
             parts.extend(change.parts_removed().into_iter().map(|part| (part, BaselineRole::RemovedByTheRun)));
         }
-        parts.extend(revert.outlook.relied.iter().map(|part| (part.clone(), BaselineRole::Overlapping)));
+        parts.extend(revert.forecast.relied.iter().map(|part| (part.clone(), BaselineRole::Overlapping)));
         for binding in &bindings {
             for (part, _) in &mut parts {
                 *part = bound(part, binding);
@@ -96,7 +96,7 @@ impl Baseline {
     /// Finds one edit that takes away what is relied on, and keeps that. Says whether there was one.
     pub fn keep_what_is_relied_on(
         &self,
-        draft: &mut RevertDraft,
+        draft: &mut RevertBuilder,
         review_context: &ReviewContext,
         now: Timestamp,
     ) -> bool {
@@ -145,7 +145,7 @@ impl Baseline {
             Some((edit.clone(), cause))
         });
         let Some((edit, cause)) = relied_on else { return false };
-        draft.keep(&edit, &cause);
+        draft.drop_removals(&edit, &cause);
         true
     }
 

@@ -7,23 +7,23 @@ use crate::engine::{Change, Changeset, Edit};
 use crate::model::text::some_of;
 use crate::model::{ResourceId, Snapshot};
 
-pub struct RevertDraft {
+pub struct RevertBuilder {
     pub edits: Changeset,
     /// What is live, with the groups and lists that the revert makes again.
     pub snapshot: Snapshot,
     /// What is left as it is in each resource, and why.
     pub skipped: Vec<(ResourceId, String)>,
-    /// See [`RevertPlan::crowded`].
-    pub crowded: BTreeSet<ResourceId>,
+    /// See [`RevertPlan::lacks_room`].
+    pub lacks_room: BTreeSet<ResourceId>,
 }
 
-impl RevertDraft {
+impl RevertBuilder {
     pub fn new(edits: &Changeset, snapshot: &Snapshot) -> Self {
         Self {
             edits: edits.clone(),
             snapshot: edits.with_new_resources(snapshot),
             skipped: Vec::new(),
-            crowded: BTreeSet::new(),
+            lacks_room: BTreeSet::new(),
         }
     }
 
@@ -41,7 +41,7 @@ impl RevertDraft {
     }
 
     /// Leaves in place what the edit would take away, and still brings back what it would add.
-    pub fn keep(&mut self, edit: &Edit, cause: &str) {
+    pub fn drop_removals(&mut self, edit: &Edit, cause: &str) {
         let change = &edit.change;
         let kept = match change {
             Change::Rule(rule) => rule.op.before().map_or_else(|| change.subject(), |live| live.rule.key.to_string()),
@@ -65,6 +65,6 @@ impl RevertDraft {
         for (resource, text) in &self.skipped {
             skipped.push(format!("{}: {text}", self.snapshot.label_of(resource)));
         }
-        RevertPlan { edits: self.edits, skipped, crowded: self.crowded }
+        RevertPlan { edits: self.edits, skipped, lacks_room: self.lacks_room }
     }
 }
