@@ -46,7 +46,7 @@ impl AuditIssue {
                 let matches = matcher.within(group);
                 matches(&Candidate { rule: &live.rule, live: Some(live), is_staged: false })
             }
-            None => matcher.matches_bare_group(group),
+            None => matcher.matches_group_alone(group),
         }
     }
 }

@@ -29,7 +29,14 @@ impl RowId {
         let edit = edits.iter().find(|edit| self.is_changed_by(edit));
         let live = match self {
             Self::Added(_) => None,
-            Self::Live(id) => Some(group.rule(id).or(edit.and_then(|edit| edit.change.before()))?),
+            Self::Live(id) => {
+                let before_edit = edit.and_then(|edit| edit.change.before());
+                let Some(live) = group.rule(id).or(before_edit) else {
+                    // The rule is gone from AWS, and no edit remembers it.
+                    return None;
+                };
+                Some(live)
+            }
         };
         let staged_rule = edit.and_then(|edit| edit.change.after());
         let rule = staged_rule.or(live.map(|live| &live.rule))?;
@@ -51,6 +58,8 @@ pub enum RowStatus {
 pub struct RuleRow<'a> {
     /// The rule as it will be, or as it last was if it is being removed.
     pub rule: &'a Rule,
+    /// The rule at AWS, or `None` for a staged addition. If an edited rule no longer exists at AWS, this is the rule as
+    /// it was when the edit was staged.
     pub live: Option<&'a LiveRule>,
     pub edit: Option<&'a Edit>,
 }
@@ -77,7 +86,7 @@ impl<'a> RuleRow<'a> {
         (self.status() != RowStatus::Removed).then_some(self.rule)
     }
 
-    pub fn candidate(&self) -> Candidate<'a> {
+    pub fn as_query_candidate(&self) -> Candidate<'a> {
         Candidate { rule: self.rule, live: self.live, is_staged: self.edit.is_some() }
     }
 }
@@ -101,7 +110,7 @@ pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<RuleRow<'a>> {
     rows
 }
 
-/// The groups that match, by name, each with its matching rows.
+/// The groups that match, sorted by name, each with its matching rows.
 pub fn search<'a>(
     matcher: &'a Matcher,
     snapshot: &'a Snapshot,
@@ -113,9 +122,9 @@ pub fn search<'a>(
         // A rule does not vanish from a search by being edited.
         let matched_before_its_edit = |row: &RuleRow<'a>| {
             row.edit.is_some()
-                && row.live.is_some_and(|live| matches(&Candidate { rule: &live.rule, ..row.candidate() }))
+                && row.live.is_some_and(|live| matches(&Candidate { rule: &live.rule, ..row.as_query_candidate() }))
         };
-        rows.retain(|row| matches(&row.candidate()) || matched_before_its_edit(row));
-        (!rows.is_empty() || matcher.matches_bare_group(group)).then_some((group, rows))
+        rows.retain(|row| matches(&row.as_query_candidate()) || matched_before_its_edit(row));
+        (!rows.is_empty() || matcher.matches_group_alone(group)).then_some((group, rows))
     })
 }

@@ -138,7 +138,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Whether the group matches with no rule considered, as one without rules must.
-    pub fn matches_bare_group(&self, group: &Group) -> bool {
+    pub fn matches_group_alone(&self, group: &Group) -> bool {
         self.query.condition.holds(&|index| {
             let term = &self.query.terms[index];
             let groups = &self.satisfied_by[index];

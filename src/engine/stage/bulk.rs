@@ -68,7 +68,7 @@ fn matching_rows_with_peer(stager: &Stager, old: &PeerSpec, query: &Query) -> Re
         let Some(group) = snapshot.group(id) else { return false };
         let Some(row) = stager.row(id, row) else { return false };
         let matches = matcher.within(group);
-        matches(&row.candidate())
+        matches(&row.as_query_candidate())
     });
     Ok(rows)
 }
@@ -213,11 +213,11 @@ fn find_matches(stager: &Stager, query: &Query) -> Result<QueryMatches, Problem>
         let matches_directly = direct_matcher.within(group);
         let mut rows = HashSet::new();
         for row in stager.rows(group) {
-            if row.result().is_none() || !matches(&row.candidate()) {
+            if row.result().is_none() || !matches(&row.as_query_candidate()) {
                 continue;
             }
             let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
-            if !matches_directly(&row.candidate()) {
+            if !matches_directly(&row.as_query_candidate()) {
                 found.notes.push(format!(
                     "{} is left, since it matches only through an entry of its list; see prefix-list remove",
                     label()
