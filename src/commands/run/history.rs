@@ -157,6 +157,11 @@ impl RunRow<'_> {
         }
     }
 
+    fn change_count(&self) -> usize {
+        let steps = self.run.site_runs().flat_map(|site_run| &site_run.steps);
+        steps.map(|step| step.effects.len()).sum()
+    }
+
     /// The first of the groups, lists and interfaces that it changed, and how many more there are.
     fn targets_cell(&self) -> Line {
         let labels: BTreeSet<&String> =
@@ -186,13 +191,11 @@ impl<'a> TableRow for RunRow<'a> {
 
     fn cells(&self) -> Vec<Line> {
         let status = fleet_run::status(self.run.site_runs());
-        let changes: usize =
-            self.run.site_runs().flat_map(|site_run| &site_run.steps).map(|step| step.effects.len()).sum();
         vec![
             line(Tone::Strong, self.run.id.to_string()),
             line(Tone::Dim, time::between(self.first.started, self.now)),
             status.line(),
-            plain(changes.to_string()),
+            plain(self.change_count().to_string()),
             self.where_cell(),
             self.targets_cell(),
             plain(self.first.reason.as_deref().unwrap_or_default()),
@@ -217,7 +220,11 @@ impl<'a> TableRow for RunRow<'a> {
                 changes.extend(fleet_run::at_each(&part.name, lines.collect(), self.spread));
             }
         }
+        let left_out = self.change_count() - changes.len();
         details.extend(changes);
+        if left_out > 0 {
+            details.push(line(Tone::Dim, format!("and {left_out} more")));
+        }
         details.push(line(Tone::Dim, format!("{} by {}", time::rfc3339(self.first.started), self.first.actor)));
         details
     }
