@@ -195,7 +195,8 @@ impl RecentRuns {
             .filter(|later| later.reverts().is_none() && later.decision() != Some(Decision::Reverted));
         let reverts_of_earlier_runs =
             self.runs_after(run.id).filter(|later| later.reverts().is_some_and(|reverted| reverted < run.id));
-        let since = later_runs.chain(reverts_of_earlier_runs).flat_map(Run::landed).map(|landed| landed.change);
+        let since = later_runs.flat_map(Run::landed).map(|landed| landed.change);
+        let reverted_since = reverts_of_earlier_runs.flat_map(Run::landed).map(|landed| landed.change);
 
         RunToRevert {
             started: run.started,
@@ -205,6 +206,7 @@ impl RecentRuns {
             taken_back: taken_back.collect(),
             refused: refused_for_good(&attempted),
             since: since.collect(),
+            reverted_since: reverted_since.collect(),
             own_rule_ids_since: self.runs_after(run.id).flat_map(Run::rules_made).collect(),
         }
     }

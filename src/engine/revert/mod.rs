@@ -37,6 +37,8 @@ pub struct RunToRevert {
     pub refused: Vec<(Change, String)>,
     /// What later runs did, each after a review of its own.
     pub since: Vec<Change>,
+    /// What the reverts of earlier runs did meanwhile.
+    pub reverted_since: Vec<Change>,
     /// The rules that this machine made since, in reverts too.
     pub own_rule_ids_since: Vec<RuleId>,
 }
@@ -136,7 +138,8 @@ impl RunToRevert {
     /// The resources that the revert fills so far that what later runs took out might not fit back in.
     fn room_that_later_runs_need(&self, builder: &RevertBuilder, review_context: &ReviewContext) -> Vec<ResourceId> {
         let after = builder.edits.projected(&builder.snapshot);
-        let removed_since: Vec<AccessPart> = self.since.iter().flat_map(Change::parts_removed).collect();
+        let changes_since = self.since.iter().chain(&self.reverted_since);
+        let removed_since: Vec<AccessPart> = changes_since.flat_map(Change::parts_removed).collect();
         let mut contested = Vec::new();
         for change in builder.edits.changes() {
             let is_contested = match change {

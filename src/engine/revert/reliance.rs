@@ -3,7 +3,8 @@
 //! 1. The baseline is what the run removed, and what admitted the same traffic as its additions.
 //! 2. A part of the baseline is missing if it will not be there after the revert, because its edit was skipped or
 //!    because a colleague removed it.
-//! 3. What a missing part's access paths admitted, and nothing will admit after the revert, is a shortfall.
+//! 3. What a missing part's access paths admitted, and nothing will admit after the revert, is a shortfall. So is what a
+//!    part that the revert puts back no longer admits, because a later run has removed another part of its path.
 //! 4. An edit may not take away an access path that carries some of a shortfall.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -35,6 +36,9 @@ pub struct Baseline {
     state: Snapshot,
     /// The interfaces whose groups the revert changes.
     moved: Vec<InterfaceId>,
+    /// Whether a later run has removed a part. Its review could not name the paths that this run had cut already, so
+    /// putting back what this run removed may not bring their traffic back.
+    has_lost_a_part: bool,
 }
 
 /// Interfaces that have the same groups, or a group that is on no known interface.
@@ -87,10 +91,14 @@ impl Baseline {
 
         // The review of a later run has told the user what that run takes away, so those parts are not missed. They stay
         // in `state`, because that review said nothing of a path that a colleague had already cut at another part.
-        let given_up: HashSet<AccessPart> =
-            revert.since.iter().flat_map(Change::parts_removed).map(|part| part.identity()).collect();
+        let given_up = identities_removed_by(&revert.since);
+        let has_lost_a_part = parts.iter().any(|(part, _)| given_up.contains(&part.identity()));
         parts.retain(|(part, _)| !given_up.contains(&part.identity()));
-        Self { parts, state, moved: reversal.moved_interfaces() }
+
+        // What an earlier run added while it waited was never there to stay.
+        let lapsed = identities_removed_by(&revert.reverted_since);
+        parts.retain(|(part, _)| !lapsed.contains(&part.identity()));
+        Self { parts, state, moved: reversal.moved_interfaces(), has_lost_a_part }
     }
 
     /// Finds one edit that takes away what is relied on, and keeps that. Says whether there was one.
@@ -103,7 +111,12 @@ impl Baseline {
         let after = draft.edits.projected(&draft.snapshot);
         let missing: Vec<&(AccessPart, BaselineRole)> =
             self.parts.iter().filter(|(part, _)| is_missing(part, &after, review_context)).collect();
-        if missing.is_empty() {
+        let mut at_risk = missing.clone();
+        if self.has_lost_a_part {
+            let removed = self.parts.iter().filter(|(_, role)| *role == BaselineRole::RemovedByTheRun);
+            at_risk.extend(removed.filter(|part| !missing.contains(part)));
+        }
+        if at_risk.is_empty() {
             return false;
         }
 
@@ -116,7 +129,7 @@ impl Baseline {
         }
 
         let mut places: BTreeMap<InterfaceClass, PlaceAfter> = BTreeMap::new();
-        for (part, role) in &missing {
+        for (part, role) in &at_risk {
             for path in part.paths(&self.state).into_iter().filter(|path| !path.rule.is_overdue(now)) {
                 let traffic = path.traffic_with_members(&self.state, &members);
                 for place in self.places_of(&path, &draft.snapshot, &after) {
@@ -184,6 +197,10 @@ impl PlaceAfter<'_> {
     fn unmet(&self, traffic: Remainder, rule: &Rule) -> Remainder {
         traffic.subtract(&self.access, |grant| grant.lifetime >= RuleLifetime::of(rule))
     }
+}
+
+fn identities_removed_by(changes: &[Change]) -> HashSet<AccessPart> {
+    changes.iter().flat_map(Change::parts_removed).map(|part| part.identity()).collect()
 }
 
 /// The rule from before the run whose traffic would be cut without `part`.

@@ -115,6 +115,50 @@ async fn an_added_rule_goes_if_a_later_run_removes_the_entry_that_overlapped_it(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rule_that_replaced_a_prefix_list_stays_if_a_later_run_removes_its_range_from_the_list() {
+    let rig = web_in_use("", &["in ssh offices"]).await;
+    rig.change("web", "in ssh offices", Some("in ssh 10.0.0.6/31")).await.unwrap();
+    rig.apply_for(60).await;
+    rig.carry_out("prefix-list remove offices 10.0.0.6/31").await;
+    rig.pass(70).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.6/31", "in tcp 22 offices"]);
+    assert_says(rig.run(1).await.skipped.concat(), "10.0.0.6/31 stays");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_replaced_a_prefix_list_goes_if_a_later_run_removes_another_range_from_the_list() {
+    let rig = web_in_use("", &["in ssh offices"]).await;
+    rig.change("web", "in ssh offices", Some("in ssh 10.0.0.6/31")).await.unwrap();
+    rig.apply_for(60).await;
+    rig.carry_out("prefix-list remove offices 10.0.0.0/30").await;
+    rig.pass(70).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 offices"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_replaced_an_entry_stays_if_a_later_run_removes_the_rule_for_the_list() {
+    let rig = web_in_use("", &["in ssh offices"]).await;
+    rig.say("prefix-list remove offices 10.0.0.6/31").await.unwrap();
+    rig.add("web", "in ssh 10.0.0.6/31").await.unwrap();
+    rig.apply_for(60).await;
+    rig.change("web", "in ssh offices", None).await.unwrap();
+    rig.apply().await;
+    rig.pass(70).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.6/31"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_moved_to_another_group_stays_if_a_later_run_detaches_its_old_group() {
+    let rig = host().await;
+    rig.change("web", "in https 10.1.0.0/16", None).await.unwrap();
+    rig.add("common", "in https 10.1.0.0/16").await.unwrap();
+    rig.apply_for(60).await;
+    rig.carry_out("detach host web").await;
+    rig.pass(70).await;
+    assert_eq!(rig.rules("common").await, ["in tcp 22 10.9.0.0/16", "in tcp 443 10.1.0.0/16"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn removing_a_range_from_an_unrelated_prefix_list_does_not_give_up_a_rule_for_that_range() {
     let rig = web_in_use("", &["in ssh 10.1.0.0/16"]).await;
     rig.carry_out("prefix-list add roomy 10.1.0.0/16").await;
