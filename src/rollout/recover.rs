@@ -101,8 +101,7 @@ impl Recovering {
         self.presence = presence;
         self.state = RecoveryState::Settling;
         if run.needs_recovery() {
-            let repeated = self.ledger.repeated_steps(&run);
-            return PhaseStep::enter(Settling::new(run).ignoring(repeated));
+            return PhaseStep::enter(Settling::new(run));
         }
         self.run = run;
         self.look_at_countdown(turn)

@@ -12,19 +12,13 @@ use crate::model::{Failure, ReadRetry, Snapshot};
 /// Reads until every unsettled step shows or the time is up, and journals those that show.
 pub struct Settling {
     run: Run,
-    /// Unknown steps that no read can confirm, because a later run has made the same change.
-    ignored: Vec<usize>,
     patience: Option<ReadRetry>,
     last_read: Snapshot,
 }
 
 impl Settling {
     pub fn new(run: Run) -> Self {
-        Self { run, ignored: Vec::new(), patience: None, last_read: Snapshot::default() }
-    }
-
-    pub fn ignoring(self, ignored: Vec<usize>) -> Self {
-        Self { ignored, ..self }
+        Self { run, patience: None, last_read: Snapshot::default() }
     }
 
     fn start(&mut self, turn: &mut StepContext) -> PhaseStep {
@@ -60,12 +54,28 @@ impl Settling {
         self.run.reverts().is_some() && step.status == CallStatus::Unknown && changes_only_rules
     }
 
-    fn confirmations(&self) -> Vec<JournalEntry> {
+    /// A read that shows an unknown call may show a later run's work instead. The journals are read after it, because
+    /// this process may have been stopped at any point, and a revert does not wait for a stopped process.
+    fn take_in(&mut self, read: Snapshot, turn: &StepContext) -> PhaseStep {
+        self.last_read = read;
+        if self.run.unknown_steps().any(|step| self.receipt_from_read(step).is_some()) {
+            return PhaseStep::Do(RolloutEffect::ReadJournals(Some(self.run.id)));
+        }
+        self.confirm(&[], turn)
+    }
+
+    /// `repeated` are the unknown steps that no read can confirm, because a later run has made the same change.
+    fn confirm(&mut self, repeated: &[usize], turn: &StepContext) -> PhaseStep {
+        let confirmations = self.confirmations(repeated);
+        if confirmations.is_empty() { self.go_on(turn) } else { PhaseStep::Do(self.run.record(confirmations)) }
+    }
+
+    fn confirmations(&self, repeated: &[usize]) -> Vec<JournalEntry> {
         let mut entries = Vec::new();
         for (index, step) in self.run.steps.iter().enumerate() {
             let can_tell = match step.status {
                 CallStatus::Accepted => true,
-                CallStatus::Unknown => !self.run.read_was_stale && !self.ignored.contains(&index),
+                CallStatus::Unknown => !self.run.read_was_stale && !repeated.contains(&index),
                 _ => false,
             };
             if can_tell && let Some(receipt) = self.receipt_from_read(step) {
@@ -147,11 +157,8 @@ impl RolloutPhase for Settling {
         match event {
             RolloutEvent::Start => self.start(turn),
             RolloutEvent::Read(Err(failure)) => self.read_failed(failure, turn),
-            RolloutEvent::Read(Ok(read)) => {
-                self.last_read = *read;
-                let confirmations = self.confirmations();
-                if confirmations.is_empty() { self.go_on(turn) } else { PhaseStep::Do(self.run.record(confirmations)) }
-            }
+            RolloutEvent::Read(Ok(read)) => self.take_in(*read, turn),
+            RolloutEvent::Journals(ledger) => self.confirm(&ledger.repeated_steps(&self.run), turn),
             RolloutEvent::Recorded(recorded) => match self.run.absorb(recorded) {
                 Ok(()) => self.go_on(turn),
                 Err(failure) => self.leave(Err(failure)),

@@ -156,6 +156,7 @@ impl Stepper {
                     self.elapsed += wait;
                     self.answer(RolloutEvent::Woke);
                 }
+                RolloutEffect::ReadJournals(_) => self.answer(RolloutEvent::Journals(RecentRuns::default())),
                 RolloutEffect::Record { .. } => drop(self.record()),
                 RolloutEffect::Amend(_) => self.answer(RolloutEvent::Done(Ok(Vec::new()))),
                 RolloutEffect::Gate(_) => self.answer(RolloutEvent::Passed(true)),

@@ -8,7 +8,7 @@ use crate::engine::Intent;
 use crate::model::FailureKind;
 use crate::model::line::RuleLine;
 use crate::rollout::{ConfirmState, Consent, Decision, SiteLock};
-use crate::testing::{Rig, for_polls};
+use crate::testing::{Rig, command, for_polls};
 use crate::workflow::recover;
 
 const REVERTED: Option<Decision> = Some(Decision::Reverted);
@@ -256,6 +256,45 @@ async fn one_server_error_holds_a_revert_up_for_a_few_reads_only() {
     rig.inject("write", FaultKind::FailBefore, 0, 1);
     rig.pass(60 + 9).await;
     assert_eq!(rig.rules("web").await.len(), 1);
+}
+
+/// One run creates something and a second deletes it. The second is stopped at each step in turn, until the first has
+/// been reverted.
+async fn assert_stays_deleted(creation: Intent, deletion: Intent) {
+    let count_resources = |rig: &Rig| {
+        let truth = rig.stand_in.truth().settled();
+        (truth.groups.len(), truth.prefix_lists.len())
+    };
+    for polls in 1.. {
+        let rig = web().await;
+        let before = count_resources(&rig);
+        rig.stage(creation.clone()).await.unwrap();
+        rig.apply_for(10).await;
+        let mut prepared = rig.plan_alone(&deletion).await.unwrap();
+        prepared.set_window(Some(SignedDuration::from_secs(10)));
+        let mut sender = Box::pin(rig.try_send(prepared));
+        if for_polls(&mut sender, polls).await.is_some() {
+            assert!(polls > 5);
+            break;
+        }
+        rig.pass(40).await;
+        // A sender that had not begun may fail, because there is nothing left to delete.
+        sender.await.ok();
+        rig.outwait_lag().await;
+        assert_eq!((count_resources(&rig), rig.watchdogs.alive()), (before, 0), "after {polls} polls");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_sender_is_not_credited_with_a_group_that_an_earlier_runs_revert_deleted() {
+    let creation = Intent::CreateGroup { name: "new".to_owned(), description: None, vpc: None, tags: Vec::new() };
+    assert_stays_deleted(creation, Intent::DeleteGroup("new".to_owned())).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_sender_is_not_credited_with_a_prefix_list_that_an_earlier_runs_revert_deleted() {
+    let creation = command("prefix-list create new 192.0.2.1").unwrap();
+    assert_stays_deleted(creation, command("prefix-list delete new").unwrap()).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -364,12 +364,6 @@ impl Player {
         let mishap = mishap.filter(|mishap| {
             !cannot_tell || matches!(mishap, Mishap::Fault { kind: FaultKind::Deny | FaultKind::Throttle, .. })
         });
-        // A known fault: a sender that wakes with a deletion in doubt takes an earlier run's revert for its own call,
-        // and the group or list is then made again.
-        let deletes = prepared.merged.changeset.changes().any(|change| change.deletes());
-        if matches!(mishap, Some(Mishap::Stop(_))) && deletes && !self.waiting().await.is_empty() {
-            self.shared().oracle.gives_up_the_way_back();
-        }
         let mut sender = Box::pin(self.rig.try_send(prepared));
         let polls = match mishap {
             Some(Mishap::Crash(polls) | Mishap::Stop(polls)) => polls,
