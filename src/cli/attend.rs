@@ -108,7 +108,9 @@ impl Attendant<'_> {
         if self.has_terminal {
             TerminalPrompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
         } else {
-            self.shell.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.title())));
+            let sites = &self.shell.sites;
+            let flags = if run.fleet.is_some() { sites.flags_for_all() } else { sites.flags_for(&run.site) };
+            self.shell.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}{flags}", run.title())));
         }
     }
 

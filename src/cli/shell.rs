@@ -12,7 +12,7 @@ use crate::commands::run::undo::{self, UndoArgs};
 use crate::commands::{CommandResult, Exit, FollowUp, FrontEnd, Reply, Task};
 use crate::engine::Intent;
 use crate::model::Failure;
-use crate::present::{fleet_run, plain};
+use crate::present::fleet_run;
 use crate::workflow::{Sites, fleet};
 
 /// The sites that the flags name, and where to print.
@@ -63,7 +63,7 @@ impl Shell {
     }
 
     pub fn report_recoveries(&self) {
-        self.out.notes(fleet_run::recoveries(&self.sites.options, self.sites.take_recoveries()));
+        self.out.notes(fleet_run::recoveries(&self.sites, self.sites.take_recoveries()));
     }
 
     /// Prints what the command has put into its reply, even if it then failed.
@@ -80,15 +80,9 @@ impl Shell {
         }
     }
 
-    async fn follow_up(&self, FollowUp { sites, intent, then, flags }: FollowUp) -> CommandResult {
+    async fn follow_up(&self, FollowUp { sites, intent, then }: FollowUp) -> CommandResult {
         let there = Self { sites, out: self.out.clone() };
-        let exit = there.edit(&intent, &then).await?;
-        if let Some(flags) = flags
-            && !then.apply
-        {
-            self.out.note(plain(format!("To plan and apply it, add {flags}")));
-        }
-        Ok(exit)
+        there.edit(&intent, &then).await
     }
 
     async fn edit(&self, intent: &Intent, then: &ThenApply) -> CommandResult {
@@ -98,7 +92,7 @@ impl Shell {
             return Box::pin(review_and_apply(self, plan, &then.consent)).await;
         }
         let staged = self.working(edit::stage(&self.sites, intent)).await?;
-        self.out.reply(|reply| edit::show_staged(&staged, self.sites.now(), reply))
+        self.out.reply(|reply| edit::show_staged(&staged, &self.sites, reply))
     }
 
     /// From cron it also sends the reverts that a restart of the machine has cut off.
@@ -120,6 +114,6 @@ impl Shell {
             return Box::pin(review_and_apply(self, plan, &then.consent)).await;
         }
         let staged = self.working(fleet::stage(intents)).await?;
-        self.out.reply(|reply| edit::show_staged(&staged, self.sites.now(), reply))
+        self.out.reply(|reply| edit::show_staged(&staged, &self.sites, reply))
     }
 }

@@ -48,8 +48,6 @@ pub struct FollowUp {
     pub sites: Sites,
     pub intent: Intent,
     pub then: ThenApply,
-    /// The flags that a later `plan` or `apply` needs to find these edits, if it needs any.
-    pub flags: Option<String>,
 }
 
 pub struct Reply<'a> {

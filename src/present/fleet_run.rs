@@ -14,7 +14,7 @@ use crate::model::SiteName;
 use crate::model::text::{count, some_of};
 use crate::rollout::{Decision, Prepared, Recovery, Run, RunName, RunNotice, RunRecord, SitePart, StopCause};
 use crate::workflow::fleet::{self, FinishedRun, Fleet, FleetPlan, Member, Recovered};
-use crate::workflow::{SessionOptions, Spread};
+use crate::workflow::{Sites, Spread};
 
 /// Puts the site before the line.
 pub fn at(name: &SiteName, told: Line) -> Line {
@@ -299,11 +299,11 @@ pub fn ending(ending: &FinishedRun) -> Result<Vec<Line>, String> {
 }
 
 /// What has become of interrupted runs, and which runs wait to be kept.
-pub fn recoveries(options: &SessionOptions, recoveries: Fleet<Recovery>) -> Vec<Line> {
-    let now = options.environment.clock.wall();
+pub fn recoveries(sites: &Sites, recoveries: Fleet<Recovery>) -> Vec<Line> {
+    let options = &sites.options;
     if recoveries.spread.is_fleet() {
         let (_, recovered) = fleet::recover(options, recoveries);
-        return fleet_recovery(&recovered, now);
+        return fleet_recovery(&recovered, sites);
     }
     let mut lines = Vec::new();
     for (member, recovery) in &recoveries.sites {
@@ -313,23 +313,24 @@ pub fn recoveries(options: &SessionOptions, recoveries: Fleet<Recovery>) -> Vec<
             let doubt = format!("STS did not name the account; using the draft and history of {account} (unverified)");
             lines.push(line(Tone::Warning, "note: ").and(Tone::Plain, doubt));
         }
-        lines.extend(site_recovery(recovery, now));
+        lines.extend(site_recovery(recovery, sites));
     }
     lines
 }
 
-fn site_recovery(recovery: &Recovery, now: Timestamp) -> Vec<Line> {
+fn site_recovery(recovery: &Recovery, sites: &Sites) -> Vec<Line> {
     let mut lines = run::recovery(recovery);
     for (waiting, presence) in &recovery.waiting {
-        lines.push(run::reminder(waiting, CountdownState::of(presence), now));
+        let flags = sites.flags_for(&waiting.site);
+        lines.push(run::reminder(waiting, CountdownState::of(presence), &flags, sites.now()));
     }
     lines
 }
 
-fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
+fn fleet_recovery(recovered: &Recovered, sites: &Sites) -> Vec<Line> {
     let mut lines = Vec::new();
     for (name, recovery) in &recovered.sites {
-        lines.extend(site_recovery(recovery, now).into_iter().map(|told| at(name, told)));
+        lines.extend(site_recovery(recovery, sites).into_iter().map(|told| at(name, told)));
     }
 
     let countdown = if recovered.lacks_watchdog { CountdownState::Dead } else { CountdownState::Running };
@@ -342,7 +343,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
             lines.extend(report(fleet_run));
         }
         if let Some(waiting) = waiting {
-            lines.push(run::reminder(waiting, countdown, now));
+            lines.push(run::reminder(waiting, countdown, &sites.flags_for_all(), sites.now()));
         }
     }
     lines

@@ -314,15 +314,15 @@ impl CountdownState {
 }
 
 /// For a run that some other process made, and that waits.
-pub fn reminder(run: &Run, state: CountdownState, now: Timestamp) -> Line {
+pub fn reminder(run: &Run, state: CountdownState, flags: &str, now: Timestamp) -> Line {
     let title = run.title();
     let mut advice = ".".to_owned();
     if state == CountdownState::Dead {
         advice += &format!(" {NO_WATCHDOG}");
     }
     if run.confirm_state == ConfirmState::Undecided {
-        advice += &format!(" Keep it: sgtui confirm {title}.");
+        advice += &format!(" Keep it: sgtui confirm {title}{flags}.");
     }
-    advice += &format!(" Revert it now: sgtui confirm {title} --revert");
+    advice += &format!(" Revert it now: sgtui confirm {title} --revert{flags}");
     line(Tone::Warning, countdown(run, now)).and(Tone::Plain, advice)
 }

@@ -18,6 +18,7 @@ mod options;
 mod prepare;
 mod session;
 mod site_data;
+mod site_flags;
 mod sites;
 mod stage;
 mod watchdog;

@@ -209,3 +209,21 @@ fn expire_goes_on_past_a_site_that_cannot_be_read() {
     user.sh(&format!("sgtui expire --yes {ALL}")).exits(4).says("not changed");
     assert!(user.rules("is:expired").is_empty());
 }
+
+#[test]
+fn the_advice_after_an_edit_that_found_its_account_sends_that_edit() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in tcp 81 10.1.1.1'");
+    let advice = "sgtui apply --org oncall --accounts 555566667777 --regions eu-west-1";
+    user.ok(&format!("sgtui add notebooks 'in tcp 82 10.1.1.1' {ALL}")).says(advice);
+    user.ok(&format!("{advice} --yes"));
+    assert_eq!(user.rules(&format!("peer:10.1.1.1 port:82 {ALL}")).len(), 1);
+    assert_eq!(user.rules(&format!("peer:10.1.1.1 port:81 {ALL}")), [""; 0]);
+}
+
+#[test]
+fn the_advice_to_keep_a_run_names_its_account_and_region() {
+    let user = User::of_stand_in();
+    let add = format!("sgtui add notebooks 'in tcp 82 10.1.1.1' --apply --yes --confirm 2s {ALL}");
+    user.sh(&add).says("sgtui confirm 1 --org oncall --accounts 555566667777 --regions eu-west-1");
+}

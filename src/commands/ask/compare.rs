@@ -13,7 +13,7 @@ use crate::commands::table::{Caption, Column, TableRow};
 use crate::commands::{CommandResult, Exit, FollowUp, Offer, Reply};
 use crate::model::{Failure, SiteName};
 use crate::present::{self, Line};
-use crate::workflow::{Located, Sites, Spread, locate};
+use crate::workflow::{Sites, Spread, locate};
 
 #[derive(Debug, Args)]
 pub struct CompareArgs {
@@ -45,12 +45,8 @@ impl Question for CompareArgs {
         reply.caveats(b.site.snapshot.gaps());
         reply.caveats(likeness::remarks(sides));
         if self.sync {
-            reply.follow_up = Some(FollowUp {
-                intent: a.as_model_for(&b.group)?,
-                then: self.then.clone(),
-                flags: b.is_elsewhere.then(|| flags_to_reach(&b, sites.spread())),
-                sites: b.sites,
-            });
+            reply.follow_up =
+                Some(FollowUp { intent: a.as_model_for(&b.group)?, then: self.then.clone(), sites: b.sites });
             return Ok(Exit::Done);
         }
 
@@ -67,17 +63,6 @@ impl Question for CompareArgs {
         }
         Ok(if self.exit_code { Exit::Differences } else { Exit::Done })
     }
-}
-
-/// The flags that choose this group's account and region.
-fn flags_to_reach(group: &Located, spread: Spread) -> String {
-    let name = &group.site.name;
-    let account = match (spread, &name.profile) {
-        (Spread::Accounts, _) => format!("--accounts {} ", name.site.account),
-        (Spread::OneSite, Some(profile)) => format!("--profile {} ", shlex::try_quote(profile).unwrap_or_default()),
-        (Spread::OneSite, None) | (Spread::Regions, _) => String::new(),
-    };
-    format!("{account}--region {}", name.site.region)
 }
 
 struct ComparisonRow<'a> {

@@ -44,7 +44,7 @@ impl Question for DiffArgs {
         let sites = sites.only_one(None).await?;
         if self.restore {
             let intent = Intent::RestoreSnapshot(old.into());
-            reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default(), flags: None });
+            reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default() });
             return Ok(Exit::Done);
         }
         let live = read(&sites, &ReadSet::to_compare(), StagedEdits::LeftOut, reply).await?.into_only()?;

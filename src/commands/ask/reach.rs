@@ -55,7 +55,7 @@ impl Question for ReachArgs {
                 reply.text(found.lines);
                 let intent = missing_rules(found.reach, reply)?;
                 let sites = sites.clone();
-                reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default(), flags: None });
+                reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default() });
             }
             return Ok(Exit::Done);
         }

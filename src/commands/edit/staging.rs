@@ -49,7 +49,7 @@ pub fn new_findings(StagedIntent { staging, read, review_context, .. }: &StagedI
 }
 
 /// Lists the new edits and their findings, and says what to do next.
-pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Reply) -> CommandResult {
+pub fn show_staged(staged: &Fleet<StagedIntent>, sites: &Sites, reply: &mut Reply) -> CommandResult {
     let spread = staged.spread;
     reply.notes(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), spread));
     let mut documents = Vec::new();
@@ -58,7 +58,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Rep
         if spread.is_fleet() && staging.delta.is_empty() {
             continue;
         }
-        let found = new_findings(at_site, now);
+        let found = new_findings(at_site, sites.now());
         let added: Changeset = staging.delta.added.iter().cloned().collect();
         let mut lines = Vec::new();
         for edit in edits::in_folds(&added, &found.snapshot).into_iter().flatten() {
@@ -74,7 +74,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Rep
     } else {
         reply.json_by_site(spread, documents);
     }
-    reply.note(plain(next_step(staged)));
+    reply.note(plain(next_step(staged, sites)));
     let exit = reply.fail_if_missed(&staged.missed, "changed");
     for (_, at_site) in &staged.sites {
         at_site.check_conflicts()?;
@@ -82,7 +82,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Rep
     Ok(exit)
 }
 
-fn next_step(staged: &Fleet<StagedIntent>) -> String {
+fn next_step(staged: &Fleet<StagedIntent>, sites: &Sites) -> String {
     let stagings = || staged.sites.iter().map(|(_, staged)| &staged.staging);
     if stagings().all(|staging| staging.delta.is_empty()) {
         let place = if staged.missed.is_empty() { "" } else { " at the sites that answered" };
@@ -93,14 +93,18 @@ fn next_step(staged: &Fleet<StagedIntent>) -> String {
     let drafts: Vec<usize> = by_hand.filter(|edits| *edits > 0).collect();
     let has_others = stagings().any(|staging| !staging.changeset.is_empty());
     let edits = count(drafts.iter().sum(), "edit");
+    let flags = match &staged.sites[..] {
+        [(member, _)] if !staged.spread.is_fleet() => sites.flags_for(&member.name.site),
+        _ => sites.flags_for_all(),
+    };
     if drafts.is_empty() && has_others {
-        "Nothing new is staged, but earlier edits still are. sgtui plan shows them.".to_owned()
+        format!("Nothing new is staged, but earlier edits still are. To see them: sgtui plan{flags}")
     } else if drafts.is_empty() {
         "That cancels out: nothing is staged now.".to_owned()
     } else if staged.spread.is_fleet() {
         let sites = count(drafts.len(), "site");
         format!("{edits} staged at {sites}; nothing was sent. With the same flags, plan reviews and apply sends.")
     } else {
-        format!("{edits} staged; nothing was sent. Review with sgtui plan, send with sgtui apply.")
+        format!("{edits} staged; nothing was sent. Review with sgtui plan{flags}, send with sgtui apply{flags}.")
     }
 }

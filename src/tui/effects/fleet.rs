@@ -9,7 +9,7 @@ use crate::store::config::TargetSelector;
 use crate::tui::fleet_state::SiteSummary;
 use crate::tui::message::FleetNews;
 use crate::workflow::fleet::{self, Fleet, Member, VisitEvent};
-use crate::workflow::{self, SessionOptions, SiteData, StagedEdits};
+use crate::workflow::{self, SessionOptions, SiteData, Sites, StagedEdits};
 
 async fn summary(member: &Member) -> Result<Arc<SiteSummary>, Failure> {
     let reading = SiteData::of(&member.session, &ReadSet::to_delete(), StagedEdits::LeftOut).await?;
@@ -36,7 +36,8 @@ pub(super) async fn read(options: SessionOptions, span: TargetSelector, tell: im
         });
     });
     let recoveries = found.await.map(|found| found.filter_map(|_, (_, recovery)| Some(recovery)));
-    tell(FleetNews::Done(recoveries.map(|recoveries| fleet_run::recoveries(&options, recoveries))));
+    let sites = Sites::new(options.clone(), Some(span.clone()));
+    tell(FleetNews::Done(recoveries.map(|recoveries| fleet_run::recoveries(&sites, recoveries))));
 }
 
 pub(super) async fn read_again(sites: Fleet<()>, tell: impl Fn(FleetNews)) {

@@ -237,7 +237,7 @@ async fn run_job(ticket: Ticket, job: Job, aim: JobTarget, replier: Replier) {
     // The console shows the runs that wait all the time, so only an interrupted one is news.
     let recoveries = sites.take_recoveries();
     if recoveries.sites.iter().any(|(_, recovery)| !recovery.recovered.is_empty()) {
-        replier.send(TaskReply::SinceLastTime(fleet_run::recoveries(&sites.options, recoveries)));
+        replier.send(TaskReply::SinceLastTime(fleet_run::recoveries(&sites, recoveries)));
     }
 }
 
