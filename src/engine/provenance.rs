@@ -170,12 +170,32 @@ pub(super) fn restage_by_hand(intent: &Intent, basis: StagingContext, staging: S
     StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, notes: staging.notes }
 }
 
-/// The staged edits that must go if `intent` is applied at once, as the edits `alone`. They would otherwise reverse it
-/// at the next `apply`, as a staged `unblock` would a later `block`. `basis` has the draft.
+/// The staged edits that must go if `intent` is applied at once, as the edits `alone`. `basis` has the draft.
 pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) -> Vec<Edit> {
     if basis.staged.is_empty() {
         return Vec::new();
     }
+    let mut obsolete = reversing_edits(intent, alone, basis);
+    for twin in staged_twins(alone, basis.staged) {
+        if !obsolete.contains(&twin) {
+            obsolete.push(twin);
+        }
+    }
+    obsolete
+}
+
+/// The edits that the user has staged and is now sending. Left staged, they would be sent again after a revert or undo.
+fn staged_twins(alone: &Changeset, staged: &Changeset) -> Vec<Edit> {
+    // Other staged edits may need a staged group or list.
+    if alone.changes().any(Change::creates) {
+        return Vec::new();
+    }
+    let is_sent_now = |edit: &Edit| alone.of(edit.change.resource()).iter().any(|sent| sent.change == edit.change);
+    staged.edits().filter(|edit| edit.is_by_hand() && is_sent_now(edit)).cloned().collect()
+}
+
+/// The staged edits that would reverse the intent at the next `apply`, as a staged `unblock` would a later `block`.
+fn reversing_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) -> Vec<Edit> {
     match intent {
         Intent::Undo(undo) => {
             let (kept, _) = basis.staged.without_unsent(&undo.unsent);

@@ -204,3 +204,16 @@ async fn a_revert_unstages_an_addition_that_its_run_never_sent() {
     rig.pass(15).await;
     assert!(rig.draft().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_staged_edit_that_was_applied_alone_and_reverted_is_not_sent_again() {
+    for intent in [addition("web", "in https 10.0.0.0/8"), removal("web", "in ssh 10.0.0.1")] {
+        let rig = web().await;
+        rig.stage(intent.clone()).await.unwrap();
+        rig.apply_here(&intent, Some(60)).await;
+        rig.pass(90).await;
+        rig.add("app", "out https web").await.unwrap();
+        rig.apply().await;
+        assert_eq!(rig.rules("web").await, [SSH]);
+    }
+}
