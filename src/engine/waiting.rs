@@ -50,6 +50,11 @@ fn asks_for_a_state(intent: &Intent) -> bool {
         intent,
         Intent::Add { .. }
             | Intent::Admit(_)
+            | Intent::Edit(..)
+            | Intent::Resemble(_)
+            | Intent::Compact { .. }
+            | Intent::TagGroup { .. }
+            | Intent::Waive(_)
             | Intent::Copy { .. }
             | Intent::RemoveLines { .. }
             | Intent::RemoveMatching(_)

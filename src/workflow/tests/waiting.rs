@@ -93,3 +93,20 @@ async fn adding_a_rule_that_a_waiting_run_has_made_permanent_is_refused() {
     rig.apply_for(60).await;
     assert_says(rig.add("web", "in ssh 10.0.0.1").await.unwrap_err().message, "only because of run 2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn repeating_the_edit_that_a_waiting_run_has_made_is_refused() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/8"]).await;
+    rig.change("web", "in ssh 10.0.0.0/8", Some("in ssh 10.0.0.2")).await.unwrap();
+    rig.apply_for(60).await;
+    let refusal = rig.change("web", "in ssh 10.0.0.2", Some("in ssh 10.0.0.2")).await.unwrap_err();
+    assert_says(refusal.message, BY_RUN_1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeating_the_tag_that_a_waiting_run_has_set_is_refused() {
+    let rig = web_in_use("", &[]).await;
+    rig.say("group tag web team=a").await.unwrap();
+    rig.apply_for(60).await;
+    assert_says(rig.say("group tag web team=a").await.unwrap_err().message, BY_RUN_1);
+}
