@@ -14,7 +14,7 @@ use crate::workflow::fleet::Fleet;
 
 #[derive(Debug, Args)]
 pub struct UndoArgs {
-    /// The run's number or name; by default your last run that changed anything
+    /// The run's number or name; by default your last run
     pub run: Option<String>,
     #[command(flatten)]
     pub then: ThenApply,

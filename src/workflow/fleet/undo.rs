@@ -6,6 +6,9 @@ use crate::model::text::some_of;
 use crate::model::{Failure, FailureKind, Site, time};
 use crate::rollout::{Decision, Run, RunName, RunRecord, RunSource};
 
+const ONLY_UNSTAGES: &str = "Your last run changed nothing, so undo only unstages its edits. \
+                             To take back the run before it, run undo again.";
+
 /// The runs that an `undo` takes back. Working this out changes nothing.
 pub struct Undoing {
     /// Oldest first. There are several if later runs only finished the first.
@@ -40,7 +43,7 @@ impl RunHistory<'_> {
         Ok(Undoing { runs, notes, intents })
     }
 
-    /// The user's last run that changed anything, after the runs that it finished.
+    /// The user's last run that changed anything or left edits staged, after the runs that it finished.
     fn last_act(&self, notes: &mut Vec<String>) -> Result<Vec<RunRecord>, Failure> {
         // The last run may have been at a site that was missed.
         SiteError::any(&self.fleet.missed, "which run was the last is not known; name it")?;
@@ -57,11 +60,13 @@ impl RunHistory<'_> {
                 break;
             }
         }
+        if !runs.iter().any(RunRecord::may_have_changed_anything) {
+            notes.push(ONLY_UNSTAGES.to_owned());
+        }
         runs.iter().map(|run| self.whole(run)).collect()
     }
 
     fn position_of_last_act(&self, list: &RunList) -> Result<usize, Failure> {
-        let mut with_leftovers = None;
         for (position, entry) in list.0.iter().enumerate() {
             // A damaged journal may be the run that is meant, so it is not skipped.
             let run = entry.as_ref().map_err(Failure::clone)?;
@@ -71,23 +76,18 @@ impl RunHistory<'_> {
             if run.decision() == Some(Decision::Reverted) {
                 return Err(self.already_reverted(run));
             }
-            if run.may_have_changed_anything() {
+            // After a run that failed, `undo` must not reach past it to a good one.
+            if run.may_have_changed_anything() || self.has_leftovers(run) {
                 return Ok(position);
             }
-            if with_leftovers.is_none() && self.has_leftovers(run) {
-                with_leftovers = Some(position);
-            }
         }
-        // If no run has changed anything, all that there is to take back is what one has left staged.
-        with_leftovers.ok_or_else(|| {
-            let message = if list.runs().any(RunRecord::may_have_changed_anything) {
-                "only expire, follow and reverts have changed anything here. To undo such a run, name it; see history"
-                    .to_owned()
-            } else {
-                format!("no run has changed anything in {}", self.place())
-            };
-            Failure::refused(message)
-        })
+        let message = if list.runs().any(RunRecord::may_have_changed_anything) {
+            "only expire, follow and reverts have changed anything here. To undo such a run, name it; see history"
+                .to_owned()
+        } else {
+            format!("no run has changed anything in {}", self.place())
+        };
+        Err(Failure::refused(message))
     }
 
     fn has_leftovers(&self, run: &RunRecord) -> bool {

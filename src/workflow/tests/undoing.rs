@@ -79,11 +79,25 @@ async fn the_cause_of_a_version_2_run_is_told_by_its_edits() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bare_undo_skips_a_last_run_that_changed_nothing() {
+async fn a_bare_undo_after_a_failed_run_only_unstages_its_edits() {
     let rig = web().await;
     rig.apply_here(&addition("app", "out https web"), None).await;
     rig.inject("write", FaultKind::Deny, 0, 1);
     rig.apply_here(&addition("web", "in https app"), None).await;
+    let undo = bare_undo(&rig).await.unwrap();
+    assert_eq!(undo.runs, ["2"]);
+    assert_says(undo.notes, "only unstages its edits");
+    rig.stage(undo.intent).await.unwrap();
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_skips_a_run_that_changed_nothing_and_has_no_edits_left() {
+    let rig = web().await;
+    rig.apply_here(&addition("app", "out https web"), None).await;
+    rig.inject("write", FaultKind::Deny, 0, 1);
+    rig.apply_here(&addition("web", "in https app"), None).await;
+    rig.stage(bare_undo(&rig).await.unwrap().intent).await.unwrap();
     let undo = bare_undo(&rig).await.unwrap();
     assert_eq!(undo.runs, ["1"]);
     assert_says(undo.notes, "Run 2 changed nothing");
