@@ -3,7 +3,7 @@
 use super::{Fleet, Member, RunHistory, RunList, SiteError};
 use crate::engine::{Intent, RunCause, Undo};
 use crate::model::text::some_of;
-use crate::model::{Failure, FailureKind, Site, time};
+use crate::model::{Failure, FailureKind, FleetRunId, Site, time};
 use crate::rollout::{Decision, Run, RunName, RunRecord, RunSource};
 
 const ONLY_UNSTAGES: &str = "Your last run changed nothing, so undo only unstages its edits. \
@@ -29,7 +29,15 @@ impl RunHistory<'_> {
         };
         for run in &runs {
             check_journals(run)?;
-            notes.extend(note_on_other_sites(run));
+            let Some(whole) = self.wider_run(run) else { continue };
+            let id = run.id;
+            if name.is_none() {
+                return Err(Failure::refused(format!(
+                    "your last run, {whole}, also went to other accounts or regions. To undo all of it, give undo the \
+                     flags that the run had. To undo it only here, run undo {id}"
+                )));
+            }
+            notes.push(format!("Run {id} is one part of {whole}. This undo leaves its other sites as they are."));
         }
         notes.extend(check_unknown_calls(&runs)?);
 
@@ -64,6 +72,15 @@ impl RunHistory<'_> {
             notes.push(ONLY_UNSTAGES.to_owned());
         }
         runs.iter().map(|run| self.whole(run)).collect()
+    }
+
+    /// The run over several sites that `run` is only one part of.
+    fn wider_run(&self, run: &RunRecord) -> Option<FleetRunId> {
+        let RunName::Own(_) = run.id else { return None };
+        let id = run.site_runs().next()?.fleet?;
+        let whole = self.options.folders().fleet_runs().read(id);
+        let is_the_only_part = whole.is_ok_and(|whole| whole.parts.len() == 1);
+        if is_the_only_part { None } else { Some(id) }
     }
 
     fn position_of_last_act(&self, list: &RunList) -> Result<usize, Failure> {
@@ -157,12 +174,6 @@ fn check_journals(run: &RunRecord) -> Result<(), Failure> {
         }
     }
     Ok(())
-}
-
-fn note_on_other_sites(run: &RunRecord) -> Option<String> {
-    let RunName::Own(id) = run.id else { return None };
-    let fleet = run.site_runs().next()?.fleet?;
-    Some(format!("Run {id} is one part of {fleet}. This undo leaves the other sites of {fleet} as they are."))
 }
 
 /// An undo cannot cover a call whose outcome is unknown. That is a note, or a failure if there is nothing else to undo.
