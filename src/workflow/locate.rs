@@ -60,7 +60,7 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
     let there = match accounts {
         _ if !is_elsewhere => sites.clone(),
         Some((options, span)) if is_fleet || address.account.is_some() => {
-            sites.elsewhere(options.clone(), Some(span_of(&address, span))).only_one(None).await?
+            sites.elsewhere(options.clone(), Some(span_of(&address, span))).only_one(Some(address.group)).await?
         }
         _ => {
             let mut options = sites.options.clone();
@@ -86,15 +86,14 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
     Ok(Located { sites: there, site, group, is_elsewhere })
 }
 
-/// The part of the flags' fleet that the address names. Of several regions, the usual one is meant.
+/// The part of the flags' fleet that the address names. With `--all-regions`, the usual region is meant.
 fn span_of(address: &GroupAddress, flags: &TargetSelector) -> TargetSelector {
     let named = TargetSelector {
         accounts: Vec::from_iter(address.account.map(str::to_owned)),
         regions: Vec::from_iter(address.region.map(str::to_owned)),
         ..TargetSelector::default()
     };
-    let regions = if flags.regions.len() == 1 { flags.regions.clone() } else { Vec::new() };
-    named.over(TargetSelector { regions, all_regions: false, ..flags.clone() })
+    named.over(TargetSelector { all_regions: false, ..flags.clone() })
 }
 
 impl Located {

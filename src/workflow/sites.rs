@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use super::fleet::{self, Fleet, Member, VisitProgress};
 use super::{FleetData, Session, SessionOptions, SiteData, StagedEdits, load};
 use crate::engine::ReadSet;
+use crate::model::text::some_of;
 use crate::model::{Failure, GroupId, Hint, RuleId, Site, Snapshot};
 use crate::rollout::Recovery;
 use crate::store::config::TargetSelector;
@@ -226,8 +227,12 @@ impl Sites {
     pub async fn only_one(&self, target: Option<&str>) -> Result<Self, Failure> {
         let narrowed = self.narrowed_to(target).await?;
         let SiteChoice::Found(members) = narrowed.choice else { return Ok(narrowed) };
-        let sites = members.whole("the site is not known")?.len();
-        let message = format!("this command works on one site, and these are {sites}");
+        let sites = members.whole("the site is not known")?;
+        let names = some_of(sites.iter().map(|(member, ())| member.name.to_string()), 5);
+        let message = match target {
+            Some(target) => format!("{} sites have {target}: {names}", sites.len()),
+            None => format!("this command works on one site, and these are {}", sites.len()),
+        };
         Err(Failure::usage(message).with_hint(Hint::ChooseOneSite))
     }
 

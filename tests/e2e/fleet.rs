@@ -237,3 +237,18 @@ fn a_bare_undo_without_the_flags_does_not_take_back_part_of_a_run() {
     assert_eq!(user.rules(ALL), moved);
     user.ok("sgtui undo 1 --apply --yes").says("Run 1 is one part of f1");
 }
+
+#[test]
+fn compare_stays_within_the_regions_that_were_given() {
+    let user = User::of_stand_in();
+    let left_out = "--org oncall --regions eu-west-1";
+    let before = user.rules(left_out);
+    let flags = "--org oncall --accounts analytics --regions us-east-1,ap-southeast-2";
+    user.ok(&format!("sgtui compare etl warehouse --sync --apply --yes --accept-risk {flags}")).says("us-east-1");
+    assert_eq!(user.rules(left_out), before);
+}
+
+#[test]
+fn compare_finds_the_one_account_that_has_a_group() {
+    User::of_stand_in().ok(&format!("sgtui compare app staging-app {ALL}")).says("only A");
+}
