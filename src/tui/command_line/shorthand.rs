@@ -14,7 +14,7 @@ use crate::tui::state::AppState;
 /// How the help spells the arguments of a command whose shorter form differs from a shell's.
 pub fn syntax(name: &str) -> Option<&'static str> {
     Some(match name {
-        "add" => "RULE [--for TIME]",
+        "add" => "[GROUP] RULE [--for TIME]",
         "blame" | "doctor" | "usage" => "[GROUP]",
         "compact" => "[GROUP] [--fit N] [--merge-descriptions]",
         "compare" => "OTHER [GROUP] [--sync]",
@@ -24,7 +24,7 @@ pub fn syntax(name: &str) -> Option<&'static str> {
             "[LIST | add LIST CIDR... [--description TEXT] | remove LIST CIDR... | create NAME CIDR... | resize LIST N | delete LIST]"
         }
         "reach" => "SOURCE [TARGET] TRAFFIC",
-        "remove" => "[QUERY]",
+        "remove" => "[QUERY | [GROUP] RULE]",
         "replace" => "OLD NEW [keep-old] [lists]",
         "tighten" => "[GROUP] [--min-days N]",
         _ => return None,
@@ -49,6 +49,8 @@ pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, app: &AppState
         "doctor" | "delete-group" => line.group(),
         "audit" | "list" | "groups" | "export" => query(text),
         "import" | "diff" | "snapshot" => paths(text),
+        // A flag must not end up in a description or in the value of a tag.
+        "create" | "clone" | "describe" | "tag" if has_flag(text) => split(text),
         "create" | "clone" => Ok(name_and_description(text)),
         "describe" => Ok(verbatim(text.trim_matches('"'))),
         "tag" | "instance" | "profile" | "fleet" | "all-regions" => Ok(verbatim(text)),
@@ -98,6 +100,14 @@ impl TypedLine<'_> {
         Ok(words)
     }
 
+    /// The group and the rule in `web in ssh 192.0.2.7`.
+    fn group_before_rule(&self) -> Option<(&str, &str)> {
+        let (group, rule) = first_word(self.text);
+        let is_group = !self.starts_with_direction() && !self.app.snapshot.groups_called(group).is_empty();
+        let is_rule = Direction::parse(first_word(rule).0).is_some();
+        (is_group && is_rule).then_some((group, rule))
+    }
+
     fn add(&self) -> Result<Vec<String>, Problem> {
         let is_quoted = self.text.starts_with(['\'', '"']);
         if self.starts_with_direction() && is_quoted {
@@ -106,8 +116,12 @@ impl TypedLine<'_> {
         if !self.starts_with_direction() && is_group_then_rule(self.text) {
             return split(self.text);
         }
-        let (rule, lifetime) = take_lifetime(self.text);
-        let mut words = vec![self.selected_group()?, rule];
+        let (group, text) = match self.group_before_rule() {
+            Some((group, text)) => (group.to_owned(), text),
+            None => (self.selected_group()?, self.text),
+        };
+        let (rule, lifetime) = take_lifetime(text);
+        let mut words = vec![group, rule];
         words.extend(lifetime.map(|time| format!("--for={time}")));
         Ok(words)
     }
@@ -116,6 +130,13 @@ impl TypedLine<'_> {
         let are_ids = !self.text.is_empty() && self.text.split_whitespace().all(|word| RuleId::parse(word).is_some());
         if are_ids || has_flag(self.text) || is_group_then_rule(self.text) {
             return split(self.text);
+        }
+        if self.starts_with_direction() {
+            let words = if self.text.starts_with(['\'', '"']) { split(self.text)? } else { vec![self.text.to_owned()] };
+            return self.after_selected_group(words);
+        }
+        if let Some((group, rule)) = self.group_before_rule() {
+            return Ok(vec![group.to_owned(), rule.to_owned()]);
         }
         let query = if self.text.is_empty() { &self.focus.query } else { self.text };
         Ok(vec!["--matching".to_owned(), "--".to_owned(), query.to_owned()])
@@ -192,7 +213,7 @@ fn positional(words: &[String]) -> impl Iterator<Item = &str> {
 }
 
 fn has_flag(text: &str) -> bool {
-    text.split_whitespace().any(|word| word.starts_with("--"))
+    text.split_whitespace().any(|word| word.starts_with("--") && word != "--")
 }
 
 /// As in `web 'in ssh 192.0.2.7'`.

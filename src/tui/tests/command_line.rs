@@ -121,3 +121,35 @@ async fn confirm_keeps_a_run_that_waits() {
     console.keys(":confirm<enter>").await;
     console.shows("Run 1 is kept.");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flag_is_not_taken_for_a_description_or_a_tag() {
+    let mut console = TestConsole::on("app").await;
+    for line in ["create new --vpc staging", "clone new --vpc staging", "tag owner=me --vpc staging"] {
+        console.keys(&format!(":{line}<enter>")).await;
+        console.shows("unexpected argument '--vpc'");
+        console.keys("<esc>").await;
+    }
+    assert_eq!(console.staged_edits().await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn remove_takes_a_rule_as_add_does() {
+    for line in ["in ssh 10.0.0.1", "'in ssh 10.0.0.1'", "web in ssh 10.0.0.1"] {
+        let rig = Rig::with_groups(&[("web", &["in ssh 10.0.0.1"]), ("other", &["in ssh 10.0.0.1"])]).await;
+        let mut console = TestConsole::of(rig, "web").await;
+        console.keys(&format!(":remove {line}<enter>")).await;
+        let draft = console.rig.draft().await;
+        assert_eq!(draft.len(), 1, "{line}");
+        assert_eq!(draft.of(&console.rig.group_id("web").await).len(), 1, "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn add_takes_a_group_before_a_rule_without_quotes() {
+    let rig = Rig::with_groups(&[("selected", &[]), ("other", &[])]).await;
+    let mut console = TestConsole::of(rig, "selected").await;
+    console.keys(":add other in ssh 10.0.0.1<enter>").await;
+    let draft = console.rig.draft().await;
+    assert_eq!(draft.of(&console.rig.group_id("other").await).len(), 1);
+}
