@@ -31,7 +31,7 @@ pub use choose::choose_edits;
 pub use drive::{RolloutChannel, RolloutHandle, apply, recover, watch};
 pub use feed::with_ranges;
 pub use load::LiveRead;
-pub use locate::{Located, locate};
+pub use locate::locate;
 pub use options::{DataSource, Environment, SessionOptions};
 pub use prepare::prepare;
 pub use session::Session;

@@ -3,7 +3,8 @@
 use crate::analysis::likeness::differences;
 use crate::present::{as_text, likeness};
 use crate::testing::{Rig, assert_says, lines, seed};
-use crate::workflow::{Located, Sites, locate};
+use crate::workflow::locate::Located;
+use crate::workflow::{Sites, locate};
 
 /// `db` in the first account and in the second, which has its groups in another order and so under other IDs.
 async fn twins(own: &[&str], model: &[&str]) -> (Rig, [Located; 2]) {
