@@ -238,10 +238,11 @@ async fn a_revert_counts_on_no_rule_that_only_the_journal_shows() {
 async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
     for (decision, left) in [(Decision::Kept, 0), (Decision::Reverted, 1)] {
         let rig = web().await;
-        rig.add("web", "in https app").await.unwrap();
         let lines = vec![RuleLine::parse("in https app").unwrap()];
         let mut alone = rig.plan_alone(&Intent::Add { group: "web".to_owned(), lines, lifetime: None }).await.unwrap();
         alone.set_window(Some(SignedDuration::from_secs(60)));
+        // It is staged after the review, so the run does not take its place.
+        rig.add("web", "in https app").await.unwrap();
         rig.send(alone).await;
         let prepared = rig.plan().await;
         assert!(prepared.payloads.is_empty() && prepared.merged.notes[0].contains("only if run 1 is kept"));
