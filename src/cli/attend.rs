@@ -80,6 +80,8 @@ impl Attendant<'_> {
             RunNotice::Ran(report) => {
                 self.is_sending = false;
                 out.prose(present::run::report(&report.run));
+                let flags = self.shell.sites.flags_for(&report.run.site);
+                out.notes(present::run::undo_advice(&report.run, &flags));
             }
             RunNotice::Preview(revert) => out.prose(present::run::preview(&revert)),
             RunNotice::Waiting(run, _) => {

@@ -33,7 +33,7 @@ pub fn check_outlasts_reverts(intent: &Intent, basis: StagingContext, staged: &C
             if is_done_by_the_run && !is_staged {
                 refuse!(
                     "{}: {} is as you ask only because of run {run}, which will be reverted unless you keep it. \
-                     Keep it with sgtui confirm {run}, or repeat this command after the revert",
+                     Keep that run with confirm, in the same account and region, or repeat this command after the revert",
                     basis.snapshot.label_of(&change.resource()),
                     subject(change)
                 );

@@ -144,9 +144,15 @@ pub fn report(run: &Run) -> Vec<Line> {
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);
     let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
     if run.is_complete() && run.confirm_window.is_none() && isolates {
-        lines.push(plain(format!("To release it: sgtui undo {}", run.id)));
+        lines.push(plain(format!("To release it, undo run {} in {}.", run.id, run.site)));
     }
     lines
+}
+
+/// For a run that is done and will stay. `flags` choose its account and region.
+pub fn undo_advice(run: &Run, flags: &str) -> Option<Line> {
+    let will_stay = run.is_complete() && run.confirm_window.is_none() && run.reverts().is_none();
+    will_stay.then(|| line(Tone::Dim, format!("To undo it: sgtui undo {}{flags}", run.id)))
 }
 
 /// Why a plan is up for review again. `overtaken` is the run that got part of the way, if one began.
@@ -293,11 +299,11 @@ fn why_not_reverted(verdict: &WatchResult) -> String {
         (None, None) => String::new(),
     };
     let next = if verdict.has_watchdog {
-        "It is tried again in the background. To try with a new login"
+        "It is tried again in the background. To try with a new login, run"
     } else {
-        "Try again with"
+        "To try again, run"
     };
-    format!("run {id} is NOT reverted{cause}. {next}: sgtui confirm {id} --revert")
+    format!("run {id} is NOT reverted{cause}. {next} confirm {id} --revert for {}", verdict.run.site)
 }
 
 /// Whether some process still counts down for a run that waits to be kept.

@@ -252,3 +252,14 @@ fn compare_stays_within_the_regions_that_were_given() {
 fn compare_finds_the_one_account_that_has_a_group() {
     User::of_stand_in().ok(&format!("sgtui compare app staging-app {ALL}")).says("only A");
 }
+
+#[test]
+fn the_advice_to_undo_a_run_takes_back_that_run() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
+    let before = user.rules(ALL);
+    let advice = "sgtui undo 1 --org oncall --accounts 555566667777 --regions eu-west-1";
+    user.ok(&format!("sgtui add notebooks 'in tcp 82 10.1.1.1' --apply --yes {ALL}")).says(advice);
+    user.ok(&format!("{advice} --apply --yes --accept-risk"));
+    assert_eq!(user.rules(ALL), before);
+}

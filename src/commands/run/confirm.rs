@@ -66,7 +66,7 @@ impl PendingDecision {
             (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!("Run {id} was kept."))]),
             (Ok(lines), ..) => reply.text(lines),
             (Err(_), Decision::Kept, _) if run.confirm_state == ConfirmState::Reverting => reply.error(&format!(
-                "run {id} cannot be kept: its revert has begun. To see that through: sgtui confirm {id} --revert"
+                "run {id} cannot be kept: its revert has begun. To see that through, repeat this command with --revert"
             )),
             (Err(message), Decision::Kept, _) => {
                 return Err(verdict.failure.clone().unwrap_or_else(|| Failure::failed(message)));

@@ -182,7 +182,7 @@ impl<'a> RunHistory<'a> {
         if !run.has_window() {
             let id = run.id;
             return Err(Failure::refused(format!(
-                "run {id} does not wait to be kept; to take it back, use sgtui undo {id}"
+                "run {id} does not wait to be kept; to take it back, use undo {id} with the same flags"
             )));
         }
         // Only the ledger can tell whether the revert of a version 1 run has begun.
