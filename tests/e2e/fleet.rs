@@ -229,11 +229,13 @@ fn the_advice_to_keep_a_run_names_its_account_and_region() {
 }
 
 #[test]
-fn a_bare_undo_without_the_flags_does_not_take_back_part_of_a_run() {
+fn an_undo_without_the_flags_does_not_take_back_part_of_a_run() {
     let user = User::of_stand_in();
     user.ok(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"));
     let moved = user.rules(ALL);
-    user.sh("sgtui undo --apply --yes").exits(3).says("also went to other accounts or regions");
+    for undo in ["undo", "undo f1"] {
+        user.sh(&format!("sgtui {undo} --apply --yes")).exits(3).says("also went to other accounts or regions");
+    }
     assert_eq!(user.rules(ALL), moved);
     user.ok("sgtui undo 1 --apply --yes").says("Run 1 is one part of f1");
 }

@@ -31,9 +31,10 @@ impl RunHistory<'_> {
             check_journals(run)?;
             let Some(whole) = self.wider_run(run) else { continue };
             let id = run.id;
-            if name.is_none() {
+            let names_the_part = name.and_then(RunName::parse) == Some(id);
+            if !names_the_part {
                 return Err(Failure::refused(format!(
-                    "your last run, {whole}, also went to other accounts or regions. To undo all of it, give undo the \
+                    "run {whole} also went to other accounts or regions. To undo all of it, give undo the \
                      flags that the run had. To undo it only here, run undo {id}"
                 )));
             }
