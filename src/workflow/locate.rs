@@ -62,6 +62,11 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         Some((options, span)) if is_fleet || address.account.is_some() => {
             sites.elsewhere(options.clone(), Some(span_of(&address, span))).only_one(Some(address.group)).await?
         }
+        None if is_fleet && let Some((options, span)) = &sites.flags => {
+            let options = address.account.map_or(options.clone(), |profile| options.with_profile(profile));
+            let span = span_of(&GroupAddress { account: None, ..address }, span);
+            sites.elsewhere(options, Some(span)).only_one(Some(address.group)).await?
+        }
         _ => {
             let mut options = sites.options.clone();
             if let Some(profile) = address.account {
@@ -86,14 +91,14 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
     Ok(Located { sites: there, site, group, is_elsewhere })
 }
 
-/// The part of the flags' fleet that the address names. With `--all-regions`, the usual region is meant.
+/// The part of the flags' fleet that the address names.
 fn span_of(address: &GroupAddress, flags: &TargetSelector) -> TargetSelector {
     let named = TargetSelector {
         accounts: Vec::from_iter(address.account.map(str::to_owned)),
         regions: Vec::from_iter(address.region.map(str::to_owned)),
         ..TargetSelector::default()
     };
-    named.over(TargetSelector { all_regions: false, ..flags.clone() })
+    named.over(flags.clone())
 }
 
 impl Located {

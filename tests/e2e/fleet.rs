@@ -265,3 +265,12 @@ fn the_advice_to_undo_a_run_takes_back_that_run() {
     user.ok(&format!("{advice} --apply --yes --accept-risk"));
     assert_eq!(user.rules(ALL), before);
 }
+
+#[test]
+fn compare_refuses_a_name_that_several_regions_have() {
+    let user = with_profiles();
+    for regions in ["--regions eu-west-1,us-east-1", "--all-regions"] {
+        let compare = format!("sgtui compare eu-west-1:etl etl --sync --profile prod-c {regions}");
+        user.sh(&compare).exits(2).says("2 sites have etl");
+    }
+}
