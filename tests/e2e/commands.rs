@@ -431,3 +431,12 @@ fn a_clone_leaves_out_a_rule_whose_peer_is_gone() {
     let user = User::of_stand_in();
     user.ok("sgtui group clone cache cache-2 --apply --yes").says("The copy leaves out in tcp 6379 sg-0dead");
 }
+
+#[test]
+fn a_tag_does_not_cancel_the_staged_removal_of_its_rule() {
+    let user = User::of_stand_in();
+    let id = user.rule_id("group:bastion dir:in port:22 peer:0.0.0.0/0");
+    user.ok(&format!("sgtui remove {id}"));
+    user.sh(&format!("sgtui edit {id} --tag owner=jane")).exits(3).says("is staged to be removed");
+    user.ok("sgtui plan").says("1 to remove");
+}

@@ -26,6 +26,12 @@ pub fn add(stager: &mut Stager, group: &GroupId, line: &RuleLine, expiry: Option
 /// rules, the one that is most like the old rule replaces it, and the others are added.
 pub fn edit(stager: &mut Stager, (group, row): &RowRef, edit: &RuleEdit) -> Result<(), Problem> {
     let old = stager.rule_in(group, row)?;
+    // A new tag or description would take the place of the removal, and leave the access open.
+    let is_being_removed = stager.row(group, row).is_some_and(|row| row.result().is_none());
+    if is_being_removed && edit.line.is_none() {
+        let label = stager.snapshot.group_label(group);
+        refuse!("{label}: {} is staged to be removed. To keep the rule, discard that edit first", old.key);
+    }
     let tags = old.tags.edited_by(&edit.tags)?;
     let in_line = edit.line.as_ref().and_then(|line| line.description.as_deref());
     let description = edit.description.as_deref().or(in_line).unwrap_or(old.description_text());
