@@ -103,9 +103,9 @@ impl TypedLine<'_> {
     /// The group and the rule in `web in ssh 192.0.2.7`.
     fn group_before_rule(&self) -> Option<(&str, &str)> {
         let (group, rule) = first_word(self.text);
-        let is_group = !self.starts_with_direction() && !self.app.snapshot.groups_called(group).is_empty();
-        let is_rule = Direction::parse(first_word(rule).0).is_some();
-        (is_group && is_rule).then_some((group, rule))
+        let (direction, traffic) = first_word(rule);
+        let is_rule = Direction::parse(direction).is_some() && !traffic.is_empty();
+        (is_rule && !self.starts_with_direction()).then_some((group, rule))
     }
 
     fn add(&self) -> Result<Vec<String>, Problem> {

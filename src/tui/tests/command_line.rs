@@ -153,3 +153,10 @@ async fn add_takes_a_group_before_a_rule_without_quotes() {
     let draft = console.rig.draft().await;
     assert_eq!(draft.of(&console.rig.group_id("other").await).len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_before_a_rule_may_be_in_any_account_of_the_fleet() {
+    let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
+    console.keys(":remove notebooks in ssh 203.0.113.90<enter>").await;
+    console.shows("Staged 1 edit");
+}
