@@ -53,7 +53,7 @@ pub fn actions(keymap: &Keymap, context: KeyContext) -> Listing {
         let item = if needs_more { ListItem::Prompt(name) } else { ListItem::Command(name) };
         typed(format!(":{name}"), &command.help, command.usage(), name, item)
     });
-    let state_help = format!("Search by state: {}", Query::state_names().join(", "));
+    let state_help = format!("Search by state: is:{}", Query::state_names().join(", is:"));
     let state_term = ("is:", "/is:world", state_help.as_str());
     let terms = TERMS
         .into_iter()
