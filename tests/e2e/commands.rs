@@ -372,7 +372,7 @@ fn the_files_of_the_fourth_release_open_whole() {
         .says("1 edit that you handed over in a change file: e7caba31af9a9");
 
     user.ok("sgtui --demo plan --only e5783d7").says("--confirm 5m");
-    user.ok("sgtui --demo undo --apply --yes --accept-risk").says("Run 2 changed nothing").says("10.1.0.0/16");
+    user.ok("sgtui --demo undo 1 --apply --yes --accept-risk").says("10.1.0.0/16");
     user.sh("sgtui --demo apply --only e5783d7 --yes --confirm 1s").exits(4);
     assert_eq!(user.ok("sgtui --demo history 4 --output json").json()["reason"], "INC-2");
 }
