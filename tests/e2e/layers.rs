@@ -43,10 +43,10 @@ fn sources(path: &Path) -> Vec<PathBuf> {
 fn no_screen_reaches_a_session() {
     for file in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tui/screens")) {
         let code = std::fs::read_to_string(&file).unwrap();
-        for way in [".session", "Session", "Sites"] {
-            let is_used =
-                code.lines().any(|line| line.contains(way) && (line.starts_with("use ") || way == ".session"));
-            assert!(!is_used, "{} uses {way}", file.display());
+        assert!(!code.contains(".session"), "{} uses .session", file.display());
+        let imports = code.lines().filter(|line| line.starts_with("use "));
+        for name in imports.flat_map(|line| line.split(|character: char| !character.is_alphanumeric())) {
+            assert!(name != "Session" && name != "Sites", "{} uses {name}", file.display());
         }
     }
 }
