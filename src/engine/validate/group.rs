@@ -124,8 +124,11 @@ impl Checks<'_> {
         let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= self.now) else { return };
         let ago = time::between(expiry, self.now);
         // An undo or a restore puts back a rule that was overdue already.
-        let had_this_expiry = edit.change.before().is_some_and(|old| old.rule.tags.expiry() == Some(expiry));
-        if expiry <= edit.staged_at || had_this_expiry {
+        let was_overdue_when_staged = expiry <= edit.staged_at;
+        // A revert must be able to take back an extension, or the rule would stay for longer than anyone agreed to.
+        let old_expiry = edit.change.before().map(|old| old.rule.tags.expiry());
+        let extends_nothing = old_expiry.is_some_and(|old| old.is_none_or(|old| expiry <= old));
+        if was_overdue_when_staged || extends_nothing {
             let message = format!("this rule expired {ago} ago, so the next expire removes it");
             self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
         } else {

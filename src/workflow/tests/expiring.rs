@@ -50,3 +50,27 @@ async fn expiry_goes_on_past_a_group_that_fails() {
         assert_eq!(rules_in_truth(&rig), 1, "{fault:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_restores_an_expiry_that_has_passed_during_the_countdown() {
+    for minutes in [None, Some(600)] {
+        let rig = Rig::with_groups(&[("web", &[])]).await;
+        rig.add_for("web", "in ssh 10.0.0.1", Some(1)).await.unwrap();
+        rig.apply().await;
+        let temporary = rig.state().await;
+        rig.add_for("web", "in ssh 10.0.0.1", minutes).await.unwrap();
+        rig.apply_for(120).await;
+        rig.pass(130).await;
+        assert_eq!(rig.state().await, temporary, "extended by {minutes:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_does_not_reopen_a_rule_that_has_expired_during_the_countdown() {
+    let rig = Rig::with_groups(&[("web", &[])]).await;
+    rig.add_for("web", "in ssh 10.0.0.1", Some(1)).await.unwrap();
+    rig.apply().await;
+    rig.apply_here(&removal("web", "in ssh 10.0.0.1"), Some(120)).await;
+    rig.pass(130).await;
+    assert_eq!(rules_in_truth(&rig), 0);
+}
