@@ -184,6 +184,8 @@ pub struct StagingResult {
     pub delta: Delta,
     /// Messages about whatever needed no edit.
     pub notes: Vec<String>,
+    /// Messages about what needed no edit only because of a run that may yet be reverted.
+    pub undone_by_reverts: Vec<String>,
 }
 
 impl Intent {
@@ -317,8 +319,8 @@ impl Intent {
                 (_, Err(_)) => {}
             }
         }
-        let staging = found?;
-        super::waiting::check_outlasts_reverts(self, basis, &staging.changeset)?;
+        let mut staging = found?;
+        staging.undone_by_reverts = super::waiting::undone_by_reverts(self, basis, &staging.changeset)?;
         Ok(super::provenance::restage_by_hand(self, basis, staging))
     }
 
@@ -327,7 +329,8 @@ impl Intent {
         let mut stager = Stager::new(basis);
         self.perform(&mut stager)?;
         let (changeset, notes) = stager.finish();
-        Ok(StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, notes })
+        let delta = Delta::between(basis.staged, &changeset);
+        Ok(StagingResult { delta, changeset, notes, undone_by_reverts: Vec::new() })
     }
 
     fn perform(&self, stager: &mut Stager) -> Result<(), Problem> {

@@ -167,7 +167,7 @@ pub(super) fn restage_by_hand(intent: &Intent, basis: StagingContext, staging: S
             changeset.push(asked);
         }
     }
-    StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, notes: staging.notes }
+    StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, ..staging }
 }
 
 /// The staged edits that must go if `intent` is applied at once, as the edits `alone`. `basis` has the draft.

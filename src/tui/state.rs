@@ -22,7 +22,7 @@ use crate::engine::{
 };
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Site, Snapshot, refuse};
 use crate::present::payload::{CliTarget, PayloadView};
-use crate::present::{Line, plain, verdict};
+use crate::present::{Line, Tone, line, plain, verdict};
 use crate::rollout::{CallStatus, Run};
 use crate::workflow::{LocalState, SessionOptions, SiteData, Workspace};
 
@@ -271,9 +271,13 @@ impl AppState {
     }
 
     /// The findings and notes of a trial.
-    pub fn remarks(&self, StagingResult { changeset, delta, notes }: &StagingResult) -> Vec<Line> {
+    pub fn remarks(&self, staging: &StagingResult) -> Vec<Line> {
+        let StagingResult { changeset, delta, notes, undone_by_reverts } = staging;
         let snapshot = changeset.with_new_resources(&self.snapshot);
         let findings = findings_added(delta, changeset, &snapshot, &self.review_context, self.now);
-        findings.iter().map(|finding| verdict::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
+        let mut remarks: Vec<Line> = undone_by_reverts.iter().map(|message| line(Tone::Danger, message)).collect();
+        remarks.extend(findings.iter().map(|finding| verdict::finding(finding, &snapshot)));
+        remarks.extend(notes.iter().map(plain));
+        remarks
     }
 }

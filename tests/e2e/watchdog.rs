@@ -161,3 +161,36 @@ fn confirm_is_refused_if_a_helper_has_only_credentials_that_end_sooner() {
         .says("too soon to revert the run");
     assert!(user.writes().is_empty());
 }
+
+#[test]
+fn a_rules_file_that_a_revert_would_undo_in_part_sends_the_rest_and_exits_with_4() {
+    let user = User::of_stand_in();
+    let mut waiting =
+        user.in_terminal(&["add", "web", "in tcp 8443 10.1.0.0/16", "--apply", "--yes", "--confirm", "5m"]);
+    waiting.step("", "Type keep");
+    user.save(
+        "rules.csv",
+        "group,direction,protocol,ports,peer\nweb,in,tcp,8443,10.1.0.0/16\nweb,in,tcp,8444,10.1.0.0/16\n",
+    );
+
+    user.sh("sgtui apply -f rules.csv --yes")
+        .exits(4)
+        .says("in tcp 8443 10.1.0.0/16 is as you ask only because of run 1");
+    assert_eq!(user.rules("group:web port:8444 peer:10.1.0.0/16").len(), 1);
+    user.sh("sgtui plan -f rules.csv --exit-code").exits(5);
+
+    user.ok("sgtui confirm 1");
+    user.ok("sgtui apply -f rules.csv --yes");
+}
+
+#[test]
+fn a_follow_that_a_revert_would_undo_exits_with_4() {
+    let user = User::of_stand_in();
+    let source = user.save("ranges.txt", "10.1.0.0/16\n");
+    let source = source.to_str().unwrap();
+    let mut waiting =
+        user.in_terminal(&["follow", "web", "in tcp 8443", source, "--apply", "--yes", "--confirm", "5m"]);
+    waiting.step("", "Type keep");
+    user.sh("sgtui follow web 'in tcp 8443' ranges.txt --apply --yes").exits(4).says("only because of run 1");
+    user.ok("sgtui confirm 1");
+}

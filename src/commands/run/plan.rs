@@ -117,7 +117,8 @@ impl PlanArgs {
         if let Some(path) = &self.out {
             hand_over(&plan, path, &sites, reply)?;
         }
-        Ok(if self.exit_code && plan.has_calls() { Exit::Differences } else { Exit::Done })
+        let differs = plan.has_calls() || !plan.undone_by_reverts.is_empty();
+        Ok(if self.exit_code && differs { Exit::Differences } else { Exit::Done })
     }
 
     fn show(&self, plan: &FleetPlan, sites: &Sites, reply: &mut Reply) {

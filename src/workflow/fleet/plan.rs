@@ -18,6 +18,8 @@ pub struct FleetPlan {
     pub idle: Vec<(Member, Prepared)>,
     /// On whatever needed no edit, each with the name of its site.
     pub notes: Vec<(String, String)>,
+    /// On what needed no edit only because of a run that may yet be reverted, each with the name of its site.
+    pub undone_by_reverts: Vec<(String, String)>,
     /// On the plan as a whole, such as which staged edits it leaves out.
     pub remarks: Vec<String>,
     /// The sites that an expiry goes on without. Any other plan fails with such a site.
@@ -33,7 +35,7 @@ impl FleetPlan {
         for (member, prepared) in &idle {
             notes.extend(prepared.merged.notes.iter().map(|note| (member.name.to_string(), note.clone())));
         }
-        Self { parts, idle, notes, remarks: Vec::new(), missed: Vec::new(), spread }
+        Self { parts, idle, notes, spread, ..Self::default() }
     }
 
     fn of_whole(prepared: Fleet<Prepared>) -> Result<Self, Failure> {
@@ -123,6 +125,7 @@ pub async fn prepare_alone(intents: Fleet<Intent>, window: Option<SignedDuration
 /// Of just the edits that were tried.
 pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
     let notes = tried.notes(|tried| &tried.staged.staging.notes);
+    let undone_by_reverts = tried.notes(|tried| &tried.staged.staging.undone_by_reverts);
     let is_expiry = tried.sites.iter().any(|(_, tried)| matches!(tried.intent, Intent::Expire));
     let prepare_at = |member: Member, TriedIntent { staged, .. }| async move {
         let edits = &staged.staging.changeset;
@@ -135,6 +138,7 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
         FleetPlan::of_whole(prepared)?
     };
     plan.notes.splice(..0, notes);
+    plan.undone_by_reverts = undone_by_reverts;
     Ok(plan)
 }
 
