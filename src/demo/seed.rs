@@ -1,11 +1,13 @@
 //! Builds accounts for the stand-in from a seed file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::account::{FakeAccount, FakeGroup, FakeInterface, FakeLaunchTemplate, FakeRegion, FakeRule, VERSION};
+use super::account::{
+    FakeAccount, FakeAcl, FakeAclEntry, FakeGroup, FakeInterface, FakeLaunchTemplate, FakeRegion, FakeRule, VERSION,
+};
 use super::services::{FakeServiceKind, FakeServiceUse};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
@@ -56,6 +58,7 @@ impl FakeAccount {
         let member_regions = demo.members.iter_mut().flat_map(|member| member.regions.values_mut());
         let regions = demo.regions.values_mut().chain(member_regions);
         for region in regions {
+            add_default_acls(region);
             super::trail::seed(region, now);
         }
         demo
@@ -78,6 +81,34 @@ impl FakeAccount {
             }
         }
         Ok(Self { version: VERSION, id: id.into(), name: name.into(), regions, members: Vec::new() })
+    }
+}
+
+/// In AWS every VPC has a default ACL, which allows everything. A seed only spells out the ACLs that are of interest.
+fn add_default_acls(region: &mut FakeRegion) {
+    let allow_all = |egress| FakeAclEntry {
+        number: 100,
+        egress,
+        action: "allow".to_owned(),
+        protocol: "-1".to_owned(),
+        ports: None,
+        cidr: "0.0.0.0/0".to_owned(),
+    };
+    for vpc in &region.vpcs {
+        if region.acls.iter().any(|acl| acl.vpc.as_ref() == Some(&vpc.id)) {
+            continue;
+        }
+        let is_in_vpc = |group: &String| region.groups[group].vpc == vpc.id;
+        let interfaces = region.interfaces.iter().filter(|interface| interface.groups.iter().any(is_in_vpc));
+        let subnets: BTreeSet<String> = interfaces.map(|interface| interface.subnet.clone()).collect();
+        region.acls.push(FakeAcl {
+            id: vpc.id.replacen("vpc", "acl", 1),
+            vpc: Some(vpc.id.clone()),
+            is_default: true,
+            owner: None,
+            subnets: subnets.into_iter().collect(),
+            entries: vec![allow_all(false), allow_all(true)],
+        });
     }
 }
 

@@ -150,10 +150,15 @@ fn a_search_that_unread_lists_could_hide_something_from_fails() {
 }
 
 #[test]
-fn a_block_passes_over_sites_that_have_no_acl() {
+fn a_block_reaches_every_site_that_has_a_vpc() {
+    User::of_stand_in().ok(&format!("sgtui block 198.51.100.7 {ALL}")).says("staged at 9 sites");
+}
+
+#[test]
+fn a_block_in_one_vpc_passes_over_the_sites_that_lack_it() {
     User::of_stand_in()
-        .ok(&format!("sgtui block 198.51.100.7 {ALL}"))
-        .says("there is no network ACL")
+        .ok(&format!("sgtui block 198.51.100.7 --vpc prod {ALL}"))
+        .says("there is no VPC prod")
         .says("staged at 1 site");
 }
 
