@@ -47,6 +47,10 @@ pub fn is_interface_or_instance_id(word: &str) -> bool {
     aws_id(word, "eni-").is_some() || aws_id(word, "i-").is_some()
 }
 
+pub fn is_group_or_rule_id(word: &str) -> bool {
+    GroupId::parse(word).is_some() || RuleId::parse(word).is_some()
+}
+
 /// A placeholder ID that resembles the name and needs no escaping in a request body. `seed` tells like names apart.
 fn blank(start: &str, name: &str, seed: u64) -> String {
     let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });

@@ -32,7 +32,7 @@ pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
 pub use ids::{
     AccountId, AclId, FleetRunId, GroupId, InterfaceId, PrefixListId, ResourceId, RuleId, RunId, VpcId,
-    is_interface_or_instance_id,
+    is_group_or_rule_id, is_interface_or_instance_id,
 };
 pub use known::{Dataset, Known};
 pub use list::{ListEntry, ListState, PrefixList};

@@ -10,7 +10,7 @@ use super::fleet::{self, Fleet, Member, VisitProgress};
 use super::{FleetData, Session, SessionOptions, SiteData, StagedEdits, load};
 use crate::engine::ReadSet;
 use crate::model::text::some_of;
-use crate::model::{Failure, GroupId, Hint, RuleId, Site, Snapshot};
+use crate::model::{Failure, Hint, RuleId, Site, Snapshot, is_group_or_rule_id};
 use crate::rollout::Recovery;
 use crate::store::config::TargetSelector;
 
@@ -218,8 +218,7 @@ impl Sites {
 
     /// One site if the fleet has just one, or if `target` is the ID of a rule or a group. Otherwise still the fleet.
     pub async fn narrowed(&self, target: Option<&str>) -> Result<Self, Failure> {
-        let is_id = |word: &&str| RuleId::parse(word).is_some() || GroupId::parse(word).is_some();
-        self.narrowed_to(target.filter(is_id)).await
+        self.narrowed_to(target.filter(|word| is_group_or_rule_id(word))).await
     }
 
     /// For a command that works on one site. A fleet must come down to one, by itself or because only one of its sites
@@ -260,7 +259,6 @@ impl Sites {
     /// The sites that have this rule or group.
     async fn those_with(&self, target: &str, members: Fleet<()>) -> Result<Fleet<()>, Failure> {
         let rule = RuleId::parse(target);
-        let is_id = rule.is_some() || GroupId::parse(target).is_some();
         let read_set = &match &rule {
             Some(rule) => ReadSet { rules: [rule.clone()].into(), ..ReadSet::default() },
             None => ReadSet::groups([target]),
@@ -280,7 +278,7 @@ impl Sites {
             return Err(Failure::refused(format!("none of these sites has {target}")));
         }
         // An ID is unique, but a site that was missed may have a group of the same name.
-        if is_id && !found.sites.is_empty() {
+        if is_group_or_rule_id(target) && !found.sites.is_empty() {
             found.missed.clear();
         }
         Ok(found)

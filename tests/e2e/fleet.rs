@@ -163,6 +163,13 @@ fn a_block_in_one_vpc_passes_over_the_sites_that_lack_it() {
 }
 
 #[test]
+fn a_question_about_an_id_names_the_site_that_has_it() {
+    let user = User::of_stand_in();
+    let id = user.rule_id(&format!("group:cache-test is:risky {ALL}"));
+    user.ok(&format!("sgtui blame {id} {ALL}")).says(&format!("{id} is in sandbox"));
+}
+
+#[test]
 fn a_rules_id_finds_its_site() {
     let user = User::of_stand_in();
     let id = user.rule_id(&format!("group:cache-test is:risky {ALL}"));

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::list::{RuleRecord, RuleTableRow};
-use super::{Question, find_at_each, read, rules_and_names};
+use super::{Question, find_at_each, narrow, read, rules_and_names};
 use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, ShellOnly, Spare, Whole};
@@ -28,7 +28,7 @@ impl Question for BlameArgs {
     const DOING: &'static str = "Asking CloudTrail";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let sites = sites.narrowed(Some(&self.target)).await?;
+        let sites = narrow(sites, &self.target, reply).await?;
         let data = read(&sites, &rules_and_names(), StagedEdits::LeftOut, reply).await?;
         let groups = find_at_each(&data, |site| self.find_group(&site.snapshot))?;
         let mut histories = Vec::new();

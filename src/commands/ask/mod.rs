@@ -23,8 +23,8 @@ use futures_util::future::BoxFuture;
 
 use super::{CommandResult, Exit, Reply};
 use crate::engine::ReadSet;
-use crate::model::{Dataset, Failure, FailureKind, Problem};
-use crate::present;
+use crate::model::{Dataset, Failure, FailureKind, Problem, is_group_or_rule_id};
+use crate::present::{self, plain};
 use crate::workflow::{FleetData, SiteData, Sites, StagedEdits};
 
 /// The arguments of a command that shows something and sends nothing. It works in a shell and in the console, for one
@@ -68,6 +68,17 @@ async fn read(
     let data = sites.read(read_set, staged).await?;
     reply.caveats(present::fleet::gaps(&data));
     Ok(data)
+}
+
+/// Narrows a fleet to the site that has `target`, if that is an ID. The answer then has no column for the site, so a
+/// note names it.
+async fn narrow(sites: &Sites, target: &str, reply: &mut Reply<'_>) -> Result<Sites, Failure> {
+    let narrowed = sites.narrowed(Some(target)).await?;
+    if sites.spread().is_fleet() && !narrowed.spread().is_fleet() && is_group_or_rule_id(target) {
+        let member = narrowed.member().await?;
+        reply.note(plain(format!("{target} is in ")).then(present::fleet::site_in_full(&member.name)));
+    }
+    Ok(narrowed)
 }
 
 /// Looks something up at each site. A name that only some sites have is no mistake, but one that none has is.

@@ -4,7 +4,7 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Question, find_at_each, read};
+use super::{Question, find_at_each, narrow, read};
 use crate::analysis::reach::{ReachReport, ReachStep, Reachability, reach};
 use crate::commands::edit::ThenApply;
 use crate::commands::record::record;
@@ -39,8 +39,8 @@ impl Question for ReachArgs {
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let traffic = traffic_syntax::parse(&self.traffic.join(" "))?;
-        let target = Some(self.target.as_str());
-        let sites = if self.fix { sites.only_one(target).await? } else { sites.narrowed(target).await? };
+        let target = &self.target;
+        let sites = if self.fix { sites.only_one(Some(target)).await? } else { narrow(sites, target, reply).await? };
         // The console also shows what the staged edits would change about the answer.
         let is_console = reply.front_end == FrontEnd::Console;
         let staged = if self.staged || is_console { StagedEdits::Included } else { StagedEdits::LeftOut };

@@ -6,7 +6,7 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Question, find_at_each, read};
+use super::{Question, find_at_each, narrow, read};
 use crate::analysis::usage::{GroupUsage, NOT_CHECKED, UsageIndex};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Spare, Text, Whole};
@@ -28,7 +28,7 @@ pub struct UsageArgs {
 
 impl Question for UsageArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let sites = sites.narrowed(Some(&self.group)).await?;
+        let sites = narrow(sites, &self.group, reply).await?;
         let data = read(&sites, &ReadSet::to_delete(), StagedEdits::LeftOut, reply).await?;
         let mut found = Vec::new();
         for (site, group) in find_at_each(&data, |site| site.snapshot.find_group(&self.group))? {
