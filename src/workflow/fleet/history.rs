@@ -146,8 +146,8 @@ impl<'a> RunHistory<'a> {
             [] => Ok(None),
             [member] => Ok(Some(RunRecord::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
             _ => Err(Failure::usage(format!(
-                "{} sites have a run {id}; choose one with --accounts and --regions",
-                holders.len()
+                "each site numbers its own runs, and there is a run {id} in {}. Choose one with --accounts and --regions",
+                some_of(holders.iter().map(|member| &member.name), 5)
             ))),
         }
     }

@@ -79,7 +79,7 @@ impl RunHistory<'_> {
     fn wider_run(&self, run: &RunRecord) -> Option<FleetRunId> {
         let RunName::Own(_) = run.id else { return None };
         let id = run.site_runs().next()?.fleet?;
-        let whole = self.options.folders().fleet_runs().read(id);
+        let whole = self.options.folders().fleet_runs().outline(id);
         let is_the_only_part = whole.is_ok_and(|whole| whole.parts.len() == 1);
         if is_the_only_part { None } else { Some(id) }
     }
