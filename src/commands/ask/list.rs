@@ -9,7 +9,7 @@ use super::Question;
 use super::search::{GroupMatch, Search};
 use crate::analysis::exposure;
 use crate::commands::record::record;
-use crate::commands::table::Width::{Name, ShellOnly, Spare, Whole};
+use crate::commands::table::Width::{Aside, Name, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Exit, Reply};
 use crate::engine::{RowStatus, RuleRow};
@@ -127,7 +127,7 @@ impl<'a> TableRow for RuleTableRow<'a> {
         Column("TRAFFIC", Whole),
         Column("PEER", Name),
         Column("DESCRIPTION", Spare),
-        Column("NOTE", Spare),
+        Column("NOTE", Aside),
     ];
 
     type Record = RuleRecord<'a>;

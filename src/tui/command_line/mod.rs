@@ -25,6 +25,9 @@ pub use execute::{execute, stage};
 const SENDING_FLAGS: [&str; 6] = ["apply", "yes", "accept-risk", "expect", "reason", "confirm"];
 /// The flags that are about a shell's input, output and exit code.
 const SCRIPTING_FLAGS: [&str; 6] = ["exit-code", "script", "out", "view", "file", "write"];
+/// The flags that choose accounts and regions. In the console a command is about those on screen.
+const SITE_FLAGS: [&str; 8] =
+    ["--profile", "--profiles", "--org", "--accounts", "--region", "--regions", "--all-regions", "--fleet"];
 
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true, disable_help_flag = true, disable_help_subcommand = true)]
@@ -102,6 +105,9 @@ fn parse(line: &str, focus: &BrowseSelection, app: &AppState) -> Result<ConsoleC
     words.extend(shorthand::arguments(&entry.name, rest, focus, app)?);
     if words.iter().any(|word| word == "-") {
         refuse!("the console cannot read from stdin or write to stdout; name a file");
+    }
+    if let Some(flag) = words.iter().take_while(|word| *word != "--").find(|word| SITE_FLAGS.contains(&word.as_str())) {
+        refuse!("{flag} is for a shell. To choose accounts and regions here, use :profile, :region or :fleet");
     }
     let mut grammar = ConsoleCommand::command();
     let matches = grammar.try_get_matches_from_mut(words).map_err(|error| in_one_line(&error))?;

@@ -154,7 +154,7 @@ impl Console {
             // These edits are saved, whether or not anybody still waits.
             (Ok(JobAnswer::Staged(staged, notes)), _) => {
                 staging::take_staged(staged, &mut self.site, ui);
-                ui.notices.extend(notes);
+                ui.notices.splice(..0, notes);
             }
             (Ok(JobAnswer::Said(lines)), _) => ui.notices = lines,
             (Ok(JobAnswer::Decided(lines)), _) => {

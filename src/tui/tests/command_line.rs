@@ -1,5 +1,7 @@
 //! The `:` line takes what a shell takes, and ignores no argument.
 
+use crossterm::event::Event;
+
 use super::TestConsole;
 use crate::demo::FaultKind;
 use crate::testing::{Rig, organisation};
@@ -159,4 +161,38 @@ async fn a_group_before_a_rule_may_be_in_any_account_of_the_fleet() {
     let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
     console.keys(":remove notebooks in ssh 203.0.113.90<enter>").await;
     console.shows("Staged 1 edit");
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_a_fleet_the_selected_rule_supplies_the_group() {
+    let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
+    console.keys("/group:notebooks<enter>:usage<enter>").await;
+    console.shows("notebook-1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flag_that_chooses_sites_is_refused_with_the_commands_that_do() {
+    let mut console = TestConsole::on("web").await;
+    console.keys(":list --regions us-east-1<enter>").await;
+    console.shows("--regions is for a shell");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_of_rules_shows_expiry_times_at_80_columns() {
+    let mut console = TestConsole::on("web").await;
+    console.keys(":list is:expired<enter>").await;
+    console.shows("overdue");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_details_of_a_large_run_count_the_changes_that_they_leave_out() {
+    let rig = Rig::with_groups(&[("web", &[])]).await;
+    for port in 1..=53 {
+        rig.add("web", &format!("in tcp {port} 10.0.0.1")).await.unwrap();
+    }
+    rig.apply().await;
+    let mut console = TestConsole::of(rig, "web").await;
+    console.input(Event::Resize(160, 140)).await;
+    console.keys("H").await;
+    console.shows("and 3 more");
 }

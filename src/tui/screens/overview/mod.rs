@@ -84,7 +84,11 @@ impl Overview {
     }
 
     pub fn focus(&self) -> BrowseSelection {
-        BrowseSelection { query: self.query().to_owned(), ..BrowseSelection::default() }
+        let group = match self.listing.item() {
+            ListItem::There(location) => location.group.clone(),
+            _ => None,
+        };
+        BrowseSelection { group, targets: Vec::new(), query: self.query().to_owned() }
     }
 
     /// Whether the rows on screen are still those of another view.
