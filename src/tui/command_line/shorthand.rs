@@ -58,6 +58,16 @@ pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, app: &AppState
     }
 }
 
+/// The ways to write a rule after `:add` and `:remove`.
+enum RuleForm<'a> {
+    /// `web 'in ssh 192.0.2.7'`
+    AsInAShell,
+    /// `'in ssh 192.0.2.7'`, for the selected group.
+    Quoted,
+    /// `web in ssh 192.0.2.7`, or the same without the group.
+    Bare { group: Option<&'a str>, rule: &'a str },
+}
+
 struct TypedLine<'a> {
     text: &'a str,
     focus: &'a BrowseSelection,
@@ -100,46 +110,52 @@ impl TypedLine<'_> {
         Ok(words)
     }
 
-    /// The group and the rule in `web in ssh 192.0.2.7`.
-    fn group_before_rule(&self) -> Option<(&str, &str)> {
+    /// `None` unless the line has a rule.
+    fn rule_form(&self) -> Option<RuleForm<'_>> {
+        if self.starts_with_direction() {
+            let is_quoted = self.text.starts_with(['\'', '"']);
+            return Some(if is_quoted { RuleForm::Quoted } else { RuleForm::Bare { group: None, rule: self.text } });
+        }
+        let words = shlex::split(self.text).unwrap_or_default();
+        if words.get(1).is_some_and(|word| is_rule_line(word)) {
+            return Some(RuleForm::AsInAShell);
+        }
         let (group, rule) = first_word(self.text);
-        let (direction, traffic) = first_word(rule);
-        let is_rule = Direction::parse(direction).is_some() && !traffic.is_empty();
-        (is_rule && !self.starts_with_direction()).then_some((group, rule))
+        is_rule_line(rule).then_some(RuleForm::Bare { group: Some(group), rule })
+    }
+
+    fn named_or_selected(&self, group: Option<&str>) -> Result<String, Problem> {
+        group.map_or_else(|| self.selected_group(), |group| Ok(group.to_owned()))
     }
 
     fn add(&self) -> Result<Vec<String>, Problem> {
-        let is_quoted = self.text.starts_with(['\'', '"']);
-        if self.starts_with_direction() && is_quoted {
-            return self.after_selected_group(split(self.text)?);
+        // The parser of rules says best what is wrong with a text that is no rule.
+        match self.rule_form().unwrap_or(RuleForm::Bare { group: None, rule: self.text }) {
+            RuleForm::AsInAShell => split(self.text),
+            RuleForm::Quoted => self.after_selected_group(split(self.text)?),
+            RuleForm::Bare { group, rule } => {
+                let (rule, lifetime) = take_lifetime(rule);
+                let mut words = vec![self.named_or_selected(group)?, rule];
+                words.extend(lifetime.map(|time| format!("--for={time}")));
+                Ok(words)
+            }
         }
-        if !self.starts_with_direction() && is_group_then_rule(self.text) {
-            return split(self.text);
-        }
-        let (group, text) = match self.group_before_rule() {
-            Some((group, text)) => (group.to_owned(), text),
-            None => (self.selected_group()?, self.text),
-        };
-        let (rule, lifetime) = take_lifetime(text);
-        let mut words = vec![group, rule];
-        words.extend(lifetime.map(|time| format!("--for={time}")));
-        Ok(words)
     }
 
     fn remove(&self) -> Result<Vec<String>, Problem> {
         let are_ids = !self.text.is_empty() && self.text.split_whitespace().all(|word| RuleId::parse(word).is_some());
-        if are_ids || has_flag(self.text) || is_group_then_rule(self.text) {
+        if are_ids || has_flag(self.text) {
             return split(self.text);
         }
-        if self.starts_with_direction() {
-            let words = if self.text.starts_with(['\'', '"']) { split(self.text)? } else { vec![self.text.to_owned()] };
-            return self.after_selected_group(words);
+        match self.rule_form() {
+            Some(RuleForm::AsInAShell) => split(self.text),
+            Some(RuleForm::Quoted) => self.after_selected_group(split(self.text)?),
+            Some(RuleForm::Bare { group, rule }) => Ok(vec![self.named_or_selected(group)?, rule.to_owned()]),
+            None => {
+                let query = if self.text.is_empty() { &self.focus.query } else { self.text };
+                Ok(vec!["--matching".to_owned(), "--".to_owned(), query.to_owned()])
+            }
         }
-        if let Some((group, rule)) = self.group_before_rule() {
-            return Ok(vec![group.to_owned(), rule.to_owned()]);
-        }
-        let query = if self.text.is_empty() { &self.focus.query } else { self.text };
-        Ok(vec!["--matching".to_owned(), "--".to_owned(), query.to_owned()])
     }
 
     /// Its two flags need no dashes.
@@ -216,11 +232,10 @@ fn has_flag(text: &str) -> bool {
     text.split_whitespace().any(|word| word.starts_with("--") && word != "--")
 }
 
-/// As in `web 'in ssh 192.0.2.7'`.
-fn is_group_then_rule(text: &str) -> bool {
-    let words = shlex::split(text).unwrap_or_default();
-    let direction = words.get(1).and_then(|rule| rule.split_once(' ')).map(|(direction, _)| direction);
-    direction.and_then(Direction::parse).is_some()
+/// Whether the text is a direction with more after it.
+fn is_rule_line(text: &str) -> bool {
+    let (direction, rest) = first_word(text);
+    Direction::parse(direction).is_some() && !rest.is_empty()
 }
 
 /// The whole text as one argument, whatever it starts with.
