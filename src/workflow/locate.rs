@@ -1,7 +1,7 @@
 //! Finds a group that is written `[PROFILE:][REGION:]GROUP`.
 
 use super::site_data::SiteData;
-use super::{Sites, StagedEdits};
+use super::{SessionOptions, Sites, StagedEdits};
 use crate::analysis::likeness::ComparedGroup;
 use crate::engine::{Intent, MatchGroup, ReadSet};
 use crate::model::{Dataset, Failure, GroupId, regions};
@@ -55,29 +55,8 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         return Err(Failure::usage("a snapshot holds one account and region"));
     }
 
-    let is_fleet = sites.spread().is_fleet();
-    let is_elsewhere = names_a_site || is_fleet;
-    let there = match accounts {
-        _ if !is_elsewhere => sites.clone(),
-        Some((options, span)) if is_fleet || address.account.is_some() => {
-            sites.elsewhere(options.clone(), Some(span_of(&address, span))).only_one(Some(address.group)).await?
-        }
-        None if is_fleet && let Some((options, span)) = &sites.flags => {
-            let options = address.account.map_or(options.clone(), |profile| options.with_profile(profile));
-            let span = span_of(&GroupAddress { account: None, ..address }, span);
-            sites.elsewhere(options, Some(span)).only_one(Some(address.group)).await?
-        }
-        _ => {
-            let mut options = sites.options.clone();
-            if let Some(profile) = address.account {
-                options = options.with_profile(profile);
-            }
-            if let Some(region) = address.region {
-                options = options.in_region(region);
-            }
-            sites.elsewhere(options, None)
-        }
-    };
+    let is_elsewhere = names_a_site || sites.spread().is_fleet();
+    let there = if is_elsewhere { site_of(&address, sites).await? } else { sites.clone() };
 
     let read_set = ReadSet::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
     let site = there.read(&read_set, StagedEdits::LeftOut).await?.into_only()?;
@@ -89,6 +68,32 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         (Err(problem), None) => return Err(problem.into()),
     };
     Ok(Located { sites: there, site, group, is_elsewhere })
+}
+
+/// The one site that the address names, or of those that it allows, the one that has the group.
+async fn site_of(address: &GroupAddress<'_>, sites: &Sites) -> Result<Sites, Failure> {
+    let is_fleet = sites.spread().is_fleet();
+    let candidates = match &sites.flags {
+        Some((options, span)) if span.has_many_accounts() && (is_fleet || address.account.is_some()) => {
+            sites.elsewhere(options.clone(), Some(span_of(address, span)))
+        }
+        Some((options, span)) if is_fleet => {
+            let regions = span_of(&GroupAddress { account: None, ..*address }, span);
+            sites.elsewhere(with_profile_of(address, options), Some(regions))
+        }
+        _ => {
+            let mut options = with_profile_of(address, &sites.options);
+            if let Some(region) = address.region {
+                options = options.in_region(region);
+            }
+            sites.elsewhere(options, None)
+        }
+    };
+    candidates.only_one(Some(address.group)).await
+}
+
+fn with_profile_of(address: &GroupAddress, options: &SessionOptions) -> SessionOptions {
+    address.account.map_or(options.clone(), |profile| options.with_profile(profile))
 }
 
 /// The part of the flags' fleet that the address names.
