@@ -87,13 +87,15 @@ impl<'a> RuleTableRow<'a> {
         if self.is_risky() {
             notes.push("risky".to_owned());
         }
-        if let Some(expiry) = self.row.rule.tags.expiry() {
-            notes.push(time::time_left(expiry, self.now));
-        }
         if let Some(word) = self.staged_word() {
             notes.push(format!("staged: {word}"));
         }
         line(Tone::Warning, notes.join(", "))
+    }
+
+    fn expiry_cell(&self) -> Line {
+        let Some(expiry) = self.row.rule.tags.expiry() else { return Line::default() };
+        line(Tone::Warning, time::time_left(expiry, self.now))
     }
 }
 
@@ -127,7 +129,8 @@ impl<'a> TableRow for RuleTableRow<'a> {
         Column("TRAFFIC", Whole),
         Column("PEER", Name),
         Column("DESCRIPTION", Spare),
-        Column("NOTE", Aside),
+        Column("NOTE", Spare),
+        Column("EXPIRY", Aside),
     ];
 
     type Record = RuleRecord<'a>;
@@ -139,7 +142,15 @@ impl<'a> TableRow for RuleTableRow<'a> {
     fn cells(&self) -> Vec<Line> {
         let rule = self.row.rule;
         let description = plain(rule.description_text());
-        vec![self.group_cell(), self.id_cell(), traffic_cell(rule), self.peer_cell(), description, self.note_cell()]
+        vec![
+            self.group_cell(),
+            self.id_cell(),
+            traffic_cell(rule),
+            self.peer_cell(),
+            description,
+            self.note_cell(),
+            self.expiry_cell(),
+        ]
     }
 
     fn record(&self) -> RuleRecord<'a> {
