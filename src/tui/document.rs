@@ -7,8 +7,8 @@ use super::keymap::Motion;
 use super::layout::moved;
 use crate::present::{Line, Tone, plain};
 
-/// More lines than a dialog or a small pane can show.
-const MOST_WRAPPED_LINES: usize = 50;
+/// More lines than any screen can show.
+const MOST_WRAPPED_LINES: usize = 200;
 /// Text is not wrapped to fewer columns than this.
 const LEAST_WRAP_WIDTH: usize = 8;
 
