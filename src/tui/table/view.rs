@@ -69,8 +69,14 @@ impl<K: Clone + Ord> TableState<K> {
         let block: Vec<Vec<Line>> = self.rows[block_start..block_end].iter().map(sheet.cells).collect();
 
         let room = usize::from(self.area.width);
-        let header = self.header(sheet.columns);
+        let mut header = self.header(sheet.columns);
         let sizes = column_sizes(sheet.columns, column_needs(&header, &block), room);
+        // A column that is left out has no title, even if a few of its cells stand at the end of their rows.
+        for (title, size) in header.iter_mut().zip(&sizes) {
+            if size.width == 0 {
+                *title = Line::default();
+            }
+        }
 
         let mut rows = Vec::with_capacity(slots.len() + 1);
         rows.push(header.as_slice());
