@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Change, Changeset, Delta, Edit, EditId, EditOrigin, Intent, Landed, ListOp, StagingContext, StagingResult,
+    Change, ChangeVerb, Changeset, Delta, Edit, EditId, EditOrigin, Intent, Landed, ListOp, StagingContext,
+    StagingResult,
 };
 use crate::model::{FleetRunId, RunId};
 
@@ -102,6 +103,21 @@ impl Change {
             (Self::Acl(later), Self::Acl(earlier)) => {
                 later.entry.direction == earlier.entry.direction && later.entry.net == earlier.entry.net
             }
+            _ => false,
+        }
+    }
+
+    /// Whether this change takes an earlier one back.
+    pub fn reverses(&self, earlier: &Change) -> bool {
+        if !self.supersedes(earlier) {
+            return false;
+        }
+        match (self.verb(), earlier.verb()) {
+            (ChangeVerb::Add, ChangeVerb::Remove) | (ChangeVerb::Remove, ChangeVerb::Add) => true,
+            (ChangeVerb::Change, ChangeVerb::Change) => match (self.after(), earlier.before()) {
+                (Some(result), Some(original)) => original.rule.same_as(result),
+                _ => true,
+            },
             _ => false,
         }
     }

@@ -1,10 +1,10 @@
 //! What `undo` means: which runs it takes back, and what each site is to stage for that.
 
 use super::{Fleet, Member, RunHistory, RunList, SiteError};
-use crate::engine::{Intent, RunCause, Undo};
+use crate::engine::{Change, Intent, RunCause, Undo};
 use crate::model::text::some_of;
 use crate::model::{Failure, FailureKind, FleetRunId, Site, time};
-use crate::rollout::{Decision, Run, RunName, RunRecord, RunSource};
+use crate::rollout::{Decision, Run, RunName, RunRecord};
 
 const ONLY_UNSTAGES: &str = "Your last run changed nothing, so undo only unstages its edits. \
                              To take back the run before it, run undo again.";
@@ -69,10 +69,27 @@ impl RunHistory<'_> {
                 break;
             }
         }
+        if let Some(earlier) = rest.iter().flatten().find(|run| is_user_change(run) && !is_among(run, &runs))
+            && let Some(last) = runs.last()
+        {
+            self.check_is_no_unfinished_undo(last, earlier)?;
+        }
         if !runs.iter().any(RunRecord::may_have_changed_anything) {
             notes.push(ONLY_UNSTAGES.to_owned());
         }
         runs.iter().map(|run| self.whole(run)).collect()
+    }
+
+    /// Whoever repeats an `undo` that failed wants it finished. Taking it back would do the opposite.
+    fn check_is_no_unfinished_undo(&self, last: &RunRecord, earlier: &RunRecord) -> Result<(), Failure> {
+        if !self.has_leftovers(last) || !was_to_reverse(last, earlier) {
+            return Ok(());
+        }
+        Err(Failure::refused(format!(
+            "your last run, {0}, was to take back run {1} and did not finish. \
+             To finish it, run apply with the same flags. To take back run {0} itself, run undo {0}",
+            last.id, earlier.id
+        )))
     }
 
     /// The run over several sites that `run` is only one part of.
@@ -146,6 +163,23 @@ impl RunHistory<'_> {
     }
 }
 
+fn is_user_change(run: &RunRecord) -> bool {
+    run.cause() == RunCause::User && run.may_have_changed_anything()
+}
+
+fn is_among(run: &RunRecord, runs: &[RunRecord]) -> bool {
+    runs.iter().any(|other| other.id == run.id && other.started == run.started)
+}
+
+/// Whether a change that `later` did not send would reverse a change of `earlier`.
+fn was_to_reverse(later: &RunRecord, earlier: &RunRecord) -> bool {
+    later.site_runs().any(|part| {
+        let Some(earlier) = earlier.site_runs().find(|earlier| earlier.site == part.site) else { return false };
+        let landed = earlier.landed();
+        part.unsent().changes.iter().any(|unsent| landed.iter().any(|done| unsent.change.reverses(&done.change)))
+    })
+}
+
 /// Whether `later` did nothing but send what `earlier` had left staged.
 fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
     let finishes_its_site = |part: &Run| {
@@ -155,11 +189,14 @@ fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
     later.site_runs().all(finishes_its_site) && !earlier.site_runs().any(Run::revert_has_begun)
 }
 
-/// Journals of versions 1 and 2 do not say which run they finish.
+/// A repeated command does not say which run it finishes, and neither does a journal of version 1 or 2.
 fn sends_only_the_rest(run: &Run, earlier: &Run) -> bool {
     let rest = earlier.unsent().changes;
-    let mut effects = run.steps.iter().flat_map(|step| &step.effects);
-    matches!(run.purpose, RunSource::Staged) && effects.all(|effect| rest.iter().any(|unsent| unsent.change == *effect))
+    // A repeated command can differ in details, such as an expiry time or the number of an ACL rule.
+    let was_left = |effect: &Change| {
+        rest.iter().any(|unsent| effect.supersedes(&unsent.change) && effect.verb() == unsent.change.verb())
+    };
+    run.steps.iter().flat_map(|step| &step.effects).all(was_left)
 }
 
 fn check_journals(run: &RunRecord) -> Result<(), Failure> {

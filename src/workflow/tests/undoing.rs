@@ -1,11 +1,11 @@
 //! Which run a bare `undo` means, and what it does to the draft.
 
-use super::{addition, colleague_moves_rule, removal, web};
+use super::{addition, colleague_moves_rule, removal, rules_in_truth, web};
 use crate::demo::FaultKind;
 use crate::engine::{Intent, RunCause};
 use crate::model::{Failure, FailureKind};
 use crate::present::run::status;
-use crate::testing::{Rig, assert_says};
+use crate::testing::{Rig, assert_says, command};
 use crate::workflow::StageTarget;
 use crate::workflow::fleet::RunHistory;
 
@@ -152,4 +152,42 @@ async fn an_undo_whose_edits_are_in_conflict_is_staged_and_refused() {
     let staged = rig.stage_into(StageTarget::Draft, &undo.intent).await.unwrap();
     assert_eq!(staged.check_conflicts().unwrap_err().kind, FailureKind::Refused);
     assert_eq!(rig.draft().await.len(), 1);
+}
+
+/// Run 1 adds a rule to each of two groups.
+async fn with_two_additions() -> Rig {
+    let rig = web().await;
+    rig.add("web", "in https 10.0.0.0/8").await.unwrap();
+    rig.add("app", "in https 10.0.0.0/8").await.unwrap();
+    rig.apply().await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeating_an_undo_that_failed_does_not_take_it_back() {
+    for writes_that_pass in [0, 1] {
+        let rig = with_two_additions().await;
+        rig.inject("write", FaultKind::Deny, writes_that_pass, 1);
+        rig.apply_here(&bare_undo(&rig).await.unwrap().intent, None).await;
+
+        let failure = bare_undo(&rig).await.unwrap_err();
+        assert_says(failure.message, "your last run, 2, was to take back run 1 and did not finish");
+        rig.apply().await;
+        assert_eq!(rules_in_truth(&rig), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_covers_the_run_that_a_repeated_command_finished() {
+    let rig = with_two_additions().await;
+    let before = rig.state().await;
+    let offboarding = command("remove --matching peer:10.0.0.0/8").unwrap();
+    rig.inject("write", FaultKind::Deny, 1, 1);
+    rig.apply_here(&offboarding, None).await;
+    rig.apply_here(&offboarding, None).await;
+
+    let undo = bare_undo(&rig).await.unwrap();
+    assert_eq!(undo.runs, ["2", "3"]);
+    rig.apply_here(&undo.intent, None).await;
+    assert_eq!(rig.state().await, before);
 }
