@@ -145,3 +145,30 @@ fn an_export_does_not_bring_an_expired_rule_back() {
     user.ok("sgtui plan -f b.toml --exit-code").says("so it is not added");
     user.ok("sgtui export group:bastion --terraform").says("# Temporary, and left out: in udp 51820");
 }
+
+#[test]
+fn a_line_without_an_expiry_makes_a_temporary_rule_permanent() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in https 10.9.1.9' --for 2h --apply --yes");
+    user.save("r.toml", "version = 1\n[[group]]\nname = 'vpn'\nrules = ['in https 10.9.1.9']\n");
+    user.sh("sgtui plan -f r.toml --exit-code").exits(5);
+    user.ok("sgtui apply -f r.toml --yes && sgtui plan -f r.toml --exit-code");
+    assert_eq!(user.rules("group:vpn peer:10.9.1.9 !is:temporary").len(), 1);
+}
+
+#[test]
+fn a_line_keeps_a_followed_rule_when_its_source_drops_it() {
+    let user = User::of_stand_in();
+    let follow = "sgtui follow vpn 'in https' ranges.txt --apply --yes --accept-risk";
+    user.ok(&format!("echo 10.9.1.9 10.9.2.9 >ranges.txt && {follow}"));
+    user.save("r.toml", "version = 1\n[[group]]\nname = 'vpn'\nrules = ['in https 10.9.1.9']\n");
+    user.ok(&format!("sgtui apply -f r.toml --yes && echo 10.9.2.9 >ranges.txt && {follow}"));
+    assert_eq!(user.rules("group:vpn peer:10.9.1.9").len(), 1);
+}
+
+#[test]
+fn an_export_of_followed_rules_shows_no_drift() {
+    let user = User::of_stand_in();
+    user.ok("echo 10.9.1.9 >ranges.txt && sgtui follow vpn 'in https' ranges.txt --apply --yes");
+    user.ok("sgtui export group:vpn --exact >r.toml && sgtui plan -f r.toml --exit-code");
+}

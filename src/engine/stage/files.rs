@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::claims::Claims;
 use super::declare::{Declaration, declare};
 use super::{DeclareMode, Stager, lines};
 use crate::engine::{EditOrigin, GroupsToRead, ReadSet, RowId};
@@ -50,7 +51,7 @@ pub struct GroupLocator {
 /// What a line of a file asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LineAction {
-    /// The expiry is for a rule that has to be added, and `rule_id` names the live rule that the line stands for.
+    /// The rule is to last at least until the expiry, or without one for good. `rule_id` names the live rule that the line stands for.
     Have {
         expiry: Option<Timestamp>,
         rule_id: Option<RuleId>,
@@ -274,12 +275,36 @@ fn stage_group(stager: &mut Stager, group: &Group, entries: &[&GroupDeclaration]
         }
     }
 
-    let rules = wanted.into_iter().map(|line| (line.declared.place.clone(), line.rule)).collect();
+    let rules = wanted.iter().map(|line| (line.declared.place.clone(), line.rule.clone())).collect();
     let declaration = Declaration { group: group.id.clone(), mode: first.mode, rules, removals: EditOrigin::Pruned };
     for error in declare(stager, &declaration) {
         let place = error.place.as_ref().unwrap_or(&first.place);
         problems.push(error.problem.at(place));
     }
+    for line in &wanted {
+        if let Err(problem) = make_last(stager, &group.id, &line.rule) {
+            problems.push(problem.at(&line.declared.place));
+        }
+    }
+}
+
+/// Makes a rule that is there last as long as its line says, as `add` would. Otherwise `expire` or `follow` would remove
+/// a rule that the file asks for.
+fn make_last(stager: &mut Stager, group: &GroupId, wanted: &Rule) -> Result<(), Problem> {
+    let Some((_, existing)) = stager.find(group, &wanted.key) else { return Ok(()) };
+    let ends_too_soon = match (existing.tags.expiry(), wanted.tags.expiry()) {
+        (Some(live), Some(asked)) => live < asked && stager.now() < asked,
+        (Some(_), None) => true,
+        (None, _) => false,
+    };
+    // An export lists a followed rule with the description that `follow` gave it. That is no claim of the user's.
+    let live = stager.snapshot().group(group).and_then(|group| group.rule_with_key(&wanted.key));
+    let is_exported = live.is_some_and(|live| live.rule.description == wanted.description);
+    let is_only_followed = Claims::on(&existing).is_followed() && !is_exported && wanted.tags.expiry().is_none();
+    if ends_too_soon || is_only_followed {
+        stager.add(group, Rule { description: None, ..wanted.clone() })?;
+    }
+    Ok(())
 }
 
 fn stage_removal(stager: &mut Stager, group: &GroupId, key: &RuleKey, wanted_at: &WantedAt) -> Result<(), Problem> {
@@ -362,8 +387,8 @@ fn apply_expiry(stager: &mut Stager, group: &Group, line: &mut FileRule) -> bool
         stager.note(format!("{place}: {} expired at {}, so it is not added", rule.key, time::rfc3339(expiry)));
         return false;
     }
-    if live.is_some_and(|live| live.rule.tags.expiry() != Some(expiry)) {
-        stager.note(format!("{place}: {} is there with another expiry or none, and keeps that", rule.key));
+    if live.is_some_and(|live| live.rule.tags.expiry().is_none_or(|own| own > expiry)) {
+        stager.note(format!("{place}: {} is there with a later expiry or none, and keeps that", rule.key));
     }
     rule.tags = rule.tags.expiring(Some(expiry));
     true
