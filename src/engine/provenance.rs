@@ -224,11 +224,18 @@ fn reversing_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) ->
             obsolete
         }
         Intent::Add { .. }
+        | Intent::Edit(..)
         | Intent::Remove(_)
         | Intent::RemoveLines { .. }
         | Intent::RemoveMatching(_)
+        | Intent::Replace { .. }
+        | Intent::Resemble(_)
+        | Intent::Import(_)
+        | Intent::TagGroup { .. }
+        | Intent::Waive(_)
         | Intent::EditList { .. }
         | Intent::Attach { .. }
+        | Intent::Isolate { .. }
         | Intent::Block { .. }
         | Intent::Unblock { .. }
         | Intent::WhereThereAreAcls(..) => cancelled_edits(intent, alone, basis),

@@ -181,6 +181,9 @@ fn isolation_group(
         None => groups::stage_creation(stager, wanted)?,
     };
 
+    // A staged release would delete the group.
+    stager.changeset.take(&id, |edit| edit.change.deletes());
+
     let is_unrelated =
         |eni: &&Interface| !target.contains(eni) && (eni.instance.is_none() || eni.instance != interface.instance);
     let members = stager.snapshot.interfaces_of(&id).unwrap_or_default();

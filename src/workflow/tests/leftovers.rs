@@ -217,3 +217,24 @@ async fn a_staged_edit_that_was_applied_alone_and_reverted_is_not_sent_again() {
         assert_eq!(rig.rules("web").await, [SSH]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn repeating_a_request_unstages_the_undo_that_would_reverse_it() {
+    for request in ["isolate i-00000001", "replace 10.0.0.1 10.0.0.2", "group tag web team=a"] {
+        let rig = web_in_use("", &["in ssh 10.0.0.1"]).await;
+        rig.apply_here(&command(request).unwrap(), None).await;
+        rig.stage_undo(1).await.unwrap();
+        rig.apply_here(&command(request).unwrap(), None).await;
+        assert!(rig.draft().await.is_empty(), "{request}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn applying_a_rules_file_unstages_the_removal_of_a_rule_that_it_lists() {
+    let rig = web().await;
+    denied(&rig, &removal("web", "in ssh 10.0.0.1"), None).await;
+    let path = rig.home.path().join("rules.toml");
+    std::fs::write(&path, "version = 1\n[[group]]\nname = 'web'\nrules = ['in ssh 10.0.0.1']\n").unwrap();
+    rig.apply_here(&crate::store::rules_file::read(&[path]).unwrap(), None).await;
+    assert!(rig.draft().await.is_empty());
+}
