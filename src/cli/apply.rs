@@ -24,7 +24,7 @@ pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFla
     let first_plan = (out.format == Format::Json).then(|| json::AnyPlan::new(&plan));
     let mut runs = Vec::new();
     let missed = plan.missed.clone();
-    let will_hold = plan.undone_by_reverts.is_empty();
+    let shortfalls = fleet_run::notes(&plan.shortfalls, plan.spread);
     let mut outcome = rounds(shell, plan, flags, &mut runs).await;
     if !missed.is_empty() {
         out.notes(present::fleet::missed(&missed, "changed"));
@@ -35,11 +35,12 @@ pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFla
         out.json(|| first_plan.applied(&runs));
     }
     match outcome {
-        Ok(Exit::Done) if will_hold => Ok(Exit::Done),
+        Ok(Exit::Done) if shortfalls.is_empty() => Ok(Exit::Done),
         Ok(Exit::Done) => {
-            out.error(
-                "a part of this request will be undone if the run that waits is reverted. See above for which part",
-            );
+            // The payloads have scrolled them off the screen.
+            if !runs.is_empty() {
+                out.notes(shortfalls);
+            }
             Ok(Exit::Incomplete)
         }
         outcome if runs.iter().any(RunRecord::may_have_changed_anything) => {

@@ -39,7 +39,7 @@ pub fn notes(notes: &[(String, String)], spread: Spread) -> Vec<Line> {
 pub fn preface(plan: &FleetPlan) -> Vec<Line> {
     let mut lines: Vec<Line> = plan.remarks.iter().map(plain).collect();
     lines.extend(notes(&plan.notes, plan.spread));
-    lines.extend(notes(&plan.undone_by_reverts, plan.spread));
+    lines.extend(notes(&plan.shortfalls, plan.spread));
     lines
 }
 

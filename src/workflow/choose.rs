@@ -41,6 +41,8 @@ pub struct ChosenEdits {
     pub terms: RunTerms,
     /// Empty if the user named the edits.
     pub left_out: BTreeMap<EditBatch, Vec<EditId>>,
+    /// `None` if the user named the edits.
+    batch: Option<EditBatch>,
 }
 
 impl ChosenEdits {
@@ -48,9 +50,46 @@ impl ChosenEdits {
         self.by_site.get(site).is_some_and(|ids| ids.contains(&edit.id()))
     }
 
-    /// What was left out and why, and which timer the chosen edits bring with them.
+    /// If the edits are the rest of a run over many sites: a message on the sites outside `fleet` that have some left too.
+    pub fn unsent_elsewhere(&self, fleet: &Fleet<()>) -> Vec<(String, String)> {
+        let Some(batch @ EditBatch::LeftOver(RunName::Fleet(id), _)) = &self.batch else { return Vec::new() };
+        let Some((member, ())) = fleet.sites.first() else { return Vec::new() };
+        let folders = member.session.options.folders();
+        let Ok(run) = folders.fleet_runs().outline(*id) else { return Vec::new() };
+
+        let mut others = Vec::new();
+        for part in run.parts.iter().filter(|part| !self.by_site.contains_key(&part.name.site)) {
+            let site = &part.name.site;
+            let Ok(draft) = folders.scope(site.clone()).draft().load() else { continue };
+            if draft.changeset.edits().any(|edit| EditBatch::of(edit, site) == *batch) {
+                others.push(&part.name);
+            }
+        }
+        if others.is_empty() {
+            return Vec::new();
+        }
+        let message = format!(
+            "Run {id} also has edits left in {}. To send those, run apply with the flags that the run had.",
+            some_of(others, 3)
+        );
+        vec![(member.name.to_string(), message)]
+    }
+
+    /// Where the chosen edits came from, what was left out and why, and which timer the edits bring with them.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        match &self.batch {
+            Some(EditBatch::LeftOver(run, _)) => {
+                notes.push(format!("This plan has the edits that run {run} did not send."))
+            }
+            Some(EditBatch::HandedOver) => {
+                notes.push(
+                    "This plan has the edits that you handed over in a change file for someone else to apply."
+                        .to_owned(),
+                );
+            }
+            Some(EditBatch::ByHand) | None => {}
+        }
         for (batch, ids) in &self.left_out {
             let why = match batch {
                 EditBatch::ByHand => "that you staged".to_owned(),
@@ -85,7 +124,7 @@ pub fn choose_edits(fleet: &Fleet<()>, only: &[String]) -> Result<ChosenEdits, F
     let named = all_edits.named(only)?;
     let batch = first_batch(&drafts);
 
-    let mut chosen = ChosenEdits::default();
+    let mut chosen = ChosenEdits { batch: only.is_empty().then(|| batch.clone()), ..ChosenEdits::default() };
     let mut chosen_edits = Vec::new();
     for (site, draft) in drafts {
         let edits = if only.is_empty() {

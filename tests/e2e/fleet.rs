@@ -286,3 +286,12 @@ fn compare_refuses_a_name_that_several_regions_have() {
         user.sh(&compare).exits(2).says("2 sites have etl");
     }
 }
+
+#[test]
+fn finishing_a_run_at_one_site_names_the_sites_that_it_has_not_finished() {
+    let user = User::of_stand_in();
+    user.inject_at("analytics", "CreateNetworkAclEntry", "deny", 1);
+    user.sh(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}")).exits(1);
+    user.sh("sgtui apply --yes").exits(4).says("Run f1 also has edits left in analytics");
+    user.ok(&format!("sgtui apply --yes {ALL}")).says("the edits that run f1 did not send");
+}

@@ -77,9 +77,10 @@ pub async fn of_staged(
     window: Option<SignedDuration>,
 ) -> Result<FleetPlan, Failure> {
     let chosen = choose_edits(&members, only)?;
+    let shortfalls = chosen.unsent_elsewhere(&members);
     let is_chosen = |site: &Site, edit: &Edit| chosen.includes(site, edit);
     let plan = fleet::prepare_staged(members, is_chosen, window).await?;
-    Ok(FleetPlan { remarks: chosen.notes(), ..plan })
+    Ok(FleetPlan { remarks: chosen.notes(), shortfalls, ..plan })
 }
 
 /// Refuses a plan that is not the very one in a change file.
@@ -117,7 +118,7 @@ impl PlanArgs {
         if let Some(path) = &self.out {
             hand_over(&plan, path, &sites, reply)?;
         }
-        let differs = plan.has_calls() || !plan.undone_by_reverts.is_empty();
+        let differs = plan.has_calls() || !plan.shortfalls.is_empty();
         Ok(if self.exit_code && differs { Exit::Differences } else { Exit::Done })
     }
 

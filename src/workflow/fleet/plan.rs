@@ -18,8 +18,8 @@ pub struct FleetPlan {
     pub idle: Vec<(Member, Prepared)>,
     /// On whatever needed no edit, each with the name of its site.
     pub notes: Vec<(String, String)>,
-    /// On what needed no edit only because of a run that may yet be reverted, each with the name of its site.
-    pub undone_by_reverts: Vec<(String, String)>,
+    /// Why the request will not hold in full even once the plan is sent, each with the name of its site.
+    pub shortfalls: Vec<(String, String)>,
     /// On the plan as a whole, such as which staged edits it leaves out.
     pub remarks: Vec<String>,
     /// The sites that an expiry goes on without. Any other plan fails with such a site.
@@ -138,7 +138,7 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
         FleetPlan::of_whole(prepared)?
     };
     plan.notes.splice(..0, notes);
-    plan.undone_by_reverts = undone_by_reverts;
+    plan.shortfalls = undone_by_reverts;
     Ok(plan)
 }
 
