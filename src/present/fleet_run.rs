@@ -228,7 +228,7 @@ fn outcome_at_site(part: &SitePart) -> Line {
         None | Some(StopCause::CalledOff) => String::new(),
         Some(cause) => format!(": {}", String::from(cause.clone())),
     };
-    run::status(run).line().and(Tone::Dim, format!(" (its run {})", run.id)).and(Tone::Plain, cause)
+    run::status(run).line().and(Tone::Plain, cause)
 }
 
 /// What to do next, worded to follow the status. It is empty if there is nothing to do.

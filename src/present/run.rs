@@ -190,6 +190,9 @@ pub fn summary(run: &Run) -> Vec<Line> {
         fact("Who", &run.actor),
         fact("Where", &format!("account {}, {}", run.site.account, run.site.region)),
     ];
+    if let Some(whole) = run.fleet {
+        lines.push(fact("Part", &format!("This is one part of run {whole}, which may have changed other sites too")));
+    }
     if let Some(reason) = &run.reason {
         lines.push(fact("Why", reason));
     }

@@ -295,3 +295,12 @@ fn finishing_a_run_at_one_site_names_the_sites_that_it_has_not_finished() {
     user.sh("sgtui apply --yes").exits(4).says("Run f1 also has edits left in analytics");
     user.ok(&format!("sgtui apply --yes {ALL}")).says("the edits that run f1 did not send");
 }
+
+#[test]
+fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in https 10.9.1.9' --apply --yes");
+    user.ok(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}"));
+    user.ok(&format!("sgtui history 1 {ALL}")).says("10.9.1.9");
+    user.ok("sgtui history f1").says("one part of run f1");
+}

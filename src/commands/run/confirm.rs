@@ -48,6 +48,13 @@ impl PendingDecision {
             _ => reply.text(fleet_run::verdict(ending)),
         }
         if let Some(decision) = run.decision() {
+            if let RunName::Own(id) = run.id
+                && let Some(whole) = run.site_runs().find_map(|part| part.fleet)
+            {
+                reply.text(vec![plain(format!(
+                    "Run {id} is one part of {whole}, and the same goes for its other sites."
+                ))]);
+            }
             let skipped = run.site_runs().flat_map(|part| part.skipped.clone()).collect();
             reply.json(|| json::Confirmed { run: run.id.to_string(), decision, skipped });
         }

@@ -140,8 +140,14 @@ impl<'a> RunHistory<'a> {
 
     fn find_own(&self, id: RunId) -> Result<Option<RunRecord>, Failure> {
         SiteError::any(&self.fleet.missed, &format!("which site's run {id} is meant is not known"))?;
-        let holders: Vec<&Member> =
+        let mut holders: Vec<&Member> =
             self.members().filter(|member| member.workspace.scope.runs().ids().contains(&id)).collect();
+        // A fleet's history lists a part of a run over many sites under that run's name, so no number means it.
+        let is_own_run =
+            |member: &&Member| !member.workspace.scope.runs().read(id).is_ok_and(|run| run.fleet.is_some());
+        if holders.iter().any(is_own_run) {
+            holders.retain(is_own_run);
+        }
         match holders[..] {
             [] => Ok(None),
             [member] => Ok(Some(RunRecord::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
