@@ -24,14 +24,14 @@ impl RunHistory<'_> {
     pub fn undoing(&self, name: Option<&str>) -> Result<Undoing, Failure> {
         let mut notes = Vec::new();
         let runs = match name {
-            Some(name) => vec![self.find(name)?],
+            Some(name) => self.whole_act(self.find(name)?)?,
             None => self.last_act(&mut notes)?,
         };
+        let names_the_part = matches!(name.and_then(RunName::parse), Some(RunName::Own(_)));
         for run in &runs {
             check_journals(run)?;
             let Some(whole) = self.wider_run(run) else { continue };
             let id = run.id;
-            let names_the_part = name.and_then(RunName::parse) == Some(id);
             if !names_the_part {
                 return Err(Failure::refused(format!(
                     "run {whole} also went to other accounts or regions. To undo all of it, give undo the \
@@ -61,14 +61,7 @@ impl RunHistory<'_> {
         let (newer, rest) = list.0.split_at(position);
         notes.extend(self.notes_on_passed_over(newer));
 
-        let mut runs: Vec<RunRecord> = Vec::new();
-        for entry in rest.iter().map_while(|entry| entry.as_ref().ok()) {
-            if runs.first().is_none_or(|later| finishes(later, entry)) {
-                runs.insert(0, entry.clone());
-            } else if entry.cause() == RunCause::User {
-                break;
-            }
-        }
+        let runs = with_finished_runs(rest);
         if let Some(earlier) = rest.iter().flatten().find(|run| is_user_change(run) && !is_among(run, &runs))
             && let Some(last) = runs.last()
         {
@@ -78,6 +71,22 @@ impl RunHistory<'_> {
             notes.push(ONLY_UNSTAGES.to_owned());
         }
         runs.iter().map(|run| self.whole(run)).collect()
+    }
+
+    /// A failed run and the runs that finished it are one act. Naming any of them means them all, oldest first.
+    fn whole_act(&self, named: RunRecord) -> Result<Vec<RunRecord>, Failure> {
+        let list = self.list();
+        let is_named = |entry: &Result<RunRecord, Failure>| entry.as_ref().is_ok_and(|run| is_same_run(run, &named));
+        let Some(position) = list.0.iter().position(is_named) else { return Ok(vec![named]) };
+        for newest in 0..=position {
+            let runs = with_finished_runs(&list.0[newest..]);
+            let is_standing =
+                |run: &RunRecord| run.cause() == RunCause::User && run.decision() != Some(Decision::Reverted);
+            if runs.len() > 1 && is_among(&named, &runs) && runs.iter().all(is_standing) {
+                return runs.iter().map(|run| self.whole(run)).collect();
+            }
+        }
+        Ok(vec![named])
     }
 
     /// Whoever repeats an `undo` that failed wants it finished. Taking it back would do the opposite.
@@ -167,8 +176,26 @@ fn is_user_change(run: &RunRecord) -> bool {
     run.cause() == RunCause::User && run.may_have_changed_anything()
 }
 
+/// Each site numbers its own runs, so the name alone does not tell.
+fn is_same_run(one: &RunRecord, other: &RunRecord) -> bool {
+    one.id == other.id && one.started == other.started
+}
+
 fn is_among(run: &RunRecord, runs: &[RunRecord]) -> bool {
-    runs.iter().any(|other| other.id == run.id && other.started == run.started)
+    runs.iter().any(|other| is_same_run(run, other))
+}
+
+/// The first of `newest_first`, after the earlier runs that it finished.
+fn with_finished_runs(newest_first: &[Result<RunRecord, Failure>]) -> Vec<RunRecord> {
+    let mut runs: Vec<RunRecord> = Vec::new();
+    for entry in newest_first.iter().map_while(|entry| entry.as_ref().ok()) {
+        if runs.first().is_none_or(|later| finishes(later, entry)) {
+            runs.insert(0, entry.clone());
+        } else if entry.cause() == RunCause::User {
+            break;
+        }
+    }
+    runs
 }
 
 /// Whether a change that `later` did not send would reverse a change of `earlier`.

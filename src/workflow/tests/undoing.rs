@@ -191,3 +191,19 @@ async fn a_bare_undo_covers_the_run_that_a_repeated_command_finished() {
     rig.apply_here(&undo.intent, None).await;
     assert_eq!(rig.state().await, before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn naming_a_failed_run_or_the_run_that_finished_it_means_both() {
+    let rig = with_two_additions().await;
+    rig.inject("write", FaultKind::Deny, 1, 1);
+    rig.apply_here(&command("remove --matching peer:10.0.0.0/8").unwrap(), None).await;
+    rig.apply().await;
+    rig.apply_here(&addition("app", "out https web"), None).await;
+
+    let sites = rig.own_site().await;
+    for (name, expected) in [("1", &["1"][..]), ("2", &["2", "3"]), ("3", &["2", "3"]), ("4", &["4"])] {
+        let undoing = RunHistory::new(&rig.session.options, &sites).undoing(Some(name)).unwrap();
+        let runs: Vec<String> = undoing.runs.iter().map(|run| run.id.to_string()).collect();
+        assert_eq!(runs, expected);
+    }
+}
