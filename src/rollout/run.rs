@@ -432,6 +432,13 @@ impl Run {
         self.effects_where(|step| step.status == CallStatus::Confirmed)
     }
 
+    /// Whether its confirm window was still open then, unless someone had ended it early.
+    pub fn was_counting_down_at(&self, moment: Timestamp) -> bool {
+        let Some(confirm_window) = &self.confirm_window else { return false };
+        let began = self.ended_at.unwrap_or(self.started);
+        began.duration_until(moment) <= confirm_window.window
+    }
+
     pub fn unsent(&self) -> UnsentChanges {
         let changes = self.effects_where(|step| !step.status.has_landed());
         UnsentChanges { run: self.id, started: self.started, changes }

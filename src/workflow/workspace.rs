@@ -9,9 +9,9 @@ use super::{DataSource, Session};
 use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
-use crate::engine::{OwnWrites, Undo};
+use crate::engine::{AttachmentChange, Change, OwnWrites, Undo};
 use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
-use crate::rollout::{RecentRuns, Run};
+use crate::rollout::{Decision, RecentRuns, Run};
 use crate::store::config::Settings;
 use crate::store::{SiteFiles, TrailCache, snapshot_file};
 
@@ -151,7 +151,32 @@ impl Workspace {
 
     /// What the journals tell of one run that is to be undone.
     pub fn undo_of(&self, run: &Run, now: Timestamp) -> Undo {
-        self.scope.runs().ledger(Some(run.id), now).undo(run)
+        let mut undo = self.scope.runs().ledger(Some(run.id), now).undo(run);
+        for landed in &mut undo.landed {
+            if let Change::Attachment(isolation) = &mut landed.change
+                && isolation.is_exclusive
+            {
+                self.take_back_unkept_groups(isolation, run);
+            }
+        }
+        undo
+    }
+
+    /// An isolation may have come during the countdown of a run that changed the same interface. That run's revert left
+    /// the isolation alone, so the release has to lead to the groups from before both.
+    fn take_back_unkept_groups(&self, isolation: &mut AttachmentChange, isolating: &Run) {
+        for earlier in self.history().flatten().filter(|earlier| earlier.id < isolating.id) {
+            let changes: Vec<Change> = earlier.landed().into_iter().map(|landed| landed.change).collect();
+            let of_interface = changes.iter().find_map(|change| match change {
+                Change::Attachment(change) if change.interface == isolation.interface => Some(change),
+                _ => None,
+            });
+            let Some(change) = of_interface else { continue };
+            if earlier.decision() != Some(Decision::Reverted) || !earlier.was_counting_down_at(isolating.started) {
+                return;
+            }
+            isolation.before = change.taken_back_from(&isolation.before);
+        }
     }
 
     /// The cache is a convenience: one that cannot be read or written is simply not used.

@@ -68,6 +68,11 @@ impl AttachmentChange {
         live.iter().filter(|id| !self.moves(id)).chain(self.attached()).collect()
     }
 
+    /// What its reverse makes of these groups.
+    pub fn taken_back_from(&self, groups: &[GroupId]) -> Vec<GroupId> {
+        sorted(groups.iter().filter(|id| !self.moves(id)).chain(self.detached()))
+    }
+
     fn live_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a [GroupId]> {
         Some(&snapshot.interface(&self.interface)?.groups)
     }

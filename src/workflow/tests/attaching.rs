@@ -292,3 +292,16 @@ async fn another_accounts_interface_is_refused_with_its_owner() {
         assert_says(rig.refusal(command).await, "account 999999999999 owns");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_release_does_not_bring_back_an_attachment_that_was_not_kept() {
+    for request in ["attach host admin", "attach host admin --instead-of web"] {
+        let rig = host().await;
+        rig.say(request).await.unwrap();
+        rig.apply_for(60).await;
+        rig.carry_out("isolate host").await;
+        rig.pass(70).await;
+        rig.undo(2).await;
+        assert_eq!(groups_of(&rig, "host"), ["web"], "{request}");
+    }
+}

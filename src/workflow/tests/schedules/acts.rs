@@ -52,6 +52,13 @@ impl Acts {
         }
     }
 
+    /// The state before an isolation may have groups that are never kept, and a release leaves those out.
+    pub fn expects_no_state_from_its_undo(&mut self) {
+        if let Some(act) = self.sent.last_mut() {
+            act.is_the_last_to_write = false;
+        }
+    }
+
     pub fn ends(&mut self, exit: CommandExit) {
         if let Some(act) = self.sent.last_mut() {
             act.has_succeeded = exit == CommandExit::Success;

@@ -14,7 +14,7 @@ use super::commands::{self, UserCommand};
 use super::oracle::{self, CommandExit, Oracle, RunStyle, WriteAuthor};
 use super::steps::{Colleague, Mishap, Schedule, ScheduleStep, ScheduledEdit, ScheduledRule, chosen};
 use crate::demo::{FakeRegion, FaultKind, WriteObserver};
-use crate::engine::{ChangeVerb, Intent};
+use crate::engine::{Change, ChangeVerb, Intent};
 use crate::model::{Failure, FailureKind};
 use crate::present::json;
 use crate::rollout::{Decision, JournalVersion, Prepared, Run, SiteOutcome};
@@ -346,6 +346,10 @@ impl Player {
         {
             let WriteLog { acts, last, .. } = &mut *self.shared();
             acts.begins(previous_run, style, last);
+        }
+        let isolates = |change: &Change| matches!(change, Change::Attachment(change) if change.is_exclusive);
+        if prepared.merged.changeset.changes().any(isolates) && !self.waiting().await.is_empty() {
+            self.shared().acts.expects_no_state_from_its_undo();
         }
         self.shared().oracle.begins(serde_json::to_value(json::PlanJson::new(&prepared)).unwrap(), style);
         if self.lags_until > Instant::now() {
