@@ -223,14 +223,16 @@ fn reversing_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) ->
             obsolete.extend(cancelled_edits(intent, alone, StagingContext { staged: &rest, ..basis }));
             obsolete
         }
+        // These would turn the user's own additions into something else, or drop them, and that work must not be lost.
+        Intent::Edit(..) | Intent::Replace { .. } | Intent::Resemble(_) | Intent::Import(_) => {
+            let mut obsolete = cancelled_edits(intent, alone, basis);
+            obsolete.retain(|edit| !edit.is_by_hand() || edit.change.verb() != ChangeVerb::Add);
+            obsolete
+        }
         Intent::Add { .. }
-        | Intent::Edit(..)
         | Intent::Remove(_)
         | Intent::RemoveLines { .. }
         | Intent::RemoveMatching(_)
-        | Intent::Replace { .. }
-        | Intent::Resemble(_)
-        | Intent::Import(_)
         | Intent::TagGroup { .. }
         | Intent::Waive(_)
         | Intent::EditList { .. }

@@ -238,3 +238,11 @@ async fn applying_a_rules_file_unstages_the_removal_of_a_rule_that_it_lists() {
     rig.apply_here(&crate::store::rules_file::read(&[path]).unwrap(), None).await;
     assert!(rig.draft().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_is_applied_alone_keeps_a_staged_addition() {
+    let rig = web().await;
+    rig.add("app", "in https 10.0.0.1").await.unwrap();
+    rig.apply_here(&command("replace 10.0.0.1 10.0.0.2").unwrap(), None).await;
+    assert_eq!(rig.draft().await.len(), 1);
+}
