@@ -103,7 +103,8 @@ impl Changeset {
         self.edits().map(Edit::id).collect()
     }
 
-    /// The edits that `words` name, each by its ID, the start of it, or the ID of its rule. No words name them all.
+    /// The edits that `words` name, each by its ID, the start of it, or the ID of its rule. `run:3` names the
+    /// edits that run 3 left over. No words name them all.
     pub fn named(&self, words: &[String]) -> Result<BTreeSet<EditId>, Problem> {
         if words.is_empty() {
             return Ok(self.edits().map(Edit::id).collect());
@@ -115,7 +116,10 @@ impl Changeset {
                 refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(found, 5));
             }
             for edit in self.edits() {
-                if edit.change.before().is_some_and(|before| before.id.aws_id() == Some(word)) {
+                let is_of_the_rule = edit.change.before().is_some_and(|before| before.id.aws_id() == Some(word));
+                let run = edit.provenance.unfinished_run();
+                let is_of_the_run = word.strip_prefix("run:").zip(run).is_some_and(|(name, run)| run.is_called(name));
+                if is_of_the_rule || is_of_the_run {
                     found.insert(edit.id());
                 }
             }

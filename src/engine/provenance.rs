@@ -68,6 +68,13 @@ impl Provenance {
     }
 }
 
+impl UnfinishedRun {
+    /// By its own number, or by the name of the run over many sites that it is a part of.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.id.to_string() == name || self.fleet.is_some_and(|fleet| fleet.to_string() == name)
+    }
+}
+
 impl RunCause {
     pub fn of(intent: &Intent) -> Self {
         match intent {

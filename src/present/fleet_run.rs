@@ -237,10 +237,14 @@ fn advice(fleet_run: &RunRecord, status: RunStatusLabel) -> String {
     let began_everywhere = fleet_run.site_runs().count() == fleet_run.parts.len();
     match status {
         RunStatusLabel::PartlyApplied | RunStatusLabel::Unknown | RunStatusLabel::NotConfirmed => {
-            format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
+            format!(
+                ". The rest is staged: with the same flags, apply --only run:{id} sends it and undo {id} takes the run back"
+            )
         }
         RunStatusLabel::NothingChanged if began_everywhere => {
-            ". It is staged: with the same flags, apply tries again and discard drops it".to_owned()
+            format!(
+                ". It is staged: with the same flags, apply --only run:{id} tries again and discard run:{id} drops it"
+            )
         }
         RunStatusLabel::NothingChanged => ". Give the command again".to_owned(),
         _ => String::new(),

@@ -138,7 +138,8 @@ pub fn report(run: &Run) -> Vec<Line> {
         && run.reverts().is_none()
         && run.revert_due().is_none()
         && run.confirm_state == ConfirmState::Undecided;
-    let advice = if can_be_finished { ". What did not land is staged; apply again to finish" } else { "" };
+    let finish = format!(". The rest is staged: with the same flags, apply --only run:{} sends it", run.id);
+    let advice = if can_be_finished { finish.as_str() } else { "" };
     lines.push(status_line(run).and(Tone::Plain, advice));
 
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);

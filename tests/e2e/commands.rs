@@ -440,3 +440,14 @@ fn a_tag_does_not_cancel_the_staged_removal_of_its_rule() {
     user.sh(&format!("sgtui edit {id} --tag owner=jane")).exits(3).says("is staged to be removed");
     user.ok("sgtui plan").says("1 to remove");
 }
+
+#[test]
+fn the_advice_after_a_failed_run_finishes_that_run_and_nothing_else() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in https 10.9.1.1'");
+    user.inject("write", "deny", 1);
+    user.sh("sgtui add vpn 'in https 10.9.1.2' --apply --yes").exits(1).says("apply --only run:1 sends it");
+    user.ok("sgtui apply --only run:1 --yes");
+    assert_eq!(user.rules("group:vpn peer:10.9.1.2").len(), 1);
+    assert_eq!(user.rules("group:vpn peer:10.9.1.1").len(), 0);
+}

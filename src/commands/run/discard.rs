@@ -12,7 +12,7 @@ use crate::workflow::Sites;
 
 #[derive(Debug, Args)]
 pub struct DiscardArgs {
-    /// Edits by their ID, as plan shows it, or by their rule's; by default all
+    /// Edits by their ID, as plan shows it, or by their rule's, or as run:N; by default all
     #[arg(value_name = "ID")]
     ids: Vec<String>,
 }

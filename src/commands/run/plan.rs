@@ -24,7 +24,7 @@ pub struct EditSelection {
     /// Use this rules file or change file instead of what is staged; repeatable, and - is stdin
     #[arg(long, short, value_name = "FILE")]
     file: Vec<PathBuf>,
-    /// Use only this staged edit, by its ID or its rule's; repeatable
+    /// Use only this staged edit, by its ID or its rule's, or with run:N what that run did not send; repeatable
     #[arg(long, value_name = "ID", conflicts_with = "file")]
     pub only: Vec<String>,
 }

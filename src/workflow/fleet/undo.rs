@@ -96,7 +96,7 @@ impl RunHistory<'_> {
         }
         Err(Failure::refused(format!(
             "your last run, {0}, was to take back run {1} and did not finish. \
-             To finish it, run apply with the same flags. To take back run {0} itself, run undo {0}",
+             To finish it, run apply --only run:{0} with the same flags. To take back run {0} itself, run undo {0}",
             last.id, earlier.id
         )))
     }
