@@ -1,7 +1,7 @@
 //! The staged edits on disk, shared by every console and command of one account and region.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,13 @@ impl DraftShape {
         let quotas = self.learned_quotas.into_iter().map(|(group, limit)| (GroupId::new(group), limit));
         Draft { changeset: self.edits.into_iter().map(Into::into).collect(), learned_quotas: quotas.collect() }
     }
+}
+
+/// The site of the draft at `path`, if that can be read and has edits.
+pub(super) fn site_with_edits(path: &Path) -> Option<Site> {
+    let bytes = std::fs::read(path).ok()?;
+    let shape = files::parse_versioned(&bytes, VERSION, path, |shape: &DraftShape| shape.version).ok()?;
+    if shape.edits.is_empty() { None } else { Some(shape.site?.read()) }
 }
 
 /// Where a site's draft is kept.

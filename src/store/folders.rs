@@ -10,9 +10,11 @@ use sha2::{Digest, Sha256};
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
 use super::flows::FlowFile;
-use super::{DraftFile, FileLock, Journals, StoreError, TrailCache, locks};
+use super::{DraftFile, FileLock, Journals, StoreError, TrailCache, draft, locks};
 use crate::model::{AccountId, Site};
 use crate::rollout::SiteLock;
+
+const DRAFT: &str = "draft.json";
 
 /// One user's folders for the config, the state and the cache.
 #[derive(Clone, Debug)]
@@ -82,6 +84,15 @@ impl Folders {
         SiteFiles { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
     }
 
+    /// The sites that have staged edits, in their order.
+    pub fn sites_with_edits(&self) -> Vec<Site> {
+        let Ok(folders) = std::fs::read_dir(&self.state) else { return Vec::new() };
+        let drafts = folders.flatten().map(|folder| folder.path().join(DRAFT));
+        let mut sites: Vec<Site> = drafts.filter_map(|path| draft::site_with_edits(&path)).collect();
+        sites.sort();
+        sites
+    }
+
     pub fn fleet_runs(&self) -> FleetRuns<'_> {
         FleetRuns::new(self.state.join("fleet"), self)
     }
@@ -128,7 +139,7 @@ pub struct SiteFiles {
 
 impl SiteFiles {
     pub fn draft(&self) -> DraftFile {
-        DraftFile::new(self.folder.join("draft.json"), self.site.clone())
+        DraftFile::new(self.folder.join(DRAFT), self.site.clone())
     }
 
     pub fn trail(&self) -> TrailCache {

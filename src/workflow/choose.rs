@@ -43,6 +43,8 @@ pub struct ChosenEdits {
     pub left_out: BTreeMap<EditBatch, Vec<EditId>>,
     /// `None` if the user named the edits.
     batch: Option<EditBatch>,
+    /// The sites with staged edits that the command's flags leave out.
+    other_sites: Vec<Site>,
 }
 
 impl ChosenEdits {
@@ -102,6 +104,12 @@ impl ChosenEdits {
                 "This plan leaves out {edits} {why}: {ids}. Use --only ID to send an edit, or discard ID to drop it."
             ));
         }
+        if !self.other_sites.is_empty() {
+            notes.push(format!(
+                "Edits are also staged in {}. This plan leaves them out. To send them, choose those accounts and regions.",
+                some_of(&self.other_sites, 3)
+            ));
+        }
         if let Some(window) = self.terms.window {
             notes.push(format!(
                 "These edits are left over from a run with --confirm {window:#}. That timer applies again, unless you set another."
@@ -140,6 +148,10 @@ pub fn choose_edits(fleet: &Fleet<()>, only: &[String]) -> Result<ChosenEdits, F
         }
         chosen.by_site.insert(site.clone(), ids);
         chosen_edits.extend(edits.edits().cloned());
+    }
+    if let Some((member, ())) = fleet.sites.first() {
+        let is_other = |site: &Site| site.endpoint == member.name.site.endpoint && !chosen.by_site.contains_key(site);
+        chosen.other_sites = member.session.options.folders().sites_with_edits().into_iter().filter(is_other).collect();
     }
     chosen.terms = Changeset::from_iter(chosen_edits).terms();
     Ok(chosen)

@@ -304,3 +304,11 @@ fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
     user.ok(&format!("sgtui history 1 {ALL}")).says("10.9.1.9");
     user.ok("sgtui history f1").says("one part of run f1");
 }
+
+#[test]
+fn an_apply_without_the_fleets_flags_names_the_sites_that_it_leaves_out() {
+    let user = User::of_stand_in();
+    user.ok(&format!("sgtui block 198.51.100.7 {ALL}"));
+    user.ok("sgtui apply --yes").says("Edits are also staged in");
+    user.ok("sgtui plan").says("Edits are also staged in");
+}
