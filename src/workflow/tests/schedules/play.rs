@@ -424,7 +424,9 @@ impl Player {
             assert!(self.has_lost_power, "run {} was never reverted", run.id);
             self.rig.decide(run.id.0, Decision::Reverted).await;
             self.outwait_watchdogs().await;
-            assert_eq!(self.rig.run(run.id.0).await.decision(), Some(Decision::Reverted));
+            // A run whose only call was lost turns out to have nothing to revert.
+            let run = self.rig.run(run.id.0).await;
+            assert!(run.decision() == Some(Decision::Reverted) || !run.may_have_changed_anything(), "run {}", run.id);
         }
         self.rig.outwait_lag().await;
         let workspace = self.rig.workspace().await;
