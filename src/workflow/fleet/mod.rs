@@ -1,5 +1,6 @@
 //! Work at 1..n sites. Each is an ordinary [`Session`], so whatever works on one site works on a fleet.
 
+mod act;
 mod discover;
 mod history;
 mod plan;

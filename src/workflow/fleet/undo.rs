@@ -1,7 +1,8 @@
 //! What `undo` means: which runs it takes back, and what each site is to stage for that.
 
+use super::act::is_same_run;
 use super::{Fleet, Member, RunHistory, RunList, SiteError};
-use crate::engine::{Change, Intent, RunCause, Undo};
+use crate::engine::{Intent, RunCause, Undo};
 use crate::model::text::some_of;
 use crate::model::{Failure, FailureKind, FleetRunId, Site, time};
 use crate::rollout::{Decision, Run, RunName, RunRecord};
@@ -61,11 +62,11 @@ impl RunHistory<'_> {
         let (newer, rest) = list.0.split_at(position);
         notes.extend(self.notes_on_passed_over(newer));
 
-        let runs = with_finished_runs(rest);
-        if let Some(earlier) = rest.iter().flatten().find(|run| is_user_change(run) && !is_among(run, &runs))
-            && let Some(last) = runs.last()
-        {
-            self.check_is_no_unfinished_undo(last, earlier)?;
+        let mut older = rest.iter().flatten();
+        let Some(last) = older.next() else { return Ok(Vec::new()) };
+        let runs = list.act_of(last);
+        if let Some(earlier) = older.find(|run| is_user_change(run) && !runs.iter().any(|own| is_same_run(own, run))) {
+            self.check_is_no_unfinished_undo(last, &list.act_of(earlier))?;
         }
         if !runs.iter().any(RunRecord::may_have_changed_anything) {
             notes.push(ONLY_UNSTAGES.to_owned());
@@ -73,25 +74,15 @@ impl RunHistory<'_> {
         runs.iter().map(|run| self.whole(run)).collect()
     }
 
-    /// A failed run and the runs that finished it are one act. Naming any of them means them all, oldest first.
     fn whole_act(&self, named: RunRecord) -> Result<Vec<RunRecord>, Failure> {
-        let list = self.list();
-        let is_named = |entry: &Result<RunRecord, Failure>| entry.as_ref().is_ok_and(|run| is_same_run(run, &named));
-        let Some(position) = list.0.iter().position(is_named) else { return Ok(vec![named]) };
-        for newest in 0..=position {
-            let runs = with_finished_runs(&list.0[newest..]);
-            let is_standing =
-                |run: &RunRecord| run.cause() == RunCause::User && run.decision() != Some(Decision::Reverted);
-            if runs.len() > 1 && is_among(&named, &runs) && runs.iter().all(is_standing) {
-                return runs.iter().map(|run| self.whole(run)).collect();
-            }
-        }
-        Ok(vec![named])
+        let runs = self.list().act_of(&named);
+        if runs.len() == 1 { Ok(vec![named]) } else { runs.iter().map(|run| self.whole(run)).collect() }
     }
 
     /// Whoever repeats an `undo` that failed wants it finished. Taking it back would do the opposite.
-    fn check_is_no_unfinished_undo(&self, last: &RunRecord, earlier: &RunRecord) -> Result<(), Failure> {
-        if !self.has_leftovers(last) || !was_to_reverse(last, earlier) {
+    fn check_is_no_unfinished_undo(&self, last: &RunRecord, earlier_act: &[RunRecord]) -> Result<(), Failure> {
+        let Some(earlier) = earlier_act.iter().find(|earlier| was_to_reverse(last, earlier)) else { return Ok(()) };
+        if !self.has_leftovers(last) {
             return Ok(());
         }
         Err(Failure::refused(format!(
@@ -176,28 +167,6 @@ fn is_user_change(run: &RunRecord) -> bool {
     run.cause() == RunCause::User && run.may_have_changed_anything()
 }
 
-/// Each site numbers its own runs, so the name alone does not tell.
-fn is_same_run(one: &RunRecord, other: &RunRecord) -> bool {
-    one.id == other.id && one.started == other.started
-}
-
-fn is_among(run: &RunRecord, runs: &[RunRecord]) -> bool {
-    runs.iter().any(|other| is_same_run(run, other))
-}
-
-/// The first of `newest_first`, after the earlier runs that it finished.
-fn with_finished_runs(newest_first: &[Result<RunRecord, Failure>]) -> Vec<RunRecord> {
-    let mut runs: Vec<RunRecord> = Vec::new();
-    for entry in newest_first.iter().map_while(|entry| entry.as_ref().ok()) {
-        if runs.first().is_none_or(|later| finishes(later, entry)) {
-            runs.insert(0, entry.clone());
-        } else if entry.cause() == RunCause::User {
-            break;
-        }
-    }
-    runs
-}
-
 /// Whether a change that `later` did not send would reverse a change of `earlier`.
 fn was_to_reverse(later: &RunRecord, earlier: &RunRecord) -> bool {
     later.site_runs().any(|part| {
@@ -205,25 +174,6 @@ fn was_to_reverse(later: &RunRecord, earlier: &RunRecord) -> bool {
         let landed = earlier.landed();
         part.unsent().changes.iter().any(|unsent| landed.iter().any(|done| unsent.change.reverses(&done.change)))
     })
-}
-
-/// Whether `later` did nothing but send what `earlier` had left staged.
-fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
-    let finishes_its_site = |part: &Run| {
-        let Some(earlier) = earlier.site_runs().find(|earlier| earlier.site == part.site) else { return false };
-        part.finishes == Some(earlier.id) || sends_only_the_rest(part, earlier)
-    };
-    later.site_runs().all(finishes_its_site) && !earlier.site_runs().any(Run::revert_has_begun)
-}
-
-/// A repeated command does not say which run it finishes, and neither does a journal of version 1 or 2.
-fn sends_only_the_rest(run: &Run, earlier: &Run) -> bool {
-    let rest = earlier.unsent().changes;
-    // A repeated command can differ in details, such as an expiry time or the number of an ACL rule.
-    let was_left = |effect: &Change| {
-        rest.iter().any(|unsent| effect.supersedes(&unsent.change) && effect.verb() == unsent.change.verb())
-    };
-    run.steps.iter().flat_map(|step| &step.effects).all(was_left)
 }
 
 fn check_journals(run: &RunRecord) -> Result<(), Failure> {

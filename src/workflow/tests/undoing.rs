@@ -5,9 +5,10 @@ use crate::demo::FaultKind;
 use crate::engine::{Intent, RunCause};
 use crate::model::{Failure, FailureKind};
 use crate::present::run::status;
+use crate::rollout::Consent;
 use crate::testing::{Rig, assert_says, command};
-use crate::workflow::StageTarget;
-use crate::workflow::fleet::RunHistory;
+use crate::workflow::fleet::{self, RunHistory};
+use crate::workflow::{RolloutChannel, StageTarget};
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
 
@@ -197,13 +198,26 @@ async fn naming_a_failed_run_or_the_run_that_finished_it_means_both() {
     let rig = with_two_additions().await;
     rig.inject("write", FaultKind::Deny, 1, 1);
     rig.apply_here(&command("remove --matching peer:10.0.0.0/8").unwrap(), None).await;
-    rig.apply().await;
     rig.apply_here(&addition("app", "out https web"), None).await;
+    rig.apply().await;
 
     let sites = rig.own_site().await;
-    for (name, expected) in [("1", &["1"][..]), ("2", &["2", "3"]), ("3", &["2", "3"]), ("4", &["4"])] {
+    for (name, expected) in [("1", &["1"][..]), ("2", &["2", "4"]), ("3", &["3"]), ("4", &["2", "4"])] {
         let undoing = RunHistory::new(&rig.session.options, &sites).undoing(Some(name)).unwrap();
         let runs: Vec<String> = undoing.runs.iter().map(|run| run.id.to_string()).collect();
         assert_eq!(runs, expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_with_another_reason_is_no_retry() {
+    let rig = with_two_additions().await;
+    let offboarding = command("remove --matching peer:10.0.0.0/8").unwrap();
+    rig.inject("write", FaultKind::Deny, 1, 1);
+    rig.apply_here(&offboarding, None).await;
+
+    let consent = Consent { accepts_risk: true, reason: Some("another job".to_owned()), ..Consent::default() };
+    let plan = rig.plan_here(&offboarding, None).await.unwrap();
+    Box::pin(fleet::apply(plan, consent, RolloutChannel::new().0)).await.unwrap();
+    assert_eq!(bare_undo(&rig).await.unwrap().runs, ["3"]);
 }

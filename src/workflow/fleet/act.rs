@@ -1,0 +1,66 @@
+//! A failed run and the runs that finished it are one act of the user, and `undo` takes back the whole act.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+
+use super::RunList;
+use crate::engine::{Change, RunCause};
+use crate::rollout::{Decision, Run, RunRecord};
+
+/// After this long, sending what a run left over by a new command counts as a new decision.
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_hours(24);
+
+impl RunList {
+    /// The runs of the act that `run` belongs to, oldest first. Other runs may have come between them.
+    pub(super) fn act_of(&self, run: &RunRecord) -> Vec<RunRecord> {
+        let newest_first: Vec<&RunRecord> = self.runs().collect();
+        let Some(start) = newest_first.iter().position(|other| is_same_run(other, run)) else {
+            return vec![run.clone()];
+        };
+        let mut members = BTreeSet::from([start]);
+        let mut to_visit = vec![start];
+        while let Some(member) = to_visit.pop() {
+            for other in 0..newest_first.len() {
+                let later = newest_first[member.min(other)];
+                let earlier = newest_first[member.max(other)];
+                if !members.contains(&other) && finishes(later, earlier) {
+                    members.insert(other);
+                    to_visit.push(other);
+                }
+            }
+        }
+        members.into_iter().rev().map(|position| newest_first[position].clone()).collect()
+    }
+}
+
+/// Each site numbers its own runs, so the name alone does not tell.
+pub(super) fn is_same_run(one: &RunRecord, other: &RunRecord) -> bool {
+    one.id == other.id && one.started == other.started
+}
+
+/// Whether the user made `later` only to send what `earlier` had left staged.
+fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
+    let is_standing = later.cause() == RunCause::User && later.decision() != Some(Decision::Reverted);
+    if !is_standing || earlier.cause() == RunCause::Revert || earlier.site_runs().any(Run::revert_has_begun) {
+        return false;
+    }
+    later.site_runs().all(|part| {
+        let Some(earlier) = earlier.site_runs().find(|earlier| earlier.site == part.site) else { return false };
+        part.finishes == Some(earlier.id) || is_retry_of(part, earlier)
+    })
+}
+
+/// A repeated command does not say which run it finishes, and neither does a journal of version 1 or 2.
+fn is_retry_of(run: &Run, earlier: &Run) -> bool {
+    let has_another_reason = run.reason.is_some() && run.reason != earlier.reason;
+    if earlier.is_complete() || has_another_reason || earlier.started.duration_until(run.started) > LONGEST_RETRY {
+        return false;
+    }
+    let rest = earlier.unsent().changes;
+    // A repeated command can differ in details, such as an expiry time or the number of an ACL rule.
+    let was_left = |effect: &Change| {
+        rest.iter().any(|unsent| effect.supersedes(&unsent.change) && effect.verb() == unsent.change.verb())
+    };
+    run.steps.iter().flat_map(|step| &step.effects).all(was_left)
+}
