@@ -6,7 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::kinds::RemainingChange;
-use super::{AclChange, Change, Edit, EditId, GroupChange, GroupOp, IdBinding, Landed, ListChange, ListOp, Provenance};
+use super::{
+    AclChange, Change, Edit, EditId, GroupChange, GroupOp, IdBinding, Landed, ListChange, ListOp, Provenance,
+    UnfinishedRun,
+};
 use crate::model::text::some_of;
 use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, Snapshot, refuse};
 
@@ -115,11 +118,11 @@ impl Changeset {
             if found.len() > 1 {
                 refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(found, 5));
             }
+            if let Some(run) = word.strip_prefix("run:") {
+                found.extend(self.left_over_by(run)?);
+            }
             for edit in self.edits() {
-                let is_of_the_rule = edit.change.before().is_some_and(|before| before.id.aws_id() == Some(word));
-                let run = edit.provenance.unfinished_run();
-                let is_of_the_run = word.strip_prefix("run:").zip(run).is_some_and(|(name, run)| run.is_called(name));
-                if is_of_the_rule || is_of_the_run {
+                if edit.change.before().is_some_and(|before| before.id.aws_id() == Some(word)) {
                     found.insert(edit.id());
                 }
             }
@@ -129,6 +132,24 @@ impl Changeset {
             named.extend(found);
         }
         Ok(named)
+    }
+
+    /// Each site numbers its own runs, so among the edits of many sites a number can mean several.
+    fn left_over_by(&self, name: &str) -> Result<Vec<EditId>, Problem> {
+        let mut ids = Vec::new();
+        let mut first_run: Option<&UnfinishedRun> = None;
+        for edit in self.edits() {
+            let Some(run) = edit.provenance.unfinished_run().filter(|run| run.is_called(name)) else { continue };
+            let first = *first_run.get_or_insert(run);
+            let is_same_run = first == run || (first.fleet.is_some() && first.fleet == run.fleet);
+            if !is_same_run {
+                refuse!(
+                    "several accounts or regions have edits left from a run {name}. Choose one with --accounts and --regions"
+                );
+            }
+            ids.push(edit.id());
+        }
+        Ok(ids)
     }
 
     fn with_id_prefix(&self, prefix: &str) -> BTreeSet<EditId> {

@@ -312,3 +312,13 @@ fn an_apply_without_the_fleets_flags_names_the_sites_that_it_leaves_out() {
     user.ok("sgtui apply --yes").says("Edits are also staged in");
     user.ok("sgtui plan").says("Edits are also staged in");
 }
+
+#[test]
+fn the_leftovers_of_two_runs_with_one_number_are_not_sent_together() {
+    let user = User::of_stand_in();
+    for group in ["notebooks", "scanner"] {
+        user.inject("write", "deny", 1);
+        user.sh(&format!("sgtui add {group} 'in https 10.9.1.1' --apply --yes {ALL}")).exits(1);
+    }
+    user.sh(&format!("sgtui apply --only run:1 --yes {ALL}")).exits(3).says("several accounts or regions");
+}
