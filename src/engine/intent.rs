@@ -445,6 +445,7 @@ fn stage_fixes(stager: &mut Stager, fixes: &[(GroupId, Fix)]) -> Result<(), Prob
 }
 
 fn stage_undo(stager: &mut Stager, undo: &Undo) -> Result<(), Problem> {
+    attachments::check_not_isolated_since(&undo.landed, stager.snapshot())?;
     let (kept, notes) = stager.changeset().without_unsent(&undo.unsent);
     for note in notes {
         stager.note(note);

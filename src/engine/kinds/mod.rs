@@ -148,7 +148,7 @@ impl Change {
         if let Self::List(change) = self { Some(&change.op) } else { None }
     }
 
-    fn attachment(&self) -> Option<&AttachmentChange> {
+    pub fn attachment(&self) -> Option<&AttachmentChange> {
         if let Self::Attachment(change) = self { Some(change) } else { None }
     }
 

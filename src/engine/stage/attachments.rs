@@ -7,10 +7,10 @@ use super::declare::{Declaration, DeclareMode, declare_or_refuse};
 use super::{Stager, groups};
 use crate::analysis::access_path::AccessPart;
 use crate::engine::validate::check_unmanaged;
-use crate::engine::{AttachmentChange, Change, EditOrigin, ReadSet};
+use crate::engine::{AttachmentChange, Change, EditOrigin, Landed, ReadSet};
 use crate::model::line::RuleLine;
 use crate::model::text::{count, some_of, suggestion};
-use crate::model::{Dataset, Group, GroupId, Interface, InterfaceId, Problem, VpcId, refuse};
+use crate::model::{Dataset, Group, GroupId, Interface, InterfaceId, Problem, Snapshot, VpcId, refuse};
 
 /// What must be read to change the groups of an interface.
 pub fn read_set() -> ReadSet {
@@ -155,6 +155,24 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
         stager.note(format!(
             "Its instance also has {siblings}, which this leaves open; give the instance to isolate them all"
         ));
+    }
+    Ok(())
+}
+
+/// Refuses to undo a change of groups beneath an isolation. It would pass for undone, and the release would bring it back.
+pub fn check_not_isolated_since(landed: &[Landed], snapshot: &Snapshot) -> Result<(), Problem> {
+    let changes: Vec<&AttachmentChange> = landed.iter().filter_map(|landed| landed.change.attachment()).collect();
+    for change in &changes {
+        let Some(interface) = snapshot.interface(&change.interface) else { continue };
+        let isolation = interface.groups.iter().find(|id| snapshot.group(id).is_some_and(Group::isolates));
+        let Some(isolation) = isolation else { continue };
+        if !changes.iter().any(|change| change.interface == interface.id && change.after.contains(isolation)) {
+            refuse!(
+                "{} has been isolated since that run. Releasing it brings back the groups that it had then, \
+                 so undo the isolation first, and then this run",
+                snapshot.holder_of(interface)
+            );
+        }
     }
     Ok(())
 }

@@ -214,7 +214,7 @@ fn undo_at(member: &Member, parts: &[&Run]) -> Option<Undo> {
     let mut own_parts = parts.iter().filter(|part| part.site == member.name.site);
     let mut undo = member.workspace.undo_of(own_parts.next()?, member.session.now().wall);
     for later in own_parts {
-        undo.landed.extend(later.landed());
+        undo.landed.extend(member.workspace.undo_of(later, member.session.now().wall).landed);
         undo.unsent.push(later.unsent());
     }
     Some(undo)

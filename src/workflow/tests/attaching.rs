@@ -305,3 +305,11 @@ async fn a_release_does_not_bring_back_an_attachment_that_was_not_kept() {
         assert_eq!(groups_of(&rig, "host"), ["web"], "{request}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_attachment_cannot_be_undone_beneath_an_isolation() {
+    let rig = host().await;
+    rig.carry_out("attach host admin").await;
+    rig.carry_out("isolate host").await;
+    assert_says(rig.stage_undo(1).await.unwrap_err().message, "has been isolated since that run");
+}
