@@ -194,3 +194,14 @@ fn a_follow_that_a_revert_would_undo_exits_with_4() {
     user.sh("sgtui follow web 'in tcp 8443' ranges.txt --apply --yes").exits(4).says("only because of run 1");
     user.ok("sgtui confirm 1");
 }
+
+#[test]
+fn an_undo_that_only_a_waiting_run_has_done_exits_with_4() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add web 'in tcp 8443 10.1.0.0/16' --apply --yes");
+    let removal = ["remove", "web", "in tcp 8443 10.1.0.0/16", "--apply", "--yes", "--confirm", "5m"];
+    let mut waiting = user.in_terminal(&removal);
+    waiting.step("", "Type keep");
+    user.sh("sgtui undo 1 --apply --yes").exits(4).says("will be reverted unless you keep it");
+    user.ok("sgtui confirm 2");
+}

@@ -10,6 +10,9 @@ use crate::model::{Failure, Site};
 use crate::rollout::{self, EditSource, Prepared};
 use crate::workflow::{self, Spread, StageTarget};
 
+const DONE_BY_A_WAITING_RUN: &str = "Some of this is done only by a run that will be reverted unless you keep it. \
+                                     Keep that run with confirm, or repeat this command after the revert";
+
 #[derive(Clone, Debug, Default)]
 pub struct FleetPlan {
     /// The sites with edits, in the order of sending.
@@ -139,6 +142,11 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
     };
     plan.notes.splice(..0, notes);
     plan.shortfalls = undone_by_reverts;
+    for (member, prepared) in plan.parts.iter().chain(&plan.idle) {
+        if !prepared.merged.held.is_empty() {
+            plan.shortfalls.push((member.name.to_string(), DONE_BY_A_WAITING_RUN.to_owned()));
+        }
+    }
     Ok(plan)
 }
 
