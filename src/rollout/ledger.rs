@@ -230,7 +230,12 @@ impl RecentRuns {
         };
         for later in self.runs_after(run.id).rev() {
             let is_waiting = later.confirm_window.is_some() && later.decision().is_none() && later.needs_attention();
-            if is_waiting && later.steps.iter().flat_map(|step| &step.effects).any(builds_on_it) {
+            if !is_waiting {
+                continue;
+            }
+            // A group or list of the later run may have been deleted, and made again by a revert.
+            let remade = self.changes_under_every_id(later);
+            if later.steps.iter().flat_map(|step| &step.effects).chain(&remade).any(builds_on_it) {
                 return self.next_to_revert(later, &[]);
             }
         }

@@ -239,3 +239,17 @@ async fn confirm_is_a_danger_for_the_removal_of_a_rule_that_cannot_be_made_again
     rig.change("web", "in ssh sg-0123abcd", None).await.unwrap();
     assert_says(dangers_of_the_revert(&rig).await.concat(), "its peer group is gone");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_waits_for_room_in_a_list_that_was_deleted_and_made_again() {
+    let rig = web_in_use("", &[]).await;
+    for request in ["remove offices 10.0.0.0/30", "add offices 10.0.0.4/32", "delete offices"] {
+        rig.say(&format!("prefix-list {request}")).await.unwrap();
+        rig.apply_for(60).await;
+    }
+    rig.pass(120).await;
+    let truth = rig.stand_in.truth().settled();
+    let mut entries = truth.prefix_lists.iter().find(|list| list.name == "offices").unwrap().entries.clone();
+    entries.sort();
+    assert_eq!(entries, ["10.0.0.0/30", "10.0.0.6/31"]);
+}
