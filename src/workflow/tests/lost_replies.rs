@@ -82,3 +82,16 @@ async fn a_lost_request_is_not_credited_with_the_work_of_the_run_that_repeated_i
     rig.outwait_lag().await;
     assert_eq!(fate(&rig).await, CallStatus::NotApplied);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_one_revert_found_in_place_is_restored_by_the_next_revert() {
+    let rig = unanswered(removal("web", "in ssh 10.0.0.1"), FaultKind::LoseRequest, Some(5)).await;
+    rig.stand_in.lag(None);
+    rig.pass(60).await;
+    assert_eq!(rig.run(1).await.decision(), Some(Decision::Reverted));
+
+    rig.apply_here(&removal("web", "in ssh 10.0.0.1"), Some(5)).await;
+    assert_eq!(rules_in_truth(&rig), 0);
+    rig.pass(60).await;
+    assert_eq!(rig.rules("web").await, [SSH]);
+}

@@ -227,6 +227,18 @@ impl ChangeKind for RuleChange {
         group.put_rule(LiveRule { id, rule: after, has_host_bits, link_is_gone });
     }
 
+    /// An addition that AWS refused as a duplicate is replayed without an ID. This change knows that rule by its real ID.
+    fn replay(&self, rule_id: Option<&RuleId>, _: &Snapshot, known: &mut Snapshot) {
+        if let Some(before) = self.op.before()
+            && let Some(group) = known.group_mut(&self.group)
+            && let Some(id) = group.rule_with_key(&before.rule.key).map(|live| live.id.clone())
+            && id.aws_id().is_none()
+        {
+            group.take_rule(&id);
+        }
+        self.land(rule_id, known);
+    }
+
     fn left_after(&self, landed: &Change) -> RemainingChange {
         let landed = match landed {
             Change::Rule(landed) => &landed.op,
