@@ -161,9 +161,39 @@ pub async fn prepare_staged(
         |member: Member, ()| async move { Ok(member.workspace.staged()?.only(|edit| pick(&member.name.site, edit))) };
     let chosen = fleet.then(choose_at).await;
     let everywhere: Changeset = chosen.sites.iter().flat_map(|(_, edits)| edits.edits().cloned()).collect();
+    check_their_runs_are_decided(&chosen)?;
     let window = window.or(everywhere.terms().window);
     let prepare_at = |member: Member, edits: Changeset| async move {
         workflow::prepare(&member.session, &edits, EditSource::Staged, window, None).await
     };
     FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
+}
+
+/// Refuses to finish a run that still waits. Each half would have a timer of its own, and keeping only the second could
+/// leave neither the old rule nor the new one.
+fn check_their_runs_are_decided(chosen: &Fleet<Changeset>) -> Result<(), Failure> {
+    let mut unfinished = Vec::new();
+    for (member, edits) in &chosen.sites {
+        let runs = edits.edits().filter_map(|edit| edit.provenance.unfinished_run());
+        unfinished.extend(runs.filter(|run| run.terms.window.is_some()).map(|run| (&member.name.site, run)));
+    }
+    if unfinished.is_empty() {
+        return Ok(());
+    }
+    for (member, _) in &chosen.sites {
+        for waiting in member.workspace.ledger(member.session.now().wall).waiting() {
+            let has_left_them = unfinished.iter().any(|(site, run)| match run.fleet {
+                Some(_) => run.fleet == waiting.fleet,
+                None => **site == waiting.site && run.id == waiting.id,
+            });
+            if has_left_them {
+                let name = waiting.title();
+                return Err(Failure::refused(format!(
+                    "these edits are the rest of run {name}, which still waits to be kept. Decide that first: \
+                     confirm {name} keeps what it has changed so far, and confirm {name} --revert takes it all back"
+                )));
+            }
+        }
+    }
+    Ok(())
 }

@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 use super::{addition, removal, web, web_in_use};
 use crate::demo::FaultKind;
 use crate::engine::{Intent, Provenance};
-use crate::rollout::Consent;
+use crate::rollout::{Consent, Decision};
 use crate::testing::{Rig, assert_says, command};
-use crate::workflow::{self, RolloutChannel, choose_edits};
+use crate::workflow::{self, RolloutChannel, choose_edits, fleet};
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
 const ACL: &str = r#"acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a"], entries = [
@@ -245,4 +245,18 @@ async fn a_replacement_that_is_applied_alone_keeps_a_staged_addition() {
     rig.add("app", "in https 10.0.0.1").await.unwrap();
     rig.apply_here(&command("replace 10.0.0.1 10.0.0.2").unwrap(), None).await;
     assert_eq!(rig.draft().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rest_of_a_run_is_not_sent_while_that_run_waits() {
+    let rig = web().await;
+    rig.add("app", "in ssh 10.0.0.1").await.unwrap();
+    rig.stage(removal("web", "in ssh 10.0.0.1")).await.unwrap();
+    rig.inject("write", FaultKind::Deny, 1, 1);
+    rig.apply_for(60).await;
+
+    let plan_the_rest = async || fleet::prepare_staged(rig.own_site().await, |_, _| true, None).await;
+    assert_says(plan_the_rest().await.unwrap_err().message, "the rest of run 1, which still waits to be kept");
+    rig.decide(1, Decision::Kept).await;
+    assert!(plan_the_rest().await.unwrap().has_calls());
 }
