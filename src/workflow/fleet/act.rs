@@ -53,7 +53,7 @@ fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
 
 /// A repeated command does not say which run it finishes, and neither does a journal of version 1 or 2.
 fn is_retry_of(run: &Run, earlier: &Run) -> bool {
-    let has_another_reason = run.reason.is_some() && run.reason != earlier.reason;
+    let has_another_reason = run.reason.is_some() && earlier.reason.is_some() && run.reason != earlier.reason;
     if earlier.is_complete() || has_another_reason || earlier.started.duration_until(run.started) > LONGEST_RETRY {
         return false;
     }

@@ -67,6 +67,11 @@ impl RunHistory<'_> {
         let runs = list.act_of(last);
         if let Some(earlier) = older.find(|run| is_user_change(run) && !runs.iter().any(|own| is_same_run(own, run))) {
             self.check_is_no_unfinished_undo(last, &list.act_of(earlier))?;
+            if !earlier.is_complete() && earlier.decision() != Some(Decision::Reverted) {
+                let name = self.full_name(earlier);
+                notes
+                    .push(format!("Run {name} before it was only partly applied, and this undo leaves that as it is."));
+            }
         }
         if !runs.iter().any(RunRecord::may_have_changed_anything) {
             notes.push(ONLY_UNSTAGES.to_owned());

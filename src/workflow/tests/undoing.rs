@@ -210,14 +210,18 @@ async fn naming_a_failed_run_or_the_run_that_finished_it_means_both() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_with_another_reason_is_no_retry() {
-    let rig = with_two_additions().await;
-    let offboarding = command("remove --matching peer:10.0.0.0/8").unwrap();
-    rig.inject("write", FaultKind::Deny, 1, 1);
-    rig.apply_here(&offboarding, None).await;
-
-    let consent = Consent { accepts_risk: true, reason: Some("another job".to_owned()), ..Consent::default() };
-    let plan = rig.plan_here(&offboarding, None).await.unwrap();
-    Box::pin(fleet::apply(plan, consent, RolloutChannel::new().0)).await.unwrap();
-    assert_eq!(bare_undo(&rig).await.unwrap().runs, ["3"]);
+async fn a_repeated_command_is_a_retry_unless_both_runs_give_different_reasons() {
+    for (first_reason, expected) in [(None, &["2", "3"][..]), (Some("INC-1"), &["3"])] {
+        let rig = with_two_additions().await;
+        let offboarding = command("remove --matching peer:10.0.0.0/8").unwrap();
+        rig.inject("write", FaultKind::Deny, 1, 1);
+        for reason in [first_reason, Some("INC-2")] {
+            let consent = Consent { accepts_risk: true, reason: reason.map(str::to_owned), ..Consent::default() };
+            let plan = rig.plan_here(&offboarding, None).await.unwrap();
+            Box::pin(fleet::apply(plan, consent, RolloutChannel::new().0)).await.unwrap();
+        }
+        let undo = bare_undo(&rig).await.unwrap();
+        assert_eq!(undo.runs, expected);
+        assert_eq!(undo.notes.contains("Run 2 before it was only partly applied"), first_reason.is_some());
+    }
 }
