@@ -48,7 +48,9 @@ pub fn foresee(
     // A new group or list goes as a whole, which takes no room and leaves no gap.
     let reversal = reversal(&landed, &after, now).only(|edit| !edit.change.deletes());
     let clean_reversal = merge(&reversal, &after).clean();
-    let revert_plan = Plan::new(&clean_reversal, &after, review_context);
+    // A rule for a list that the revert makes again takes as much room as that list.
+    let with_remade_lists = clean_reversal.with_new_resources(&after);
+    let revert_plan = Plan::new(&clean_reversal, &with_remade_lists, review_context);
 
     let mut dangers: Vec<Finding> = revert_plan.gaps.iter().map(|(resource, rule)| gap(resource, rule)).collect();
     let mut obstacles = over_quota(&clean_reversal, &revert_plan, &after, review_context);

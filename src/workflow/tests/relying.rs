@@ -253,3 +253,15 @@ async fn a_revert_waits_for_room_in_a_list_that_was_deleted_and_made_again() {
     entries.sort();
     assert_eq!(entries, ["10.0.0.0/30", "10.0.0.6/31"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_review_foresees_the_room_that_a_deleted_list_takes_in_the_revert() {
+    let rig = web_in_use("quota = 3", &["in ssh offices", "in https 10.0.0.1"]).await;
+    rig.change("web", "in ssh offices", None).await.unwrap();
+    rig.add("web", "in ssh 10.0.0.1").await.unwrap();
+    rig.say("prefix-list delete offices").await.unwrap();
+    assert_says(dangers_of_the_revert(&rig).await.concat(), "danger revert-gap");
+    rig.apply_for(60).await;
+    rig.pass(120).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 10.0.0.1/32"]);
+}
