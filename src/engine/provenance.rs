@@ -114,6 +114,15 @@ impl Change {
         }
     }
 
+    /// Whether it asks for the same as an earlier change. An expiry time or the number of an ACL rule may differ.
+    pub fn repeats(&self, earlier: &Change) -> bool {
+        let has_same_result = match (self.after(), earlier.after()) {
+            (Some(own), Some(other)) => own.key == other.key && own.description == other.description,
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        self.supersedes(earlier) && self.verb() == earlier.verb() && has_same_result
+    }
+
     /// Whether this change takes an earlier one back.
     pub fn reverses(&self, earlier: &Change) -> bool {
         if !self.supersedes(earlier) {

@@ -22,9 +22,12 @@ impl RunList {
         let mut to_visit = vec![start];
         while let Some(member) = to_visit.pop() {
             for other in 0..newest_first.len() {
-                let later = newest_first[member.min(other)];
-                let earlier = newest_first[member.max(other)];
-                if !members.contains(&other) && finishes(later, earlier) {
+                if members.contains(&other) {
+                    continue;
+                }
+                let later = member.min(other);
+                let earlier = member.max(other);
+                if finishes(newest_first[later], newest_first[earlier], &newest_first[later + 1..earlier]) {
                     members.insert(other);
                     to_visit.push(other);
                 }
@@ -40,27 +43,28 @@ pub(super) fn is_same_run(one: &RunRecord, other: &RunRecord) -> bool {
 }
 
 /// Whether the user made `later` only to send what `earlier` had left staged.
-fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
+fn finishes(later: &RunRecord, earlier: &RunRecord, between: &[&RunRecord]) -> bool {
     let is_standing = later.cause() == RunCause::User && later.decision() != Some(Decision::Reverted);
     if !is_standing || earlier.cause() == RunCause::Revert || earlier.site_runs().any(Run::revert_has_begun) {
         return false;
     }
     later.site_runs().all(|part| {
         let Some(earlier) = earlier.site_runs().find(|earlier| earlier.site == part.site) else { return false };
-        part.finishes == Some(earlier.id) || is_retry_of(part, earlier)
+        part.finishes == Some(earlier.id) || is_retry_of(part, earlier, between)
     })
 }
 
 /// A repeated command does not say which run it finishes, and neither does a journal of version 1 or 2.
-fn is_retry_of(run: &Run, earlier: &Run) -> bool {
+fn is_retry_of(run: &Run, earlier: &Run, between: &[&RunRecord]) -> bool {
     let has_another_reason = run.reason.is_some() && earlier.reason.is_some() && run.reason != earlier.reason;
     if earlier.is_complete() || has_another_reason || earlier.started.duration_until(run.started) > LONGEST_RETRY {
         return false;
     }
-    let rest = earlier.unsent().changes;
-    // A repeated command can differ in details, such as an expiry time or the number of an ACL rule.
-    let was_left = |effect: &Change| {
-        rest.iter().any(|unsent| effect.supersedes(&unsent.change) && effect.verb() == unsent.change.verb())
-    };
+    let mut rest = earlier.unsent().changes;
+    let runs_between = between.iter().flat_map(|record| record.site_runs()).filter(|other| other.site == run.site);
+    for settled in runs_between.flat_map(Run::landed) {
+        rest.retain(|unsent| !settled.change.supersedes(&unsent.change));
+    }
+    let was_left = |effect: &Change| rest.iter().any(|unsent| effect.repeats(&unsent.change));
     run.steps.iter().flat_map(|step| &step.effects).all(was_left)
 }

@@ -225,3 +225,17 @@ async fn a_repeated_command_is_a_retry_unless_both_runs_give_different_reasons()
         assert_eq!(undo.notes.contains("Run 2 before it was only partly applied"), first_reason.is_some());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_later_edit_of_the_same_rule_is_no_retry_of_a_run_that_was_finished() {
+    let rig = web().await;
+    rig.change("web", "in ssh 10.0.0.1", Some("in ssh 10.0.0.2")).await.unwrap();
+    rig.inject("write", FaultKind::Deny, 0, 1);
+    rig.apply().await;
+    rig.apply().await;
+    for (old, new, run) in [("in ssh 10.0.0.2", "in ssh 10.0.0.1", "3"), ("in ssh 10.0.0.1", "in ssh 10.0.0.2", "4")] {
+        rig.change("web", old, Some(new)).await.unwrap();
+        rig.apply().await;
+        assert_eq!(bare_undo(&rig).await.unwrap().runs, [run]);
+    }
+}
