@@ -130,6 +130,9 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
     let notes = tried.notes(|tried| &tried.staged.staging.notes);
     let undone_by_reverts = tried.notes(|tried| &tried.staged.staging.undone_by_reverts);
     let is_expiry = tried.sites.iter().any(|(_, tried)| matches!(tried.intent, Intent::Expire));
+    if !is_expiry {
+        check_their_runs_are_decided(&repeated_leftovers(&tried))?;
+    }
     let prepare_at = |member: Member, TriedIntent { staged, .. }| async move {
         let edits = &staged.staging.changeset;
         workflow::prepare(&member.session, edits, staged.selection, window, Some(staged.read)).await
@@ -161,7 +164,7 @@ pub async fn prepare_staged(
         |member: Member, ()| async move { Ok(member.workspace.staged()?.only(|edit| pick(&member.name.site, edit))) };
     let chosen = fleet.then(choose_at).await;
     let everywhere: Changeset = chosen.sites.iter().flat_map(|(_, edits)| edits.edits().cloned()).collect();
-    check_their_runs_are_decided(&chosen)?;
+    check_their_runs_are_decided(&chosen.sites)?;
     let window = window.or(everywhere.terms().window);
     let prepare_at = |member: Member, edits: Changeset| async move {
         workflow::prepare(&member.session, &edits, EditSource::Staged, window, None).await
@@ -169,18 +172,33 @@ pub async fn prepare_staged(
     FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
 }
 
+/// The leftover edits at each site that the tried edits would send in their place.
+fn repeated_leftovers(tried: &Fleet<TriedIntent>) -> Vec<(Member, Changeset)> {
+    let mut by_site = Vec::new();
+    for (member, TriedIntent { staged, .. }) in &tried.sites {
+        let is_repeated = |edit: &Edit| {
+            let new_edits = staged.staging.changeset.of(edit.change.resource());
+            !edit.is_by_hand() && new_edits.iter().any(|new| new.change.repeats(&edit.change))
+        };
+        // A damaged draft must not stand in the way of an urgent fix.
+        let draft = member.workspace.staged().unwrap_or_default();
+        by_site.push((member.clone(), draft.only(is_repeated)));
+    }
+    by_site
+}
+
 /// Refuses to finish a run that still waits. Each half would have a timer of its own, and keeping only the second could
 /// leave neither the old rule nor the new one.
-fn check_their_runs_are_decided(chosen: &Fleet<Changeset>) -> Result<(), Failure> {
+fn check_their_runs_are_decided(chosen: &[(Member, Changeset)]) -> Result<(), Failure> {
     let mut unfinished = Vec::new();
-    for (member, edits) in &chosen.sites {
+    for (member, edits) in chosen {
         let runs = edits.edits().filter_map(|edit| edit.provenance.unfinished_run());
         unfinished.extend(runs.filter(|run| run.terms.window.is_some()).map(|run| (&member.name.site, run)));
     }
     if unfinished.is_empty() {
         return Ok(());
     }
-    for (member, _) in &chosen.sites {
+    for (member, _) in chosen {
         for waiting in member.workspace.ledger(member.session.now().wall).waiting() {
             let has_left_them = unfinished.iter().any(|(site, run)| match run.fleet {
                 Some(_) => run.fleet == waiting.fleet,

@@ -257,6 +257,8 @@ async fn the_rest_of_a_run_is_not_sent_while_that_run_waits() {
 
     let plan_the_rest = async || fleet::prepare_staged(rig.own_site().await, |_, _| true, None).await;
     assert_says(plan_the_rest().await.unwrap_err().message, "the rest of run 1, which still waits to be kept");
+    let repeated = rig.plan_here(&removal("web", "in ssh 10.0.0.1"), None).await;
+    assert_says(repeated.unwrap_err().message, "the rest of run 1, which still waits to be kept");
     rig.decide(1, Decision::Kept).await;
     assert!(plan_the_rest().await.unwrap().has_calls());
 }
