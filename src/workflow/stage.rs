@@ -35,6 +35,8 @@ pub struct StagedIntent {
     pub to_save: Delta,
     /// For preparing the edits.
     pub selection: EditSource,
+    /// For [`StageTarget::Alone`]: the leftover and handed-over edits that the new edits would send in their place.
+    pub repeated: Changeset,
 }
 
 impl StagedIntent {
@@ -122,7 +124,14 @@ fn stage_beside_draft(
     })?;
     staging.notes.splice(..0, merge_notes);
     let to_save = Delta::between(&saved, &staging.changeset);
-    Ok(StagedIntent { staging, read, review_context, to_save, selection: EditSource::Staged })
+    Ok(StagedIntent {
+        staging,
+        read,
+        review_context,
+        to_save,
+        selection: EditSource::Staged,
+        repeated: Changeset::default(),
+    })
 }
 
 fn stage_alone(
@@ -149,7 +158,11 @@ fn stage_alone(
         staging.notes.push(format!("This request makes {edits} obsolete. Going ahead unstages {ids}"));
     }
     let selection = EditSource::Alone { cause: RunCause::of(intent), obsolete };
-    Ok(StagedIntent { staging, read, review_context, to_save: Delta::default(), selection })
+    let repeated = draft.only(|edit| {
+        let new_edits = staging.changeset.of(edit.change.resource());
+        !edit.is_by_hand() && new_edits.iter().any(|new| new.change.repeats(&edit.change))
+    });
+    Ok(StagedIntent { staging, read, review_context, to_save: Delta::default(), selection, repeated })
 }
 
 /// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.

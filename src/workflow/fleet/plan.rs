@@ -131,7 +131,9 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
     let undone_by_reverts = tried.notes(|tried| &tried.staged.staging.undone_by_reverts);
     let is_expiry = tried.sites.iter().any(|(_, tried)| matches!(tried.intent, Intent::Expire));
     if !is_expiry {
-        check_their_runs_are_decided(&repeated_leftovers(&tried))?;
+        let repeated: Vec<(Member, Changeset)> =
+            tried.sites.iter().map(|(member, tried)| (member.clone(), tried.staged.repeated.clone())).collect();
+        check_their_runs_are_decided(&repeated)?;
     }
     let prepare_at = |member: Member, TriedIntent { staged, .. }| async move {
         let edits = &staged.staging.changeset;
@@ -170,21 +172,6 @@ pub async fn prepare_staged(
         workflow::prepare(&member.session, &edits, EditSource::Staged, window, None).await
     };
     FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
-}
-
-/// The leftover edits at each site that the tried edits would send in their place.
-fn repeated_leftovers(tried: &Fleet<TriedIntent>) -> Vec<(Member, Changeset)> {
-    let mut by_site = Vec::new();
-    for (member, TriedIntent { staged, .. }) in &tried.sites {
-        let is_repeated = |edit: &Edit| {
-            let new_edits = staged.staging.changeset.of(edit.change.resource());
-            !edit.is_by_hand() && new_edits.iter().any(|new| new.change.repeats(&edit.change))
-        };
-        // A damaged draft must not stand in the way of an urgent fix.
-        let draft = member.workspace.staged().unwrap_or_default();
-        by_site.push((member.clone(), draft.only(is_repeated)));
-    }
-    by_site
 }
 
 /// Refuses to finish a run that still waits. Each half would have a timer of its own, and keeping only the second could
