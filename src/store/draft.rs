@@ -48,11 +48,12 @@ impl DraftShape {
     }
 }
 
-/// The site of the draft at `path`, if that can be read and has edits.
-pub(super) fn site_with_edits(path: &Path) -> Option<Site> {
+/// The site and edits of the draft at `path`, if that can be read and has edits.
+pub(super) fn edits_at(path: &Path) -> Option<(Site, Changeset)> {
     let bytes = std::fs::read(path).ok()?;
-    let shape = files::parse_versioned(&bytes, VERSION, path, |shape: &DraftShape| shape.version).ok()?;
-    if shape.edits.is_empty() { None } else { Some(shape.site?.read()) }
+    let mut shape = files::parse_versioned(&bytes, VERSION, path, |shape: &DraftShape| shape.version).ok()?;
+    let site = shape.site.take()?.read();
+    if shape.edits.is_empty() { None } else { Some((site, shape.read().changeset)) }
 }
 
 /// Where a site's draft is kept.

@@ -1,5 +1,6 @@
 //! Where sgtui keeps things: the XDG folders, with a folder for each site.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
 use super::flows::FlowFile;
 use super::{DraftFile, FileLock, Journals, StoreError, TrailCache, draft, locks};
+use crate::engine::Changeset;
 use crate::model::{AccountId, Site};
 use crate::rollout::SiteLock;
 
@@ -85,12 +87,10 @@ impl Folders {
     }
 
     /// The sites that have staged edits, in their order.
-    pub fn sites_with_edits(&self) -> Vec<Site> {
-        let Ok(folders) = std::fs::read_dir(&self.state) else { return Vec::new() };
+    pub fn all_staged_edits(&self) -> BTreeMap<Site, Changeset> {
+        let Ok(folders) = std::fs::read_dir(&self.state) else { return BTreeMap::new() };
         let drafts = folders.flatten().map(|folder| folder.path().join(DRAFT));
-        let mut sites: Vec<Site> = drafts.filter_map(|path| draft::site_with_edits(&path)).collect();
-        sites.sort();
-        sites
+        drafts.filter_map(|path| draft::edits_at(&path)).collect()
     }
 
     pub fn fleet_runs(&self) -> FleetRuns<'_> {

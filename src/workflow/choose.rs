@@ -3,12 +3,12 @@
 //! A draft can hold edits that were staged by hand, edits that runs left over, and edits that were handed over in a
 //! change file. They are never mixed, so nothing rides along with an unrelated change.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::fleet::Fleet;
 use crate::engine::{Changeset, Edit, EditId, Provenance, RunCause, RunTerms};
 use crate::model::text::{count, some_of};
-use crate::model::{Failure, Site};
+use crate::model::{Failure, FleetRunId, Site};
 use crate::rollout::RunName;
 
 /// Staged edits that belong together.
@@ -43,7 +43,9 @@ pub struct ChosenEdits {
     pub left_out: BTreeMap<EditBatch, Vec<EditId>>,
     /// `None` if the user named the edits.
     batch: Option<EditBatch>,
-    /// The sites with staged edits that the command's flags leave out.
+    /// For each run that left chosen edits over: its sites that have some left too, and that the flags leave out.
+    unfinished_elsewhere: BTreeMap<FleetRunId, BTreeSet<Site>>,
+    /// The sites with other staged edits that the flags leave out.
     other_sites: Vec<Site>,
 }
 
@@ -52,29 +54,38 @@ impl ChosenEdits {
         self.by_site.get(site).is_some_and(|ids| ids.contains(&edit.id()))
     }
 
-    /// If the edits are the rest of a run over many sites: a message on the sites outside `fleet` that have some left too.
+    /// A message for each run over many sites that the chosen edits would finish only in part, because the command's
+    /// flags leave out some of its sites.
     pub fn unsent_elsewhere(&self, fleet: &Fleet<()>) -> Vec<(String, String)> {
-        let Some(batch @ EditBatch::LeftOver(RunName::Fleet(id), _)) = &self.batch else { return Vec::new() };
         let Some((member, ())) = fleet.sites.first() else { return Vec::new() };
-        let folders = member.session.options.folders();
-        let Ok(run) = folders.fleet_runs().outline(*id) else { return Vec::new() };
+        let mut messages = Vec::new();
+        for (id, sites) in &self.unfinished_elsewhere {
+            let Ok(run) = member.session.options.folders().fleet_runs().outline(*id) else { continue };
+            let names = run.parts.iter().map(|part| &part.name).filter(|name| sites.contains(&name.site));
+            let message = format!(
+                "Run {id} also has edits left in {}. To send those, run apply with the flags that the run had.",
+                some_of(names, 3)
+            );
+            messages.push((member.name.to_string(), message));
+        }
+        messages
+    }
 
-        let mut others = Vec::new();
-        for part in run.parts.iter().filter(|part| !self.by_site.contains_key(&part.name.site)) {
-            let site = &part.name.site;
-            let Ok(draft) = folders.scope(site.clone()).draft().load() else { continue };
-            if draft.changeset.edits().any(|edit| EditBatch::of(edit, site) == *batch) {
-                others.push(&part.name);
+    /// Sorts the edits at sites that the command's flags leave out into those of the chosen runs and the rest.
+    fn note_other_site(&mut self, site: Site, draft: &Changeset, chosen: &Changeset) {
+        let mut has_unrelated_edits = false;
+        for edit in draft.edits() {
+            let run = fleet_run_of(edit).filter(|run| chosen.edits().any(|edit| fleet_run_of(edit) == Some(*run)));
+            match run {
+                Some(run) => {
+                    self.unfinished_elsewhere.entry(run).or_default().insert(site.clone());
+                }
+                None => has_unrelated_edits = true,
             }
         }
-        if others.is_empty() {
-            return Vec::new();
+        if has_unrelated_edits {
+            self.other_sites.push(site);
         }
-        let message = format!(
-            "Run {id} also has edits left in {}. To send those, run apply with the flags that the run had.",
-            some_of(others, 3)
-        );
-        vec![(member.name.to_string(), message)]
     }
 
     /// Where the chosen edits came from, what was left out and why, and which timer the edits bring with them.
@@ -149,12 +160,20 @@ pub fn choose_edits(fleet: &Fleet<()>, only: &[String]) -> Result<ChosenEdits, F
         chosen.by_site.insert(site.clone(), ids);
         chosen_edits.extend(edits.edits().cloned());
     }
+    let chosen_edits: Changeset = chosen_edits.into_iter().collect();
     if let Some((member, ())) = fleet.sites.first() {
-        let is_other = |site: &Site| site.endpoint == member.name.site.endpoint && !chosen.by_site.contains_key(site);
-        chosen.other_sites = member.session.options.folders().sites_with_edits().into_iter().filter(is_other).collect();
+        for (site, draft) in member.session.options.folders().all_staged_edits() {
+            if site.endpoint == member.name.site.endpoint && !chosen.by_site.contains_key(&site) {
+                chosen.note_other_site(site, &draft, &chosen_edits);
+            }
+        }
     }
-    chosen.terms = Changeset::from_iter(chosen_edits).terms();
+    chosen.terms = chosen_edits.terms();
     Ok(chosen)
+}
+
+fn fleet_run_of(edit: &Edit) -> Option<FleetRunId> {
+    edit.provenance.unfinished_run()?.fleet
 }
 
 fn first_batch(drafts: &[(&Site, Changeset)]) -> EditBatch {

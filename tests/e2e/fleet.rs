@@ -297,6 +297,14 @@ fn finishing_a_run_at_one_site_names_the_sites_that_it_has_not_finished() {
 }
 
 #[test]
+fn finishing_a_run_by_name_at_one_site_names_the_sites_that_it_has_not_finished() {
+    let user = User::of_stand_in();
+    user.inject_at("analytics", "CreateNetworkAclEntry", "deny", 1);
+    user.sh(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}")).exits(1);
+    user.sh("sgtui apply --only run:f1 --yes").exits(4).says("Run f1 also has edits left in analytics");
+}
+
+#[test]
 fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
     let user = User::of_stand_in();
     user.ok("sgtui add vpn 'in https 10.9.1.9' --apply --yes");
