@@ -9,7 +9,7 @@ use super::{Fleet, Member, SiteError};
 use crate::engine::RunCause;
 use crate::model::text::some_of;
 use crate::model::{Failure, FleetRunId, RunId, SiteName};
-use crate::rollout::{Run, RunName, RunRecord, SitePart};
+use crate::rollout::{Decision, Run, RunName, RunRecord, SitePart};
 use crate::workflow::{SessionOptions, Spread};
 
 /// The past runs of some sites. Each question reads the journals afresh.
@@ -176,7 +176,10 @@ impl<'a> RunHistory<'a> {
         let Some(name) = name else {
             return match &waiting[..] {
                 [] => self.just_decided(),
-                [only] => self.whole(only),
+                [only] => {
+                    self.check_none_was_reverted_since(only)?;
+                    self.whole(only)
+                }
                 several => {
                     let names = some_of(several.iter().map(|run| self.full_name(run)), 20);
                     Err(Failure::refused(format!("runs {names} wait; name one")))
@@ -194,6 +197,23 @@ impl<'a> RunHistory<'a> {
         // Only the ledger can tell whether the revert of a version 1 run has begun.
         waiting.retain(|other| other.id == run.id && matches!(run.id, RunName::Own(_)));
         Ok(waiting.pop().unwrap_or(run))
+    }
+
+    /// Whoever comes too late for their newest run must not keep an older one by mistake.
+    fn check_none_was_reverted_since(&self, waiting: &RunRecord) -> Result<(), Failure> {
+        let list = self.list();
+        let Some(newest) = list.runs().find(|run| run.cause() == RunCause::User && run.has_window()) else {
+            return Ok(());
+        };
+        if newest.started <= waiting.started || newest.decision() != Some(Decision::Reverted) {
+            return Ok(());
+        }
+        Err(Failure::refused(format!(
+            "run {} has already been reverted. An older run, {}, still waits. If you mean the older run, name it: confirm {}",
+            self.full_name(newest),
+            self.full_name(waiting),
+            waiting.id
+        )))
     }
 
     /// A run over many sites comes once, with only the first of its parts.

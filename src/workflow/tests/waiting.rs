@@ -6,6 +6,7 @@ use crate::model::FailureKind;
 use crate::model::line::RuleLine;
 use crate::rollout::Decision;
 use crate::testing::{Rig, assert_says};
+use crate::workflow::fleet::RunHistory;
 
 const BY_RUN_1: &str = "only because of run 1";
 
@@ -109,4 +110,15 @@ async fn repeating_the_tag_that_a_waiting_run_has_set_is_refused() {
     rig.say("group tag web team=a").await.unwrap();
     rig.apply_for(60).await;
     assert_says(rig.say("group tag web team=a").await.unwrap_err().message, BY_RUN_1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_confirm_that_comes_too_late_does_not_keep_an_older_run() {
+    let rig = closed_for_a_minute().await;
+    rig.add("web", "in ssh 10.0.0.2").await.unwrap();
+    rig.apply_for(5).await;
+    rig.pass(20).await;
+    let sites = rig.own_site().await;
+    let refusal = RunHistory::new(&rig.session.options, &sites).waiting(None).unwrap_err();
+    assert_says(refusal.message, "run 2 has already been reverted");
 }
