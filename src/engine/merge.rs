@@ -5,8 +5,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::kinds::{EditedPart, twin_list, twin_of};
-use super::{Change, Changeset, Edit, EditId, IdBinding};
-use crate::model::{LiveRule, Problem, Rule, RunId, Snapshot, Tags, refuse};
+use super::{Change, Changeset, Edit, EditId, IdBinding, RuleChange, RuleOp};
+use crate::model::{LiveRule, Problem, Rule, RuleKey, RunId, Snapshot, Tags, refuse};
 
 /// An edit that cannot be sent as it is, because of what is live now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +88,12 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
                         merged.notes.push(note(&format!("is done already, but only if run {run} is kept")));
                         merged.held.push(edit.clone());
                     }
-                    None => merged.notes.push(note("is done already")),
+                    None => match wider_rule(&edit.change, &working) {
+                        Some(wider) => {
+                            merged.notes.push(note(&format!("is gone already, but {wider} still allows its traffic")));
+                        }
+                        None => merged.notes.push(note("is done already")),
+                    },
                 },
                 MergeOutcome::Keep(change) => merged.claim(edit, vec![change], &mut claims),
                 MergeOutcome::Combined(changes) => {
@@ -102,6 +107,13 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
         }
     }
     merged
+}
+
+/// A live rule that allows all the traffic of the rule that `change` removes, as when `compact` has merged that rule.
+fn wider_rule<'a>(change: &Change, snapshot: &'a Snapshot) -> Option<&'a RuleKey> {
+    let Change::Rule(RuleChange { group, op: RuleOp::Remove(removed) }) = change else { return None };
+    let mut keys = snapshot.group(group)?.plain_rules().map(|rule| &rule.key);
+    keys.find(|key| key.includes(&removed.rule.key))
 }
 
 /// The staged groups and lists that exist by now, each with its name and the binding to its real ID.

@@ -59,6 +59,18 @@ pub struct RuleKey {
     pub peer: Peer,
 }
 
+impl RuleKey {
+    /// Whether it allows all that `other` does, going by addresses alone. Who is in a group or list is not looked at.
+    pub fn includes(&self, other: &RuleKey) -> bool {
+        let includes_peer = match (self.peer.net(), other.peer.net()) {
+            (Some(own), Some(other)) => own.contains(&other),
+            _ => self.peer == other.peer,
+        };
+        let includes_traffic = self.traffic.intersection(other.traffic) == Some(other.traffic);
+        self.direction == other.direction && includes_peer && includes_traffic
+    }
+}
+
 impl fmt::Display for RuleKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.direction, self.traffic, self.peer)

@@ -102,3 +102,14 @@ async fn a_plan_over_the_quota_offers_compact_which_then_makes_it_fit_as_a_dange
     assert!(rig.apply().await.run.is_complete());
     assert!(rig.rules("web").await.len() <= 60);
 }
+
+#[tokio::test(start_paused = true)]
+async fn undoing_an_addition_that_was_merged_since_names_the_rule_that_still_allows_it() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/25"]).await;
+    rig.add("web", "in ssh 10.0.0.128/25").await.unwrap();
+    rig.apply().await;
+    rig.carry_out("compact web").await;
+    let mut notes = rig.stage_undo(1).await.unwrap();
+    notes.extend(rig.plan().await.merged.notes);
+    assert_says(notes.join("\n"), "in tcp 22 10.0.0.0/24 still allows its traffic");
+}
