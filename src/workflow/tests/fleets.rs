@@ -220,3 +220,14 @@ async fn expiry_goes_on_past_a_site_that_is_denied() {
     let Ok(RunOutcome::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
     assert_eq!((verdict.status(), &states(&rig)[1..]), (RunStatus::Incomplete, &before[1..]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_block_skips_a_site_that_has_no_network_acl() {
+    let acl = r#"acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a"], entries = [] }]"#;
+    let groups = [("web", "", Vec::new())];
+    let rig = Rig::of_fleet([acl, "", acl].map(|keys| seed(keys, &groups))).await;
+    let block = Intent::Block { net: "198.51.100.7/32".parse().unwrap(), vpc: None };
+    let plan = rig.plan_across(Some(&block), None).await.unwrap();
+    assert_eq!(plan.parts.len(), 2);
+    assert!(plan.notes.iter().any(|(_, note)| note.contains("there is no network ACL")));
+}
