@@ -16,6 +16,7 @@ use crate::engine::Changeset;
 use crate::model::{AccountId, Site};
 use crate::rollout::SiteLock;
 
+const RUNS: &str = "runs";
 const DRAFT: &str = "draft.json";
 
 /// One user's folders for the config, the state and the cache.
@@ -93,6 +94,12 @@ impl Folders {
         drafts.filter_map(|path| draft::edits_at(&path)).collect()
     }
 
+    /// The sites at which this user has made a run.
+    pub fn sites_with_runs(&self) -> Vec<Site> {
+        let Ok(folders) = std::fs::read_dir(&self.state) else { return Vec::new() };
+        folders.flatten().filter_map(|folder| super::runs::site_of(&folder.path().join(RUNS))).collect()
+    }
+
     pub fn fleet_runs(&self) -> FleetRuns<'_> {
         FleetRuns::new(self.state.join("fleet"), self)
     }
@@ -151,7 +158,7 @@ impl SiteFiles {
     }
 
     pub fn runs(&self) -> Journals {
-        Journals::new(self.folder.join("runs"), self.site.clone())
+        Journals::new(self.folder.join(RUNS), self.site.clone())
     }
 
     /// `None` while another process has it.

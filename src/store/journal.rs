@@ -1,7 +1,7 @@
 //! One run's journal: an append-only file of JSON lines, synced before anything that it announces is sent.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -177,6 +177,14 @@ fn whole_lines(bytes: &[u8]) -> &[u8] {
 /// The lines that are not blank, each with its number.
 fn numbered_lines(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     bytes.split(|byte| *byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty())
+}
+
+/// The site that the journal names, if its first line can be read.
+pub fn site_of(path: &Path) -> Option<Site> {
+    let mut first_line = String::new();
+    io::BufReader::new(File::open(path).ok()?).read_line(&mut first_line).ok()?;
+    let site: SiteShape = serde_json::from_str(&first_line).ok()?;
+    Some(site.read())
 }
 
 pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {

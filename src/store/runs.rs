@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
@@ -42,6 +42,12 @@ pub struct BegunRun {
 struct RunFiles {
     journals: Vec<RunId>,
     open: Vec<RunId>,
+}
+
+/// The site whose journals are in `folder`, going by the newest of them.
+pub(super) fn site_of(folder: &Path) -> Option<Site> {
+    let (newest, _) = files::numbered_files(folder).into_iter().rfind(|(_, extension)| extension == JOURNAL)?;
+    journal::site_of(&folder.join(format!("{newest}.{JOURNAL}")))
 }
 
 impl Journals {

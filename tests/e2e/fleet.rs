@@ -305,6 +305,21 @@ fn finishing_a_run_by_name_at_one_site_names_the_sites_that_it_has_not_finished(
 }
 
 #[test]
+fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
+    let elsewhere = [
+        format!("sgtui remove --matching 'group:warehouse peer:etl' --apply --yes {ALL}"),
+        "sgtui add default 'in tcp 82 10.1.1.1' --apply --yes --region us-east-1".to_owned(),
+    ];
+    for command in elsewhere {
+        let user = User::of_stand_in();
+        user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
+        user.ok(&command);
+        user.sh("sgtui undo --apply --yes").exits(3).says("To undo your older run here, run undo 1");
+        user.ok("sgtui undo 1 --apply --yes");
+    }
+}
+
+#[test]
 fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
     let user = User::of_stand_in();
     user.ok("sgtui add vpn 'in https 10.9.1.9' --apply --yes");
