@@ -33,7 +33,8 @@ impl Workspace {
         if prepared.selection != EditSource::Staged {
             return Ok(());
         }
-        let ids = prepared.merged.changeset.ids();
+        // Leftover edits go with no others anyway, and must keep the timer of their run.
+        let ids = prepared.merged.changeset.only(Edit::is_by_hand).ids();
         self.scope.draft().update(|draft| draft.changeset = draft.changeset.marked(&ids, &Provenance::HandedOver))?;
         Ok(())
     }

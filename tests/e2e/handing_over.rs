@@ -192,3 +192,12 @@ fn an_undo_whose_edits_are_in_conflict_exits_3() {
     user.colleague().ok(&format!("sgtui edit {id} --description theirs --apply --yes"));
     user.sh("sgtui undo").exits(3).says("1 conflict");
 }
+
+#[test]
+fn leftover_edits_keep_their_timer_when_they_are_written_to_a_change_file() {
+    let user = User::of_stand_in();
+    user.inject("write", "deny", 1);
+    user.sh("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes --confirm 30s").exits(1);
+    user.ok("sgtui plan --out change.json").says("sgtui apply -f change.json --confirm 30s");
+    user.ok("sgtui plan").says("--confirm 30s");
+}

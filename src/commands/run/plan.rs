@@ -173,8 +173,10 @@ fn hand_over(plan: &FleetPlan, path: &Path, sites: &Sites, reply: &mut Reply) ->
     }
     if !is_stdout(path) {
         let path = path.display();
+        // A change file holds no timer.
+        let timer = plan.window().map(|window| format!(" --confirm {}s", window.as_secs())).unwrap_or_default();
         reply.note(plain(format!(
-            "The change is in {path}. sgtui plan -f {path} shows its review, and sgtui apply -f {path} sends it."
+            "The change is in {path}. sgtui plan -f {path} shows its review, and sgtui apply -f {path}{timer} sends it."
         )));
     }
     Ok(())
