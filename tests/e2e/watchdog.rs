@@ -205,3 +205,18 @@ fn an_undo_that_only_a_waiting_run_has_done_exits_with_4() {
     user.sh("sgtui undo 1 --apply --yes").exits(4).says("will be reverted unless you keep it");
     user.ok("sgtui confirm 2");
 }
+
+#[test]
+fn a_confirm_without_the_flags_of_the_waiting_run_does_not_report_an_older_run_as_kept() {
+    let user = User::of_stand_in();
+    let add = "sgtui add default 'in tcp 81 10.1.1.1' --apply --yes --confirm 1m";
+    let wait_for = |flags: &str| format!("until sgtui history {flags} | grep -q waiting; do sleep 0.1; done");
+    user.ok(&format!("{} >/dev/null 2>&1 & {}; sgtui confirm; wait", add.replace("default", "app"), wait_for("")));
+
+    let elsewhere = "--region us-east-1";
+    user.ok(&format!("{add} {elsewhere} >/dev/null 2>&1 & {}", wait_for(elsewhere)));
+    for command in ["sgtui confirm", "sgtui confirm 1", "sgtui confirm --revert"] {
+        user.sh(command).exits(3).says("run 1 waits to be kept in");
+    }
+    user.ok(&format!("sgtui confirm {elsewhere}")).says("Run 1 is kept");
+}

@@ -172,6 +172,16 @@ impl<'a> RunHistory<'a> {
 
     /// The run that `confirm` means: the one that is called `name`, or else the one that waits to be kept.
     pub fn waiting(&self, name: Option<&str>) -> Result<RunRecord, Failure> {
+        let found = self.waiting_here(name);
+        // With a run that waits here, the failure says which one to name.
+        if found.is_err() && !self.all_waiting().is_empty() {
+            return found;
+        }
+        self.check_no_newer_timer_elsewhere(found.as_ref().ok(), name)?;
+        found
+    }
+
+    fn waiting_here(&self, name: Option<&str>) -> Result<RunRecord, Failure> {
         let mut waiting = self.all_waiting();
         let Some(name) = name else {
             return match &waiting[..] {

@@ -2,6 +2,7 @@
 
 mod act;
 mod discover;
+mod elsewhere;
 mod history;
 mod plan;
 mod relay;

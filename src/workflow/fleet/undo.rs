@@ -80,36 +80,6 @@ impl RunHistory<'_> {
         runs.iter().map(|run| self.whole(run)).collect()
     }
 
-    /// Whoever forgets the flags of their last run must not take back an older run by mistake.
-    fn check_no_newer_run_elsewhere(&self, last: &RunRecord) -> Result<(), Failure> {
-        let Some(here) = last.site_runs().next() else { return Ok(()) };
-        let target = &self.options.target;
-        let is_aimed = self.fleet.spread.is_fleet() || target.profile.is_some() || target.region.is_some();
-        let folders = self.options.folders();
-        for site in folders.sites_with_runs() {
-            let is_chosen = self.fleet.sites.iter().any(|(member, ())| member.name.site == site);
-            if is_chosen || site.endpoint != here.site.endpoint {
-                continue;
-            }
-            let journals = folders.scope(site).runs();
-            let newest_first = journals.ids().into_iter().rev().filter_map(|id| journals.read(id).ok());
-            for newer in newest_first.take_while(|run| run.started > last.started) {
-                let is_part_of_last = newer.fleet.is_some() && newer.fleet == here.fleet;
-                let may_be_meant = newer.cause == RunCause::User && (newer.fleet.is_some() || !is_aimed);
-                if may_be_meant && !is_part_of_last && newer.may_have_changed_anything() {
-                    return Err(Failure::refused(format!(
-                        "your last run, {}, was in {}. To undo that run, use the same account and region flags as it had. \
-                         To undo your older run here, run undo {}",
-                        newer.title(),
-                        newer.site,
-                        last.id
-                    )));
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn whole_act(&self, named: RunRecord) -> Result<Vec<RunRecord>, Failure> {
         let runs = self.list().act_of(&named);
         if runs.len() == 1 { Ok(vec![named]) } else { runs.iter().map(|run| self.whole(run)).collect() }
