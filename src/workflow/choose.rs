@@ -161,15 +161,20 @@ pub fn choose_edits(fleet: &Fleet<()>, only: &[String]) -> Result<ChosenEdits, F
         chosen_edits.extend(edits.edits().cloned());
     }
     let chosen_edits: Changeset = chosen_edits.into_iter().collect();
-    if let Some((member, ())) = fleet.sites.first() {
-        for (site, draft) in member.session.options.folders().all_staged_edits() {
-            if site.endpoint == member.name.site.endpoint && !chosen.by_site.contains_key(&site) {
-                chosen.note_other_site(site, &draft, &chosen_edits);
-            }
-        }
+    for (site, draft) in staged_elsewhere(fleet) {
+        chosen.note_other_site(site, &draft, &chosen_edits);
     }
     chosen.terms = chosen_edits.terms();
     Ok(chosen)
+}
+
+/// The edits that are staged at sites which the command's flags leave out.
+pub fn staged_elsewhere(fleet: &Fleet<()>) -> BTreeMap<Site, Changeset> {
+    let Some((first, ())) = fleet.sites.first() else { return BTreeMap::new() };
+    let is_chosen = |site: &Site| fleet.sites.iter().any(|(member, ())| member.name.site == *site);
+    let mut staged = first.session.options.folders().all_staged_edits();
+    staged.retain(|site, _| site.endpoint == first.name.site.endpoint && !is_chosen(site));
+    staged
 }
 
 fn fleet_run_of(edit: &Edit) -> Option<FleetRunId> {

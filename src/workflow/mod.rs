@@ -27,7 +27,7 @@ mod workspace;
 #[cfg(test)]
 mod tests;
 
-pub use choose::choose_edits;
+pub use choose::{choose_edits, staged_elsewhere};
 pub use drive::{RolloutChannel, RolloutHandle, apply, recover, watch};
 pub use feed::with_ranges;
 pub use load::LiveRead;

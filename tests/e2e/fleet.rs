@@ -320,6 +320,13 @@ fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
 }
 
 #[test]
+fn discard_names_the_other_sites_that_have_staged_edits() {
+    let user = User::of_stand_in();
+    user.ok(&format!("sgtui block 198.51.100.7 {ALL}"));
+    user.ok("sgtui discard").says("Edits are still staged in");
+}
+
+#[test]
 fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
     let user = User::of_stand_in();
     user.ok("sgtui add vpn 'in https 10.9.1.9' --apply --yes");

@@ -5,10 +5,10 @@ use clap::Args;
 use super::{SiteDraft, drafts, edits_by_site, stage_at};
 use crate::commands::{CommandResult, Reply};
 use crate::engine::Intent;
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::{Problem, Site};
 use crate::present::{json, plain};
-use crate::workflow::Sites;
+use crate::workflow::{Sites, staged_elsewhere};
 
 #[derive(Debug, Args)]
 pub struct DiscardArgs {
@@ -26,6 +26,7 @@ impl DiscardArgs {
     pub async fn run(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let members = sites.members().await?;
         let drafts = drafts(&members)?;
+        let elsewhere: Vec<Site> = staged_elsewhere(&members).into_keys().collect();
         let changed = stage_at(members, self.intents(&drafts)?).await?;
         let mut discarded = 0;
         let mut staged = 0;
@@ -39,6 +40,12 @@ impl DiscardArgs {
             }
         }
         reply.text(vec![plain(format!("Discarded {}; {staged} left.", count(discarded, "edit")))]);
+        if self.ids.is_empty() && !elsewhere.is_empty() {
+            let sites = some_of(elsewhere, 3);
+            reply.note(plain(format!(
+                "Edits are still staged in {sites}. To drop those, choose those accounts and regions."
+            )));
+        }
         reply.json(|| json::Discarded { discarded, staged });
         Ok(reply.fail_if_missed(&changed.missed, "looked at"))
     }
