@@ -315,6 +315,7 @@ fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
         user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
         user.ok(&command);
         user.sh("sgtui undo --apply --yes").exits(3).says("To undo your older run here, run undo 1");
+        user.sh("sgtui undo --apply --yes --org oncall --accounts storefront").exits(3);
         user.ok("sgtui undo 1 --apply --yes");
     }
 }

@@ -220,3 +220,17 @@ fn a_confirm_without_the_flags_of_the_waiting_run_does_not_report_an_older_run_a
     }
     user.ok(&format!("sgtui confirm {elsewhere}")).says("Run 1 is kept");
 }
+
+#[test]
+fn a_confirm_that_could_mean_the_runs_of_two_regions_keeps_neither() {
+    let user = User::of_stand_in();
+    for (group, flags) in [("app", ""), ("db-replica", "--org oncall --all-regions")] {
+        let add = format!("sgtui add {group} 'in tcp 81 10.1.1.1' --apply --yes --confirm 1m {flags}");
+        let wait = format!("until sgtui history {flags} | grep {group} | grep -q waiting; do sleep 0.1; done");
+        user.ok(&format!("{add} >/dev/null 2>&1 & {wait}"));
+    }
+    user.sh("sgtui confirm --org oncall").exits(3).says("us-east-1");
+    user.sh("sgtui confirm 1").exits(3).says("run confirm 1 --region eu-west-1");
+    user.ok("sgtui confirm 1 --region eu-west-1");
+    user.ok("sgtui confirm 1 --region us-east-1");
+}

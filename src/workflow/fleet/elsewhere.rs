@@ -1,8 +1,6 @@
 //! Guards against a forgotten flag. Each site numbers its own runs, so without the flags of the run that the user has
 //! in mind, `undo` and `confirm` would find another run and report success.
 
-use jiff::Timestamp;
-
 use super::RunHistory;
 use crate::engine::RunCause;
 use crate::model::{Failure, Site};
@@ -18,33 +16,42 @@ impl RunHistory<'_> {
         sites
     }
 
-    /// The user's runs at other sites that changed something and began after `here`, newest first.
-    fn newer_runs_elsewhere(&self, here: Option<&RunRecord>) -> Vec<Run> {
-        let since = here.map_or(Timestamp::MIN, |run| run.started);
-        let whole = here.and_then(|run| run.site_runs().next()?.fleet);
+    /// The user's runs at other sites that began after `here`, newest first.
+    fn newer_runs_elsewhere(&self, here: &RunRecord) -> Vec<Run> {
         let mut runs = Vec::new();
         for site in self.other_sites() {
             let journals = self.options.folders().scope(site).runs();
             let newest_first = journals.ids().into_iter().rev().filter_map(|id| journals.read(id).ok());
-            runs.extend(newest_first.take_while(|run| run.started > since));
+            runs.extend(newest_first.take_while(|run| run.started > here.started));
         }
-        runs.retain(|run| run.cause == RunCause::User && run.may_have_changed_anything());
-        runs.retain(|run| whole.is_none() || run.fleet != whole);
+        runs.retain(|run| run.cause == RunCause::User && !is_part_of(run, here));
         runs.sort_by_key(|run| std::cmp::Reverse(run.started));
         runs
     }
 
-    /// Whether the user may have had this run at another site in mind. A flag that names a site says that they had not,
-    /// but a fleet's flags are easily forgotten in part.
+    fn runs_waiting_elsewhere(&self) -> Vec<Run> {
+        let now = self.options.environment.clock.now().wall;
+        let mut runs = Vec::new();
+        for site in self.other_sites() {
+            let ledger = self.options.folders().scope(site).runs().ledger(None, now);
+            runs.extend(ledger.waiting().cloned());
+        }
+        runs
+    }
+
+    fn has_site_flag(&self) -> bool {
+        self.options.target.profile.is_some() || self.options.target.region.is_some()
+    }
+
+    /// Whether a command that names no run may be meant for this run at another site. `--profile` or `--region` says
+    /// that it is not, but a fleet takes several flags, of which one is easily forgotten.
     fn may_be_meant(&self, run: &Run) -> bool {
-        let target = &self.options.target;
-        let is_aimed = self.fleet.spread.is_fleet() || target.profile.is_some() || target.region.is_some();
-        run.fleet.is_some() || !is_aimed
+        run.fleet.is_some() || self.fleet.spread.is_fleet() || !self.has_site_flag()
     }
 
     /// For a bare `undo` that would take back `last`.
     pub(super) fn check_no_newer_run_elsewhere(&self, last: &RunRecord) -> Result<(), Failure> {
-        let newer = self.newer_runs_elsewhere(Some(last));
+        let newer = self.newer_runs_elsewhere(last);
         let Some(run) = newer.iter().find(|run| self.may_be_meant(run)) else { return Ok(()) };
         Err(Failure::refused(format!(
             "your last run, {}, was in {}. To undo that run, use the same account and region flags as it had. \
@@ -56,36 +63,40 @@ impl RunHistory<'_> {
     }
 
     /// For a `confirm` that has found `here`, by its `name` or without one.
-    pub(super) fn check_no_newer_timer_elsewhere(
-        &self,
-        here: Option<&RunRecord>,
-        name: Option<&str>,
-    ) -> Result<(), Failure> {
-        let waits_here = here.is_some_and(|run| run.site_runs().any(|part| part.revert_due().is_some()));
-        if waits_here && name.is_some() {
-            return Ok(());
-        }
-        for run in self.newer_runs_elsewhere(here) {
-            let has_the_name = name.is_none_or(|name| name == run.title().to_string());
-            let is_unkept = run.confirm_window.is_some() && run.decision() != Some(Decision::Kept);
-            if !has_the_name || !is_unkept || (waits_here && !self.may_be_meant(&run)) {
-                continue;
+    pub(super) fn check_no_timer_elsewhere(&self, here: Option<&RunRecord>, name: Option<&str>) -> Result<(), Failure> {
+        let waiting_here = here.and_then(|run| run.site_runs().find(|part| part.revert_due().is_some()));
+        let may_be_meant = |run: &Run| match (name, waiting_here) {
+            (Some(name), None) => name == run.title().to_string(),
+            (Some(name), Some(_)) => {
+                name == run.title().to_string() && !self.fleet.spread.is_fleet() && !self.has_site_flag()
             }
-            let title = run.title();
-            let site = &run.site;
-            let mut message = if run.revert_due().is_some() {
-                format!(
-                    "run {title} waits to be kept in {site}, but this command is not for that account and region. \
-                     Repeat it with the same flags as that run had"
-                )
-            } else {
-                format!("your newest run with a timer, {title} in {site}, has already been reverted")
-            };
-            if let Some(older) = here.filter(|_| waits_here) {
-                message += &format!(". If you mean the older run here, name it: confirm {}", older.id);
-            }
-            return Err(Failure::refused(message));
+            (None, None) => true,
+            (None, Some(_)) => self.may_be_meant(run),
+        };
+        let mut candidates = self.runs_waiting_elsewhere();
+        if let Some(here) = here {
+            candidates.retain(|run| !is_part_of(run, here));
+            let newer = self.newer_runs_elsewhere(here);
+            candidates.extend(newer.into_iter().filter(|run| run.decision() == Some(Decision::Reverted)));
         }
-        Ok(())
+        let Some(run) = candidates.iter().find(|run| may_be_meant(run)) else { return Ok(()) };
+
+        let title = run.title();
+        let site = &run.site;
+        let mut message = if run.revert_due().is_some() {
+            format!("run {title} waits to be kept in {site}. If you mean that run, use the same flags as it had")
+        } else {
+            format!("your newer run {title} in {site} has already been reverted")
+        };
+        if let Some(own) = waiting_here {
+            let region = &own.site.region;
+            let flags = if self.fleet.spread.is_fleet() { String::new() } else { format!(" --region {region}") };
+            message += &format!(". If you mean the run that waits in {}, run confirm {}{flags}", own.site, own.title());
+        }
+        Err(Failure::refused(message))
     }
+}
+
+fn is_part_of(run: &Run, whole: &RunRecord) -> bool {
+    run.fleet.is_some() && whole.site_runs().any(|part| part.fleet == run.fleet)
 }

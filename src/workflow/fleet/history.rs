@@ -177,7 +177,7 @@ impl<'a> RunHistory<'a> {
         if found.is_err() && !self.all_waiting().is_empty() {
             return found;
         }
-        self.check_no_newer_timer_elsewhere(found.as_ref().ok(), name)?;
+        self.check_no_timer_elsewhere(found.as_ref().ok(), name)?;
         found
     }
 
