@@ -227,6 +227,8 @@ impl RecentRuns {
             lacks_room.contains(&change.resource())
                 || own_changes.iter().any(|earlier| change.clashes_with(earlier))
                 || change.parts_removed().iter().any(|part| relied.contains(&part.identity()))
+                // What it has put back would go again with its own revert.
+                || change.parts_added().iter().any(|part| relied.contains(&part.identity()))
         };
         for later in self.runs_after(run.id).rev() {
             let is_waiting = later.confirm_window.is_some() && later.decision().is_none() && later.needs_attention();

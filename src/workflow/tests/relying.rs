@@ -265,3 +265,16 @@ async fn the_review_foresees_the_room_that_a_deleted_list_takes_in_the_revert() 
     rig.pass(120).await;
     assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 10.0.0.1/32"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_stays_if_the_old_group_is_attached_again_only_by_a_run_that_is_reverted_too() {
+    let rig = host().await;
+    rig.add("web", "in ssh 10.0.0.0/8").await.unwrap();
+    rig.apply_for(60).await;
+    colleague_detaches(&rig, "common");
+    rig.say("attach host common").await.unwrap();
+    rig.apply_for(120).await;
+    rig.pass(200).await;
+    assert_eq!(groups_of_host(&rig), ["web"]);
+    assert_says(rig.rules("web").await.concat(), "in tcp 22 10.0.0.0/8");
+}
