@@ -29,8 +29,8 @@ pub struct PendingDecision {
 impl ConfirmArgs {
     pub async fn find(&self, sites: &Sites) -> Result<PendingDecision, Failure> {
         let members = sites_of_run(sites, self.run.as_deref()).await?;
-        let run = history_of(sites, &members).waiting(self.run.as_deref())?;
         let wanted = if self.revert { Decision::Reverted } else { Decision::Kept };
+        let run = history_of(sites, &members).waiting(self.run.as_deref(), wanted)?;
         Ok(PendingDecision { members, run, wanted })
     }
 }

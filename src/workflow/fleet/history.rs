@@ -171,14 +171,18 @@ impl<'a> RunHistory<'a> {
     }
 
     /// The run that `confirm` means: the one that is called `name`, or else the one that waits to be kept.
-    pub fn waiting(&self, name: Option<&str>) -> Result<RunRecord, Failure> {
+    pub fn waiting(&self, name: Option<&str>, wanted: Decision) -> Result<RunRecord, Failure> {
         let found = self.waiting_here(name);
         // With a run that waits here, the failure says which one to name.
         if found.is_err() && !self.all_waiting().is_empty() {
             return found;
         }
         self.check_no_timer_elsewhere(found.as_ref().ok(), name)?;
-        found
+        let found = found?;
+        if name.is_none() {
+            self.check_no_newer_run_is_meant(&found, wanted)?;
+        }
+        Ok(found)
     }
 
     fn waiting_here(&self, name: Option<&str>) -> Result<RunRecord, Failure> {
@@ -186,10 +190,7 @@ impl<'a> RunHistory<'a> {
         let Some(name) = name else {
             return match &waiting[..] {
                 [] => self.just_decided(),
-                [only] => {
-                    self.check_none_was_reverted_since(only)?;
-                    self.whole(only)
-                }
+                [only] => self.whole(only),
                 several => {
                     let names = some_of(several.iter().map(|run| self.full_name(run)), 20);
                     Err(Failure::refused(format!("runs {names} wait; name one")))
@@ -209,21 +210,32 @@ impl<'a> RunHistory<'a> {
         Ok(waiting.pop().unwrap_or(run))
     }
 
-    /// Whoever comes too late for their newest run must not keep an older one by mistake.
-    fn check_none_was_reverted_since(&self, waiting: &RunRecord) -> Result<(), Failure> {
+    /// A bare `confirm` is meant for the user's newest run, so it must not decide or report an older run in its place.
+    /// Only a run with a timer can be kept, but any run may be the one that the user wants reverted.
+    fn check_no_newer_run_is_meant(&self, found: &RunRecord, wanted: Decision) -> Result<(), Failure> {
         let list = self.list();
-        let Some(newest) = list.runs().find(|run| run.cause() == RunCause::User && run.has_window()) else {
-            return Ok(());
+        let mut newer = list.runs().filter(|run| run.cause() == RunCause::User && run.started > found.started);
+        let may_be_meant = |run: &&RunRecord| match wanted {
+            Decision::Kept => run.has_window() && run.decision() != Some(Decision::Kept),
+            Decision::Reverted => true,
         };
-        if newest.started <= waiting.started || newest.decision() != Some(Decision::Reverted) {
-            return Ok(());
+        let Some(newest) = newer.find(may_be_meant) else { return Ok(()) };
+
+        let name = self.full_name(newest);
+        let mut message = if newest.decision() == Some(Decision::Reverted) {
+            format!("run {name} has already been reverted")
+        } else if newest.may_have_changed_anything() {
+            format!("your last run, {name}, has no timer running. To take it back, run undo")
+        } else {
+            format!("your last run, {name}, changed nothing")
+        };
+        if found.site_runs().any(|part| part.revert_due().is_some()) {
+            let id = found.id;
+            let flag = if wanted == Decision::Reverted { " --revert" } else { "" };
+            message +=
+                &format!(". An older run, {id}, still waits. If you mean the older run, name it: confirm {id}{flag}");
         }
-        Err(Failure::refused(format!(
-            "run {} has already been reverted. An older run, {}, still waits. If you mean the older run, name it: confirm {}",
-            self.full_name(newest),
-            self.full_name(waiting),
-            waiting.id
-        )))
+        Err(Failure::refused(message))
     }
 
     /// A run over many sites comes once, with only the first of its parts.

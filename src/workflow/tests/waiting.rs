@@ -115,10 +115,22 @@ async fn repeating_the_tag_that_a_waiting_run_has_set_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_bare_confirm_that_comes_too_late_does_not_keep_an_older_run() {
     let rig = closed_for_a_minute().await;
+    rig.pass(1).await;
     rig.add("web", "in ssh 10.0.0.2").await.unwrap();
     rig.apply_for(5).await;
     rig.pass(20).await;
     let sites = rig.own_site().await;
-    let refusal = RunHistory::new(&rig.session.options, &sites).waiting(None).unwrap_err();
+    let refusal = RunHistory::new(&rig.session.options, &sites).waiting(None, Decision::Kept).unwrap_err();
     assert_says(refusal.message, "run 2 has already been reverted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_revert_after_a_run_without_a_timer_does_not_revert_an_older_run() {
+    let rig = closed_for_a_minute().await;
+    rig.pass(1).await;
+    rig.carry_out("add web 'in ssh 10.0.0.2'").await;
+    let sites = rig.own_site().await;
+    let history = RunHistory::new(&rig.session.options, &sites);
+    assert_says(history.waiting(None, Decision::Reverted).unwrap_err().message, "confirm 1 --revert");
+    assert_eq!(history.waiting(None, Decision::Kept).unwrap().id.to_string(), "1");
 }

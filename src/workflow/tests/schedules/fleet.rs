@@ -180,7 +180,7 @@ async fn decide(rig: &Rig, decision: Decision) {
         member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet).collect::<Vec<_>>()
     });
     if let Some(id) = waiting.min() {
-        let run = RunHistory::new(options, &sites).waiting(Some(&id.to_string())).unwrap();
+        let run = RunHistory::new(options, &sites).waiting(Some(&id.to_string()), decision).unwrap();
         let _ =
             Box::pin(fleet::watch(run, &sites.sites, WatchRole::Messenger(decision), RolloutChannel::new().0)).await;
     }
