@@ -110,7 +110,12 @@ fn options(global: &Global) -> Result<SessionOptions, Failure> {
     let source = match (global.demo, &global.snapshot) {
         (true, Some(_)) => return Err(Failure::usage("--demo and --snapshot cannot be used together")),
         (true, None) => DataSource::demo(&environment),
-        (false, Some(file)) => DataSource::Snapshot(Arc::new(snapshot_file::load(file)?)),
+        (false, Some(file)) => {
+            let snapshot = Arc::new(snapshot_file::load(file)?);
+            // It is needed until the end, and freeing it rule by rule would only delay the exit.
+            std::mem::forget(Arc::clone(&snapshot));
+            DataSource::Snapshot(snapshot)
+        }
         (false, None) => DataSource::Aws,
     };
     Ok(SessionOptions { environment, source, target, read_only: global.read_only })

@@ -214,7 +214,7 @@ fn aligned(cells: Vec<Line>, widths: &[Option<usize>]) -> Line {
         let Some(width) = width else { continue };
         let used = cell.width();
         if used > 0 {
-            row = row.then(cell.indented(padding));
+            row = row.padded(padding).then(cell);
             padding = 0;
         }
         padding += width + GAP - used;

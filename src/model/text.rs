@@ -36,7 +36,9 @@ pub fn steers_terminal(c: char) -> bool {
 
 /// The text with everything that could steer a terminal replaced.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.chars().any(steers_terminal) {
+    // Nearly all text is plain ASCII, which is much quicker to check.
+    let is_plain_ascii = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if !is_plain_ascii && text.chars().any(steers_terminal) {
         text.chars().map(|c| if steers_terminal(c) { '\u{fffd}' } else { c }).collect()
     } else {
         Cow::Borrowed(text)

@@ -90,6 +90,10 @@ impl Line {
     pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Self {
         let text = text.as_ref();
         if !text.is_empty() {
+            // Most lines are table cells of one piece, and a vector's first growth would make room for four.
+            if self.0.is_empty() {
+                self.0.reserve_exact(1);
+            }
             self.0.push(TextSpan { tone, text: printable(text).into_owned(), is_name: false });
         }
         self
@@ -101,8 +105,16 @@ impl Line {
         self
     }
 
+    /// Appends spaces.
+    pub fn padded(mut self, columns: usize) -> Self {
+        if columns > 0 {
+            self.0.push(TextSpan { tone: Tone::Plain, text: " ".repeat(columns), is_name: false });
+        }
+        self
+    }
+
     pub fn indented(self, columns: usize) -> Self {
-        plain(" ".repeat(columns)).then(self)
+        Self::default().padded(columns).then(self)
     }
 
     pub fn in_tone(mut self, tone: Tone) -> Self {
@@ -117,7 +129,9 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.0.iter().map(|piece| piece.text.width()).sum()
+        // A line has no control characters, so each ASCII character takes one column.
+        let width_of = |text: &str| if text.is_ascii() { text.len() } else { text.width() };
+        self.0.iter().map(|piece| width_of(&piece.text)).sum()
     }
 
     pub fn text(&self) -> String {
