@@ -66,10 +66,8 @@ impl RunHistory<'_> {
     pub(super) fn check_no_timer_elsewhere(&self, here: Option<&RunRecord>, name: Option<&str>) -> Result<(), Failure> {
         let waiting_here = here.and_then(|run| run.site_runs().find(|part| part.revert_due().is_some()));
         let may_be_meant = |run: &Run| match (name, waiting_here) {
-            (Some(name), None) => name == run.title().to_string(),
-            (Some(name), Some(_)) => {
-                name == run.title().to_string() && !self.fleet.spread.is_fleet() && !self.has_site_flag()
-            }
+            (Some(name), None) => name == run.title(),
+            (Some(name), Some(_)) => name == run.title() && !self.fleet.spread.is_fleet() && !self.has_site_flag(),
             (None, None) => true,
             (None, Some(_)) => self.may_be_meant(run),
         };
