@@ -41,6 +41,42 @@ pub struct AccessChange {
     pub connections: Option<OpenConnections>,
 }
 
+impl AccessChange {
+    /// Whether the change makes no difference, because other rules admit all of its traffic.
+    pub fn has_no_effect(&self) -> bool {
+        self.zones.is_empty() && !self.shared_with.is_empty()
+    }
+
+    /// What no other rule admits, if that can be written as one or two rules.
+    pub fn remainder_as_rules(&self) -> Option<Vec<Rule>> {
+        let mut pieces = Vec::new();
+        for zone in &self.zones {
+            pieces.extend(zone.as_rules()?);
+        }
+        if pieces.len() > 2 {
+            return None;
+        }
+        pieces.dedup();
+
+        let direction = self.rule.key.direction;
+        Some(pieces.into_iter().map(|(traffic, peer)| Rule::new(RuleKey { direction, traffic, peer })).collect())
+    }
+
+    /// Whether `cover` is the changed rule itself, through another entry of its prefix list.
+    pub fn is_another_entry(&self, cover: &CoveringRule) -> bool {
+        let is_same_rule = cover.group == self.group && cover.rule.key == self.rule.key;
+        is_same_rule && matches!(self.via, PathScope::Entries(_))
+    }
+
+    /// The interface or group that gains or loses the access.
+    pub fn subject(&self) -> ResourceId {
+        match &self.via {
+            PathScope::At(interface) => interface.into(),
+            _ => (&self.group).into(),
+        }
+    }
+}
+
 /// The other groups that some interfaces of a group have.
 struct CoAttached<'a> {
     access: Access<'a>,

@@ -10,7 +10,6 @@ use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::{CommandResult, Exit, Format};
 use crate::model::Failure;
 use crate::present::payload::PayloadView;
-use crate::present::verdict::VerdictSection;
 use crate::present::{self, Tone, fleet_run, json, line, plain, review};
 use crate::rollout::{Consent, RunRecord};
 use crate::workflow::RolloutChannel;
@@ -107,7 +106,7 @@ async fn ask(
 ) -> Result<Consent, Failure> {
     if !flags.yes {
         // The payloads have scrolled them off the screen.
-        out.notes(fleet_run::dangers(plan).iter().flat_map(VerdictSection::lines));
+        out.notes(fleet_run::dangers(plan).lines());
     }
     let target = match plan.only_site() {
         Some((member, _)) => {
@@ -120,7 +119,7 @@ async fn ask(
         None => {
             out.note(line(Tone::Strong, "Target:"));
             out.notes(fleet_run::accounts(plan).into_iter().map(|account| account.indented(2)));
-            format!("these {}", fleet_run::extent(plan))
+            fleet_run::extent(plan)
         }
     };
 

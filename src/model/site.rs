@@ -1,8 +1,10 @@
 //! Where edits go. Every plan, permit, draft and journal names its site, and is good for no other.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::AccountId;
+use super::text::count;
 
 /// One account and region, at one endpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -16,6 +18,21 @@ pub struct Site {
 impl Site {
     pub fn new(account: AccountId, region: &str, endpoint: Option<&str>) -> Self {
         Self { account, region: region.to_owned(), endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()) }
+    }
+
+    /// `3 accounts and 2 regions`. Users do not know the word "site".
+    pub fn count<'a>(sites: impl IntoIterator<Item = &'a Site>) -> String {
+        let mut accounts = BTreeSet::new();
+        let mut regions = BTreeSet::new();
+        for site in sites {
+            accounts.insert(&site.account);
+            regions.insert(&site.region);
+        }
+        match (accounts.len(), regions.len()) {
+            (accounts, 0 | 1) => count(accounts, "account"),
+            (1, regions) => count(regions, "region"),
+            (accounts, regions) => format!("{accounts} accounts and {regions} regions"),
+        }
     }
 }
 

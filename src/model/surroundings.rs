@@ -90,6 +90,11 @@ impl Snapshot {
         self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned)
     }
 
+    /// The same for an interface that may not have been read.
+    pub fn holder_of_id(&self, id: &InterfaceId) -> String {
+        self.interface(id).map_or_else(|| id.to_string(), |interface| self.holder_of(interface))
+    }
+
     /// The interface with this ID, or those of the instances with this ID or name.
     pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
         let is_called = |interface: &&Interface| {

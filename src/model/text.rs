@@ -108,6 +108,14 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
+/// `a, b and c`, or `a, b and 3 more`.
+pub fn and_list(items: &[String], most: usize) -> String {
+    match items {
+        [rest @ .., last] if !rest.is_empty() && items.len() <= most => format!("{} and {last}", rest.join(", ")),
+        _ => some_of(items, most),
+    }
+}
+
 /// `4,112`.
 pub fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }

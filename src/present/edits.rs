@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Line, Tone, line, name, plain};
 use crate::engine::{AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, RuleChange, RuleOp};
 use crate::model::text::{count, some_of};
-use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
+use crate::model::{AclEntry, EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
 /// Items are folded if they are alike in at least this many resources. Fewer are quicker to read one by one.
 const FOLDED_FROM: usize = 3;
@@ -156,6 +156,12 @@ fn list_change(op: &ListOp) -> Line {
     }
 }
 
+fn acl_entry(AclEntry { number, direction, allows, traffic, net }: &AclEntry) -> Line {
+    let action = if *allows { "allow" } else { "deny" };
+    let way = direction.pick("from", "to");
+    plain(format!("{action} {traffic} {} traffic {way} {net} (ACL rule {number})", direction.adjective()))
+}
+
 fn attachment_change(change: &AttachmentChange, snapshot: &Snapshot) -> Line {
     let detached = group_names(change.detached(), snapshot);
     let attached = group_names(change.attached(), snapshot);
@@ -187,7 +193,7 @@ pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -
         Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone(verb)),
         Change::List(change) => toned(list_change(&change.op)),
         Change::Attachment(change) => toned(attachment_change(change, snapshot)),
-        Change::Acl(change) => toned(plain(change.entry.to_string())),
+        Change::Acl(change) => toned(acl_entry(&change.entry)),
     };
     sign(verb).and(Tone::Plain, " ").then(text)
 }
@@ -209,13 +215,13 @@ pub fn sign(verb: ChangeVerb) -> Line {
     line(tone(verb), sign)
 }
 
-/// `offices holds 192.0.2.0/26, …`, for a peer that is a prefix list.
+/// A sentence on the entries of a peer that is a prefix list.
 pub fn entries_of(peer: &Peer, snapshot: &Snapshot) -> Option<String> {
     let list = snapshot.prefix_list(peer.prefix_list()?)?;
     let mut nets = list.entries.get()?.clone();
     nets.sort_by_key(|net| net.prefix_len());
     let entries = if nets.is_empty() { "nothing".to_owned() } else { some_of(nets, 6) };
-    Some(format!("{} holds {entries}", list.name))
+    Some(format!("The prefix list {} contains {entries}.", list.name))
 }
 
 /// A change for JSON and CSV, where no colour can pick out a field: the whole old rule, and then what it becomes.
@@ -227,7 +233,8 @@ pub fn summary(change: &Change, snapshot: &Snapshot) -> String {
         Change::Rule(RuleChange { group, op: RuleOp::Remove(before) }) => {
             format!("- {}", rule_text(&before.rule, group, snapshot))
         }
-        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => {
+        Change::Acl(acl) => format!("{} {}", sign(change.verb()).text(), acl.entry),
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => {
             change_at(change, snapshot, None).text()
         }
     }
@@ -299,6 +306,11 @@ fn without_kept_description(change: &Change) -> Change {
     }
 }
 
+/// Edits that have the same key read alike.
+pub fn fold_key(edit: &Edit, snapshot: &Snapshot) -> String {
+    change(&without_kept_description(&edit.change), snapshot).text()
+}
+
 /// The edits in folds, in the order of their resources' names. Folds of several edits come first.
 pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'a Edit>> {
     let mut edits: Vec<&Edit> = changeset.edits().collect();
@@ -310,10 +322,7 @@ pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'
         (resource_name, resource, rule_key, list_entry)
     });
 
-    let mut folds = folded(edits, |edit| {
-        let text = change(&without_kept_description(&edit.change), snapshot).text();
-        (text, edit.change.resource())
-    });
+    let mut folds = folded(edits, |edit| (fold_key(edit, snapshot), edit.change.resource()));
     folds.sort_by_key(|fold| fold.len() == 1);
     folds
 }
@@ -332,9 +341,9 @@ fn description_of(edit: &Edit) -> Option<&str> {
     edit.change.rule()?.description.as_deref()
 }
 
-/// `the same in 4 groups`.
+/// `The same edit in 4 groups`.
 pub fn fold_title(fold: &[&Edit]) -> String {
     let resources: BTreeSet<_> = fold.iter().map(|edit| edit.change.resource()).collect();
     let noun = resources.first().map_or("group", ResourceId::noun);
-    format!("the same in {}", count(resources.len(), noun))
+    format!("The same edit in {}", count(resources.len(), noun))
 }

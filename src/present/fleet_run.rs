@@ -1,18 +1,16 @@
 //! Plans and runs over many sites, for people.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 
 use super::fleet::{account_in_full, group_by_text, site, site_in_full};
 use super::payload::{CliTarget, PayloadView};
 use super::run::{CountdownState, RunStatusLabel};
-use super::verdict::{self, VerdictItem, VerdictSection};
+use super::verdict::{self, SitePlan, VerdictSection};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
-use crate::model::SiteName;
-use crate::model::text::{count, some_of};
-use crate::rollout::{Decision, Prepared, Recovery, Run, RunName, RunNotice, RunRecord, SitePart, StopCause};
+use crate::model::text::some_of;
+use crate::model::{Site, SiteName};
+use crate::rollout::{Decision, Recovery, Run, RunName, RunNotice, RunRecord, SitePart, StopCause};
 use crate::workflow::fleet::{self, FinishedRun, Fleet, FleetPlan, Member, Recovered};
 use crate::workflow::{Sites, Spread};
 
@@ -57,10 +55,9 @@ pub fn target(member: &Member) -> String {
     format!("{label}account {}{doubt}, {}{endpoint}", workspace.identity.account, member.session.region())
 }
 
-/// `3 sites in 2 accounts`.
+/// `2 accounts and 3 regions`.
 pub fn extent(plan: &FleetPlan) -> String {
-    let accounts: BTreeSet<_> = plan.plans().map(|prepared| &prepared.site.account).collect();
-    format!("{} in {}", count(plan.parts.len(), "site"), count(accounts.len(), "account"))
+    Site::count(plan.plans().map(|prepared| &prepared.site))
 }
 
 /// Each account on a line, with its regions.
@@ -77,105 +74,32 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
     lines
 }
 
-/// A point of the verdict, and the sites at which it applies.
-struct SharedPoint<'a> {
-    point: VerdictItem,
-    sites: Vec<&'a SiteName>,
+/// The dangers again, for the question before sending.
+pub fn dangers(plan: &FleetPlan) -> VerdictSection {
+    verdict::findings(&SitePlan::all_of(plan), Severity::Danger)
 }
 
-impl SharedPoint<'_> {
-    /// Puts the sites before the point. That there is nothing to say is kept only if it is so at every site.
-    fn with_sites(self, site_count: usize) -> Option<VerdictItem> {
-        let Self { mut point, sites } = self;
-        if point.line.text() == verdict::NOTHING {
-            return if sites.len() == site_count { Some(point) } else { None };
-        }
-        if let [only] = sites[..] {
-            point.line = at(only, point.line);
-        } else {
-            point.line = line(Tone::Strong, count(sites.len(), "site")).then(point.line.indented(2));
-            point.more.push(line(Tone::Dim, format!("  at {}", some_of(sites, 20))));
-        }
-        Some(point)
-    }
-}
-
-/// A part of the verdict, with its points from all sites kept apart until every site has been seen.
-struct SharedPart<'a> {
-    part: VerdictSection,
-    points: Vec<SharedPoint<'a>>,
-}
-
-impl<'a> SharedPart<'a> {
-    fn add_remark(&mut self, point: VerdictItem, site: &'a SiteName) {
-        match self.points.iter_mut().find(|known| known.point.line == point.line) {
-            Some(known) => known.sites.push(site),
-            None => self.add(point, site),
-        }
-    }
-
-    fn add(&mut self, point: VerdictItem, site: &'a SiteName) {
-        self.points.push(SharedPoint { point, sites: vec![site] });
-    }
-
-    fn with_sites(self, site_count: usize) -> VerdictSection {
-        let points = self.points.into_iter().filter_map(|point| point.with_sites(site_count)).collect();
-        VerdictSection { points, ..self.part }
-    }
-}
-
-/// Joins the parts that have the same label, and puts its site before each point. A remark that several sites share
-/// is made once.
-pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<VerdictSection>) -> Vec<VerdictSection> {
-    if let Some((_, prepared)) = plan.only_site() {
-        return parts_of(prepared);
-    }
-
-    let mut all: Vec<SharedPart> = Vec::new();
-    for (member, prepared) in &plan.parts {
-        for mut part in parts_of(prepared) {
-            let points = std::mem::take(&mut part.points);
-            let is_aside = part.is_minor;
-            let index = match all.iter().position(|known| known.part.label == part.label) {
-                Some(index) => index,
-                None => {
-                    all.push(SharedPart { part, points: Vec::new() });
-                    all.len() - 1
-                }
-            };
-            for point in points {
-                if is_aside || point.line.text() == verdict::NOTHING {
-                    all[index].add_remark(point, &member.name);
-                } else {
-                    all[index].add(point, &member.name);
-                }
-            }
-        }
-    }
-
-    all.sort_by_key(|shared| verdict::ORDER.iter().position(|label| shared.part.label.text().contains(label)));
-    all.into_iter().map(|shared| shared.with_sites(plan.parts.len())).collect()
-}
-
-pub fn dangers(plan: &FleetPlan) -> Vec<VerdictSection> {
-    joined(plan, |prepared| vec![verdict::findings(prepared, Severity::Danger)])
-}
-
+/// The verdict on the whole plan, then each site's edits and calls, and last the digest.
 pub fn review(plan: &FleetPlan, view: PayloadView, now: Timestamp) -> Vec<Line> {
     if plan.parts.is_empty() {
         return vec![plain("Nothing to do.")];
     }
-    if let Some((member, prepared)) = plan.only_site() {
-        return review::whole(prepared, view, &destination(member), now);
-    }
-    let mut lines = Vec::new();
+    let mut lines = vec![line(Tone::Strong, "If you send this:")];
+    lines.extend(verdict::sections(&SitePlan::all_of(plan)).iter().flat_map(VerdictSection::lines));
     for ((member, prepared), number) in plan.parts.iter().zip(1..) {
-        let heading = line(Tone::Strong, format!("Site {number} of {}: ", plan.parts.len()));
-        lines.push(heading.then(site_in_full(&member.name)));
-        lines.extend(review::sections(prepared, view, &destination(member), now));
         lines.push(Line::default());
+        if plan.spread.is_fleet() {
+            let heading = line(Tone::Strong, format!("Part {number} of {}: ", plan.parts.len()));
+            lines.push(heading.then(site_in_full(&member.name)));
+        }
+        lines.extend(review::edits_and_calls(prepared, view, &destination(member), now));
     }
-    let total = format!("Plan {}: {}, at {}", plan.digest(), review::counts(plan.plans()), extent(plan));
+
+    let mut total = format!("Plan {}: {}", plan.digest(), review::counts(plan.plans()));
+    if plan.spread.is_fleet() {
+        total += &format!(" to {}", extent(plan));
+    }
+    lines.push(Line::default());
     lines.push(line(Tone::Strong, total));
     lines
 }
@@ -286,7 +210,10 @@ pub fn verdict(FinishedRun { run: fleet_run, verdicts, .. }: &FinishedRun) -> Ve
         Some(Decision::Kept) => line(Tone::Added, format!("Run {id} is kept.")),
         Some(Decision::Reverted) => line(
             Tone::Warning,
-            format!("Run {id} was not kept, so it was reverted at {}.", count(verdicts.len(), "site")),
+            format!(
+                "Run {id} was not kept, so it was reverted in {}.",
+                Site::count(verdicts.iter().map(|(name, _)| &name.site))
+            ),
         ),
         None => line(Tone::Danger, format!("Run {id} has not ended alike at every site; see sgtui history {id}")),
     };

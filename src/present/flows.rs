@@ -34,15 +34,20 @@ pub fn window(window: Window, now: Timestamp) -> String {
 pub fn basis(replayed: &FlowCheck, now: Timestamp) -> Option<String> {
     let mut parts = Vec::new();
     if let Some(cause) = &replayed.failure {
-        parts.push(format!("not checked in full against flow logs: {cause}"));
+        parts.push(format!("This was not fully checked against the flow logs, because {cause}."));
     } else if let Some(observed) = replayed.window {
-        let start = if replayed.is_inconclusive { "the flow logs cover" } else { "checked against flow logs of" };
-        parts.push(format!("{start} {}", window(observed, now)));
+        let length = observed.length_text();
+        let end = ago(observed.to, now);
+        if replayed.is_inconclusive {
+            parts.push(format!("The flow logs cover {length}, and end {end}."));
+        } else {
+            parts.push(format!("Checked against {length} of flow logs, which end {end}."));
+        }
     }
     if !replayed.unobserved.is_empty() {
-        parts.push(format!("the flow logs show nothing of {}", some_of(&replayed.unobserved, 3)));
+        parts.push(format!("The flow logs have no records for {}.", some_of(&replayed.unobserved, 3)));
     }
-    (!parts.is_empty()).then(|| parts.join("; "))
+    (!parts.is_empty()).then(|| parts.join(" "))
 }
 
 fn tone(verdict: RuleVerdict) -> Tone {

@@ -1,6 +1,5 @@
 //! What the console and the commands both show, as lines of toned text. Pure, and free of any terminal library.
 
-pub mod access;
 pub mod ascii;
 pub mod audit;
 pub mod blame;

@@ -1,9 +1,8 @@
-//! A plan as one document: the verdict, the edits and the calls.
+//! The parts of a review that follow its verdict: the edits and the calls.
 
 use jiff::Timestamp;
 
 use super::payload::{CliTarget, PayloadView};
-use super::verdict::{self, VerdictSection};
 use super::{Line, Tone, edits, line, plain};
 use crate::engine::ChangeVerb;
 use crate::model::text::{count, some_of};
@@ -85,20 +84,10 @@ pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
     format!("{text}in {}", count(calls, "call"))
 }
 
-/// The verdict, the edits and the calls, with a blank line between them.
-pub fn sections(prepared: &Prepared, view: PayloadView, destination: &CliTarget, now: Timestamp) -> Vec<Line> {
-    let mut lines: Vec<_> = verdict::parts(prepared).iter().flat_map(VerdictSection::lines).collect();
-    lines.push(Line::default());
-    lines.extend(changes(prepared, now));
+/// The edits and the calls, with a blank line between them.
+pub fn edits_and_calls(prepared: &Prepared, view: PayloadView, destination: &CliTarget, now: Timestamp) -> Vec<Line> {
+    let mut lines = changes(prepared, now);
     lines.push(Line::default());
     lines.extend(calls(prepared, view, destination));
-    lines
-}
-
-/// The sections, and a last line with the plan's digest and counts.
-pub fn whole(prepared: &Prepared, view: PayloadView, destination: &CliTarget, now: Timestamp) -> Vec<Line> {
-    let mut lines = sections(prepared, view, destination, now);
-    lines.push(Line::default());
-    lines.push(line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts([prepared]))));
     lines
 }

@@ -17,6 +17,7 @@ use crate::demo::{FakeAccount, FakeReply, FaultKind, InjectedFault, StandIn};
 use crate::engine::{Changeset, Intent, OwnWrites, ReadSet, RuleEdit, RuleRef, rows};
 use crate::model::line::{NameResolver, RuleLine};
 use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
+use crate::present::verdict::{self, SitePlan};
 use crate::rollout::{
     Consent, Control, Decision, EditSource, Prepared, Run, SendReport, SiteOutcome, WatchResult, WatchRole,
 };
@@ -224,7 +225,8 @@ impl Rig {
 
     /// The verdict on what is staged.
     pub async fn verdict(&self) -> String {
-        let parts = crate::present::verdict::parts(&self.plan().await);
+        let prepared = self.plan().await;
+        let parts = verdict::sections(&[SitePlan { site: None, prepared: &prepared }]);
         crate::present::as_text(&parts.iter().flat_map(|part| part.lines()).collect::<Vec<_>>())
     }
 

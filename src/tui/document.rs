@@ -32,12 +32,18 @@ impl Document {
 
     /// Wraps the lines again if the width has changed, and keeps the scroll position within the text.
     pub fn fit(&mut self, area: Rect) {
-        if !area.is_empty() && self.width != Some(area.width) {
-            self.width = Some(area.width);
-            self.rows = self.lines.iter().flat_map(|line| wrap(line, area.width.into())).collect();
+        if !area.is_empty() {
+            self.wrap_to(area.width);
         }
         self.height = area.height.into();
         self.offset = self.offset.min(self.rows.len().saturating_sub(self.height));
+    }
+
+    pub fn wrap_to(&mut self, width: u16) {
+        if self.width != Some(width) {
+            self.width = Some(width);
+            self.rows = self.lines.iter().flat_map(|line| wrap(line, width.into())).collect();
+        }
     }
 
     pub fn scroll(&mut self, motion: Motion) {
@@ -91,7 +97,8 @@ fn leading_spaces(characters: &[TonedChar]) -> usize {
     characters.iter().take_while(|toned| toned.is_space()).count()
 }
 
-/// How many characters go on the next row. It ends at the last space, unless that would leave it half empty.
+/// How many characters go on the next row. It ends at the last space, so that no address is split, unless the word
+/// after that is too long for any row.
 fn row_length(characters: &[TonedChar], width: usize) -> usize {
     let mut used = 0;
     let mut fitting = 0;
@@ -107,10 +114,10 @@ fn row_length(characters: &[TonedChar], width: usize) -> usize {
         return fitting;
     }
 
-    match characters[..=fitting].iter().rposition(TonedChar::is_space) {
-        Some(last_space) if last_space > fitting / 2 => last_space,
-        _ => fitting,
-    }
+    let Some(last_space) = characters[..=fitting].iter().rposition(TonedChar::is_space) else { return fitting };
+    let next_word = characters[last_space + 1..].iter().take_while(|toned| !toned.is_space()).count();
+    let has_words_before = last_space > leading_spaces(characters);
+    if last_space > fitting / 2 || (has_words_before && next_word < width) { last_space } else { fitting }
 }
 
 fn indented_row(characters: &[TonedChar], indent: usize) -> Line {

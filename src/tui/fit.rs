@@ -1,6 +1,8 @@
-//! Makes a line fit one row: its names are shortened first, and then its end is cut.
+//! Makes a line fit one row: its names are shortened first, and then its end is cut. A part of an address, a port or a
+//! count would read as another, so those show whole or not at all.
 
 use std::cell::LazyCell;
+use std::net::IpAddr;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -29,10 +31,35 @@ pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
     shares
 }
 
+fn is_address(word: &str) -> bool {
+    let address = word.split_once('/').map_or(word, |(address, _)| address);
+    address.contains(['.', ':']) && address.parse::<IpAddr>().is_ok()
+}
+
+fn ends_a_word(character: char) -> bool {
+    matches!(character, ' ' | '[' | ']' | '(' | ')' | ',' | ';' | '"')
+}
+
+/// How many columns it takes to show every address in the line. One in a quoted description does not count.
+pub fn end_of_addresses(line: &Line) -> usize {
+    let text = line.text();
+    let before_description = text.split('"').next().unwrap_or_default();
+    let mut start = 0;
+    let mut end = 0;
+    for word in before_description.split(ends_a_word) {
+        if is_address(word) {
+            end = start + word.width();
+        }
+        start += word.width() + 1;
+    }
+    // What follows an address takes a column too, for its bracket or for the ellipsis.
+    if end > 0 && end < text.width() { end + 1 } else { end }
+}
+
 /// Fits the lines of one column, each to its own width.
 ///
-/// The name of a group, list or VPC stays distinct from all others in the account. Any other name, such as an address,
-/// stays distinct from the others in these lines.
+/// The name of a group, list or VPC stays distinct from all others in the account. Any other name stays
+/// distinct from the others in these lines.
 pub fn fit_column(lines: &[(&Line, usize)], app: &AppState) -> Vec<Line> {
     let names_in_column = LazyCell::new(|| {
         let pieces = lines.iter().flat_map(|(line, _)| line.pieces());
@@ -50,20 +77,24 @@ pub fn fit_line(line: &Line, width: usize, app: &AppState) -> Line {
     fit_column(&[(line, width)], app).pop().unwrap_or_default()
 }
 
+fn can_be_shortened(piece: &TextSpan) -> bool {
+    piece.is_name && !is_address(&piece.text)
+}
+
 fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> Option<String>) -> Line {
     let pieces = line.pieces();
-    let Some(last_name) = pieces.iter().rposition(|piece| piece.is_name) else {
-        return line.clone();
-    };
     if line.width() <= width {
         return line.clone();
     }
+    let Some(last_name) = pieces.iter().rposition(can_be_shortened) else {
+        return line.clone();
+    };
 
     let mut name_widths = name_widths(pieces, last_name, width).into_iter();
     let mut shortened = Line::default();
     for piece in pieces {
         let mut short_name = None;
-        if piece.is_name
+        if can_be_shortened(piece)
             && let Some(name_width) = name_widths.next()
             && name_width < piece.text.width()
         {
@@ -78,7 +109,8 @@ fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> 
 fn name_widths(pieces: &[TextSpan], last_name: usize, width: usize) -> Vec<usize> {
     let words_before = width_without_names(&pieces[..last_name]);
     let tail = width_without_names(&pieces[last_name..]);
-    let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
+    let needs: Vec<usize> =
+        pieces.iter().filter(|piece| can_be_shortened(piece)).map(|piece| piece.text.width()).collect();
 
     let least_name = if tail <= SHORT_TAIL { SQUEEZED_NAME } else { READABLE_NAME };
     let least_total: usize = needs.iter().map(|need| least_name.min(*need)).sum();
@@ -90,7 +122,7 @@ fn name_widths(pieces: &[TextSpan], last_name: usize, width: usize) -> Vec<usize
 }
 
 fn width_without_names(pieces: &[TextSpan]) -> usize {
-    pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum()
+    pieces.iter().filter(|piece| !can_be_shortened(piece)).map(|piece| piece.text.width()).sum()
 }
 
 /// Cuts off the end of a line that is too wide, and puts an ellipsis there.
@@ -102,19 +134,50 @@ fn truncate(line: &Line, width: usize) -> Line {
         return Line::default();
     }
 
-    // The ellipsis takes one column.
-    let mut used = 1;
+    let mut remaining = characters_to_keep(&line.text(), width);
     let mut kept = Line::default();
     for piece in line.pieces() {
-        let mut text = String::new();
-        for character in piece.text.chars() {
-            used += character.width().unwrap_or_default();
-            if used > width {
-                break;
-            }
-            text.push(character);
-        }
+        let text: String = piece.text.chars().take(remaining).collect();
+        remaining -= text.chars().count();
         kept = kept.and(piece.tone, text);
     }
     kept.and(Tone::Dim, GAP.to_string())
+}
+
+/// How many characters fit before an ellipsis, without a part of an address or a number.
+fn characters_to_keep(text: &str, width: usize) -> usize {
+    // The ellipsis takes one column.
+    let mut used = 1;
+    let overflows = |(_, character): &(usize, char)| {
+        used += character.width().unwrap_or_default();
+        used > width
+    };
+    let cut = text.char_indices().find(overflows).map_or(text.len(), |(index, _)| index);
+
+    let word_start = text[..cut].rfind(ends_a_word).map_or(0, |index| index + 1);
+    let word_end = text[cut..].find(ends_a_word).map_or(text.len(), |index| cut + index);
+    let word = &text[word_start..word_end];
+    let is_number = word.chars().all(|character| character.is_ascii_digit() || "-/:.".contains(character));
+    let splits_a_figure = cut < word_end && (is_number || is_address(word));
+    text[..if splits_a_figure { word_start } else { cut }].chars().count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::present::plain;
+
+    #[test]
+    fn no_width_shows_a_part_of_an_address_or_a_port() {
+        let whole = "in tcp 8000-8100 [192.0.2.0/26 -> 2001:db8::/32] x";
+        let words: Vec<&str> = whole.split(ends_a_word).collect();
+        for width in 1..whole.len() {
+            let shown = truncate(&plain(whole), width).text();
+            let figures =
+                shown.trim_end_matches(GAP).split(ends_a_word).filter(|word| word.contains(['0', '1', '2', '8']));
+            for figure in figures {
+                assert!(words.contains(&figure), "{shown}");
+            }
+        }
+    }
 }

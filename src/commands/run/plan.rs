@@ -12,6 +12,7 @@ use crate::commands::{CommandResult, Exit, Format, Reply};
 use crate::engine::{ChangeFile, Edit, Intent};
 use crate::model::{Failure, Hint, Site};
 use crate::present::payload::{self, PayloadView};
+use crate::present::verdict::SitePlan;
 use crate::present::{Line, fleet_run, json, plain, verdict};
 use crate::rollout::{Payload, Prepared, check_digest};
 use crate::store::{change_file, is_stdout, rules_file};
@@ -139,10 +140,9 @@ impl PlanArgs {
 
 /// For when stdout holds something else than the review.
 fn note_findings(plan: &FleetPlan, reply: &mut Reply) {
-    for prepared in plan.plans() {
-        for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
-            reply.notes(verdict::findings(prepared, severity).lines());
-        }
+    let plans = SitePlan::all_of(plan);
+    for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
+        reply.notes(verdict::findings(&plans, severity).lines());
     }
 }
 

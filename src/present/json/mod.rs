@@ -2,6 +2,7 @@
 //!
 //! Fields may be added, but never renamed or removed. `docs/schema.json` is generated from these types.
 
+mod effect_summary;
 mod fleet;
 mod flows;
 mod plan;

@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::RunJson;
+use super::{RunJson, effect_summary};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
 use crate::engine::{self, AclChange, ChangeVerb, GroupEffect, ListOp, StagingResult};
 use crate::model::{GroupId, Snapshot, time};
-use crate::present::{access, edits};
+use crate::present::edits;
 use crate::rollout::Prepared;
 
 #[derive(Serialize, JsonSchema)]
@@ -196,7 +196,7 @@ impl EffectJson {
             },
             also_admitted_by: change.shared_with.iter().map(|cover| cover.rule.to_string()).collect(),
             cuts_open_connections: change.connections == Some(OpenConnections::CutAtOnce),
-            summary: access::access_change(change, snapshot),
+            summary: effect_summary::of_access(change, snapshot),
             cause_id: effect.cause.to_string(),
             through: match change.via {
                 PathScope::Whole => Through::Rule,
@@ -214,7 +214,7 @@ impl EffectJson {
 
     fn of_deny(change: &AclChange, snapshot: &Snapshot) -> Self {
         let direction = change.entry.direction;
-        let (access, verb) = if change.adds() { (AccessJson::Lost, "loses") } else { (AccessJson::Gained, "gains") };
+        let access = if change.adds() { AccessJson::Lost } else { AccessJson::Gained };
         Self {
             group_id: change.acl.to_string(),
             interfaces: None,
@@ -222,7 +222,7 @@ impl EffectJson {
             access,
             also_admitted_by: Vec::new(),
             cuts_open_connections: change.adds(),
-            summary: format!("{verb} {}", access::of_deny(change, direction.pick("from", "to")).text()),
+            summary: effect_summary::of_deny(change),
             cause_id: change.acl.to_string(),
             through: Through::Acl,
             entries: Vec::new(),

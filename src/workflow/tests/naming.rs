@@ -10,7 +10,8 @@ use crate::store::snapshot_file;
 use crate::testing::{Rig, assert_says, noon};
 
 async fn review_of(rig: &Rig) -> String {
-    as_text(&review::whole(&rig.plan().await, PayloadView::Body, &CliTarget::default(), noon()))
+    let edits = review::edits_and_calls(&rig.plan().await, PayloadView::Body, &CliTarget::default(), noon());
+    rig.verdict().await + &as_text(&edits)
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,18 +7,17 @@ use ratatui::layout::Rect;
 
 use super::{Screen, ScreenFlow};
 use crate::analysis::Severity;
-use crate::model::text::some_of;
+use crate::model::text::{count, some_of};
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::context::{Request, ScreenContext};
+use crate::tui::document::wrapped;
 use crate::tui::footer::Footer;
 use crate::tui::input::TextField;
 use crate::tui::state::AppState;
 use crate::workflow::fleet::{FleetPlan, Member};
 
-/// More dangers than this are only counted. The review has shown them all.
-const MOST_DANGERS: usize = 3;
 /// What the dialog needs besides the list of accounts.
 const ROWS_BESIDE_ACCOUNTS: usize = 14;
 const LABEL_WIDTH: usize = 9;
@@ -56,7 +55,7 @@ fn fleet_facts(plan: &FleetPlan, app: &AppState) -> Vec<Line> {
         names.dedup();
         accounts = vec![plain(some_of(names, 6 * room))];
     }
-    let mut facts = vec![fact("Changes", review::counts(plan.plans())), fact("At", fleet_run::extent(plan))];
+    let mut facts = vec![fact("Changes", review::counts(plan.plans())), fact("Where", fleet_run::extent(plan))];
     facts.extend(accounts.into_iter().map(|account| account.indented(LABEL_WIDTH)));
     facts
 }
@@ -81,14 +80,19 @@ impl ConfirmDialog {
         facts
     }
 
-    fn dangers(&self) -> Vec<Line> {
-        let dangers: Vec<_> = fleet_run::dangers(&self.plan).into_iter().flat_map(|part| part.points).collect();
+    /// As many as fit whole. The review has shown them all.
+    fn dangers(&self, width: u16, rows: usize) -> Vec<Line> {
+        let dangers = fleet_run::dangers(&self.plan).points;
         let mut lines = Vec::new();
-        for danger in dangers.iter().take(MOST_DANGERS) {
+        for danger in &dangers {
             lines.push(line(Tone::Danger, "danger: ").then(danger.line.clone()));
-        }
-        if dangers.len() > MOST_DANGERS {
-            lines.push(line(Tone::Danger, format!("and {} more", dangers.len() - MOST_DANGERS)));
+            // One row is kept for counting the rest.
+            if wrapped(&lines, width).len() >= rows {
+                lines.pop();
+                let rest = count(dangers.len() - lines.len(), "more danger");
+                lines.push(line(Tone::Danger, format!("The review has {rest}. Press esc to read them.")));
+                break;
+            }
         }
         lines
     }
@@ -122,7 +126,10 @@ impl Screen for ConfirmDialog {
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let mut lines = self.facts(canvas.app);
         lines.push(Line::default());
-        lines.extend(self.dangers());
+        let width = body.width.min(80).saturating_sub(4);
+        // The borders and the question take three rows.
+        let rows = usize::from(body.height).saturating_sub(wrapped(&lines, width).len() + 3);
+        lines.extend(self.dangers(width, rows));
         let last = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {
             Some(field) => {

@@ -1,96 +1,117 @@
-//! Fits the verdict into a given number of rows. Every part of it shows, however long another is.
+//! Fits the verdict into a given number of rows. Every section shows, and a sentence shows whole or is only counted.
 
-use crate::present::verdict::{LABEL_WIDTH, VerdictItem, VerdictSection};
+use crate::present::verdict::{LABEL_WIDTH, Urgency, VerdictSection};
 use crate::present::{Line, Tone, line};
 use crate::tui::document::wrap;
-use crate::tui::fit;
-use crate::tui::state::AppState;
 
-/// Counting rows stops here, since no screen has more.
-const MOST_ROWS: usize = 200;
+/// No screen has room for more points than this in one section.
+const MOST_POINTS: usize = 200;
 
-fn wrapped(line: &Line, width: usize) -> Vec<Line> {
-    wrap(line, width.saturating_sub(LABEL_WIDTH))
+/// As much of a verdict as fits.
+pub struct Brief {
+    pub rows: Vec<Line>,
+    pub has_every_point: bool,
 }
 
-fn point_in_full(point: &VerdictItem, width: usize) -> impl Iterator<Item = Line> {
-    [&point.line].into_iter().chain(&point.more).flat_map(move |line| wrapped(line, width))
+/// A section, of which the first `shown` points have room.
+struct BriefSection<'a> {
+    section: &'a VerdictSection,
+    /// The rows of each point.
+    points: Vec<Vec<Line>>,
+    shown: usize,
+    width: usize,
 }
 
-fn labelled(part: &VerdictSection, rows: impl IntoIterator<Item = Line>) -> impl Iterator<Item = Line> {
-    let label = |index| if index == 0 { part.label.clone() } else { Line::default().indented(LABEL_WIDTH) };
+fn labelled(section: &VerdictSection, rows: Vec<Line>) -> impl Iterator<Item = Line> {
+    let label = |index| if index == 0 { section.label.clone() } else { Line::default().indented(LABEL_WIDTH) };
     rows.into_iter().enumerate().map(move |(index, row)| label(index).then(row))
 }
 
-/// The rows that the part's points take when wrapped, without their details.
-fn rows_needed(part: &VerdictSection, width: usize) -> usize {
-    part.points.iter().flat_map(|point| wrapped(&point.line, width)).take(MOST_ROWS).count()
-}
-
-pub fn height(parts: &[VerdictSection], width: usize) -> usize {
-    parts.iter().flat_map(|part| &part.points).flat_map(|point| point_in_full(point, width)).take(MOST_ROWS).count()
-}
-
-pub fn in_full(parts: &[VerdictSection], width: usize) -> Vec<Line> {
-    parts
-        .iter()
-        .flat_map(|part| labelled(part, part.points.iter().flat_map(|point| point_in_full(point, width))))
-        .collect()
-}
-
-/// Each part gets a row, then each of its points gets one, and then they get to wrap. Asides come last each time.
-pub fn in_rows(parts: &[VerdictSection], width: usize, height: usize, app: &AppState) -> Vec<Line> {
-    if self::height(parts, width) <= height {
-        return in_full(parts, width);
-    }
-    let mut rows = vec![1; parts.len()];
-    let mut room = height.saturating_sub(parts.len());
-
-    // In each round the parts share the spare rows, up to the number that the round allows each.
-    let rounds: [&dyn Fn(&VerdictSection) -> usize; 5] = [
-        &|part| if part.is_urgent { rows_needed(part, width).min(height / 2) } else { 0 },
-        &|part| if part.is_minor { 0 } else { part.points.len() },
-        &|part| part.points.len(),
-        &|part| if part.is_minor { 0 } else { rows_needed(part, width) },
-        &|part| rows_needed(part, width),
-    ];
-    for wanted in rounds {
-        let lacks: Vec<_> = parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)).collect();
-        for (rows, share) in rows.iter_mut().zip(fit::shares(&lacks, room)) {
-            *rows += share;
-            room -= share;
-        }
-    }
-    parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, app))).collect()
-}
-
-/// The part's points in at most `rows` rows. Earlier points may wrap, as long as each later one still gets a row.
-fn shortened(part: &VerdictSection, width: usize, mut rows: usize, app: &AppState) -> Vec<Line> {
-    let shown = part.points.len().min(rows);
-    let hidden = part.points.len() - shown;
-    let more = line(Tone::Strong, if hidden > 0 { format!("  +{hidden} more") } else { String::new() });
-
-    // Each point cut to a single row. The last leaves room for the count of the hidden ones.
-    let room = width.saturating_sub(LABEL_WIDTH);
-    let widths = (1..=shown).map(|number| if number == shown { room.saturating_sub(more.width()) } else { room });
-    let to_cut: Vec<_> = part.points.iter().map(|point| &point.line).zip(widths).collect();
-    let single_rows = fit::fit_column(&to_cut, app);
-
+/// Every point with its details.
+pub fn in_full(sections: &[VerdictSection], width: usize) -> Vec<Line> {
+    let width = width.saturating_sub(LABEL_WIDTH);
     let mut lines = Vec::new();
-    for (index, (point, single_row)) in part.points.iter().zip(single_rows).enumerate() {
-        let later_points = shown - index - 1;
-        let allowed_rows = rows - later_points;
-        let mut text = wrapped(&point.line, width);
-        if allowed_rows == 1 {
-            text = vec![if later_points == 0 { single_row.then(more.clone()) } else { single_row }];
-        } else if text.len() > allowed_rows {
-            text.truncate(allowed_rows);
-            if let Some(last) = text.last_mut() {
-                *last = fit::fit_line(&last.clone().and(Tone::Dim, " …"), room, app);
-            }
+    for section in sections {
+        let mut rows = Vec::new();
+        for point in &section.points {
+            rows.extend(wrap(&point.with_code(), width));
+            rows.extend(point.more.iter().flat_map(|line| wrap(line, width)));
         }
-        rows -= text.len();
-        lines.extend(text);
+        lines.extend(labelled(section, rows));
     }
     lines
+}
+
+impl<'a> BriefSection<'a> {
+    fn new(section: &'a VerdictSection, width: usize, most_points: usize) -> Self {
+        let points = section.points.iter().take(most_points).map(|point| wrap(&point.with_code(), width)).collect();
+        Self { section, points, shown: 0, width }
+    }
+
+    fn hidden(&self, shown: usize) -> Line {
+        match (shown, self.section.points.len() - shown) {
+            (_, 0) => Line::default(),
+            (0, hidden) => line(Tone::Accent, format!("({hidden} not shown)")),
+            (_, hidden) => line(Tone::Accent, format!(" ({hidden} more)")),
+        }
+    }
+
+    /// Whether the count of the hidden points takes a row of its own.
+    fn counts_apart(&self, shown: usize) -> bool {
+        let last_row = self.points[..shown].last().and_then(|rows| rows.last());
+        last_row.is_none_or(|row| row.width() + self.hidden(shown).width() > self.width)
+    }
+
+    fn height(&self, shown: usize) -> usize {
+        let rows: usize = self.points[..shown].iter().map(Vec::len).sum();
+        rows + usize::from(self.counts_apart(shown))
+    }
+
+    /// Shows one more point, if `room` has the rows for it.
+    fn grow(&mut self, room: &mut usize) -> bool {
+        if self.shown == self.points.len() {
+            return false;
+        }
+        let extra_rows = self.height(self.shown + 1).saturating_sub(self.height(self.shown));
+        if extra_rows > *room {
+            return false;
+        }
+        *room -= extra_rows;
+        self.shown += 1;
+        true
+    }
+
+    fn rows(&self) -> Vec<Line> {
+        let mut rows = self.points[..self.shown].concat();
+        let start = if self.counts_apart(self.shown) { None } else { rows.pop() };
+        rows.push(start.unwrap_or_default().then(self.hidden(self.shown)));
+        rows
+    }
+}
+
+/// The first point of each section comes before the others, and an aside comes last.
+pub fn in_rows(sections: &[VerdictSection], width: usize, height: usize) -> Brief {
+    let width = width.saturating_sub(LABEL_WIDTH);
+    let most_points = height.min(MOST_POINTS);
+    let mut briefs: Vec<_> = sections.iter().map(|section| BriefSection::new(section, width, most_points)).collect();
+    let mut room = height.saturating_sub(briefs.len());
+
+    for urgency in [Urgency::Grave, Urgency::Ordinary] {
+        for brief in briefs.iter_mut().filter(|brief| brief.section.urgency == urgency) {
+            brief.grow(&mut room);
+        }
+    }
+    for least_urgency in [Urgency::Ordinary, Urgency::Aside] {
+        let mut has_grown = true;
+        while has_grown {
+            has_grown = false;
+            for brief in briefs.iter_mut().filter(|brief| brief.section.urgency <= least_urgency) {
+                has_grown |= brief.grow(&mut room);
+            }
+        }
+    }
+    Brief {
+        rows: briefs.iter().flat_map(|brief| labelled(brief.section, brief.rows())).collect(),
+        has_every_point: briefs.iter().all(|brief| brief.shown == brief.section.points.len()),
+    }
 }

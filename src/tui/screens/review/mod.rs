@@ -1,23 +1,25 @@
 //! The review of a plan: its verdict first, then its edits, with the payloads on the same screen.
 
 mod brief;
+mod rows;
 mod view;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crossterm::event::KeyEvent;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::{Position, Rect};
 
+use self::rows::{EditRow, PlannedEdit};
 use super::confirm::ConfirmDialog;
 use super::prompt::{FooterPrompt, PromptKind};
 use super::{Screen, ScreenFlow};
-use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
+use crate::engine::{Changeset, Delta, EditId, Intent};
 use crate::model::{Failure, Site, SiteName};
 use crate::present::payload::PayloadView;
-use crate::present::verdict::{self, VerdictSection};
-use crate::present::{Line, as_text, edits, fleet, fleet_run, review};
+use crate::present::verdict::{self, SitePlan, VerdictSection};
+use crate::present::{Line, as_text, fleet, fleet_run, review};
 use crate::rollout::Prepared;
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::ConsoleCommand;
@@ -66,13 +68,6 @@ impl NextStep {
     }
 }
 
-/// One edit, or like edits folded.
-struct EditRow {
-    /// The index of its site's part of the plan.
-    part: usize,
-    edits: Vec<Edit>,
-}
-
 /// The screen on which a plan is read before it is applied.
 pub struct Review {
     plan: Arc<FleetPlan>,
@@ -119,7 +114,7 @@ impl Review {
             plan.set_window(app.choices.window);
         }
         let mut review = Self {
-            parts: fleet_run::joined(&plan, verdict::parts),
+            parts: verdict::sections(&SitePlan::all_of(&plan)),
             payloads: Document::new(titled_calls(&plan, app.choices.view)),
             plan: Arc::new(plan),
             verdict: Document::default(),
@@ -129,7 +124,7 @@ impl Review {
             pane: ReviewPane::Edits,
             is_zoomed: false,
         };
-        review.list_edits(Folding::Folded);
+        review.list_edits(Folding::Folded, app.now);
         review
     }
 
@@ -140,18 +135,16 @@ impl Review {
     }
 
     /// The cursor and the marks stay with their edits. Like edits stay apart if only some are marked.
-    fn list_edits(&mut self, folding: Folding) {
+    fn list_edits(&mut self, folding: Folding, now: Timestamp) {
         let marked = self.edits_in(self.table.marks.clone());
         let current = self.edits_in(self.table.current().copied());
         self.rows.clear();
-        for (part, prepared) in self.plan.plans().enumerate() {
-            let is_marked = |edit: &Edit| !marked.is_empty() && marked.contains(&(prepared.site.clone(), edit.id()));
-            for fold in edits::in_folds(&prepared.merged.changeset, &prepared.snapshot) {
-                let is_marked_alike = fold.iter().all(|edit| is_marked(edit) == is_marked(fold[0]));
-                let row_size = if folding == Folding::Folded && is_marked_alike { fold.len() } else { 1 };
-                for edits in fold.chunks(row_size) {
-                    self.rows.push(EditRow { part, edits: edits.iter().copied().cloned().collect() });
-                }
+        let is_marked = |edit: &PlannedEdit| !marked.is_empty() && marked.contains(&key_of(edit, &self.plan));
+        for fold in rows::folds(&self.plan) {
+            let is_marked_alike = fold.iter().all(|edit| is_marked(edit) == is_marked(&fold[0]));
+            let row_size = if folding == Folding::Folded && is_marked_alike { fold.len() } else { 1 };
+            for edits in fold.chunks(row_size) {
+                self.rows.extend(rows::of_fold(edits, &self.plan, now));
             }
         }
         let cursor = self.rows_with(&current);
@@ -169,9 +162,7 @@ impl Review {
     fn edits_in(&self, rows: impl IntoIterator<Item = usize>) -> Edits {
         let mut edits = Edits::new();
         for row in rows {
-            let row = &self.rows[row];
-            let (_, prepared) = self.part(row.part);
-            edits.extend(row.edits.iter().map(|edit| (prepared.site.clone(), edit.id())));
+            edits.extend(self.rows[row].edits.iter().map(|edit| key_of(edit, &self.plan)));
         }
         edits
     }
@@ -187,7 +178,7 @@ impl Review {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
         Arc::make_mut(&mut self.plan).set_window(window);
-        self.parts = fleet_run::joined(&self.plan, verdict::parts);
+        self.parts = verdict::sections(&SitePlan::all_of(&self.plan));
         self.verdict_width = 0;
         ctx.ask(Request::Choose(ReviewChoices { window, ..ctx.app.choices.clone() }));
     }
@@ -266,6 +257,11 @@ impl Review {
     }
 }
 
+fn key_of((part, edit): &PlannedEdit, plan: &FleetPlan) -> (Site, EditId) {
+    let (_, prepared) = &plan.parts[*part];
+    (prepared.site.clone(), edit.id())
+}
+
 /// The change to one site's draft that drops these edits.
 fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
     let before = &prepared.merged.changeset;
@@ -287,14 +283,14 @@ impl Screen for Review {
             Action::Move(motion) => self.travel(motion),
             Action::SwitchPane => {
                 self.pane = match self.pane {
-                    ReviewPane::Edits => ReviewPane::Payloads,
-                    ReviewPane::Payloads => ReviewPane::Verdict,
-                    ReviewPane::Verdict => ReviewPane::Edits,
+                    ReviewPane::Edits => ReviewPane::Verdict,
+                    ReviewPane::Verdict => ReviewPane::Payloads,
+                    ReviewPane::Payloads => ReviewPane::Edits,
                 }
             }
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
-            Action::Left => self.list_edits(Folding::Folded),
-            Action::Right => self.list_edits(Folding::Unfolded),
+            Action::Left => self.list_edits(Folding::Folded, ctx.app.now),
+            Action::Right => self.list_edits(Folding::Unfolded, ctx.app.now),
             Action::Conflicts => return self.settle_conflicts(ctx),
             Action::View => self.next_view(ctx),
             Action::Timer => self.next_timer(ctx),
@@ -333,13 +329,17 @@ impl Screen for Review {
     }
 
     fn fit(&mut self, app: &AppState) {
-        let areas = view::areas(self, app.body());
-        let verdict = inside(areas.verdict);
-        if !verdict.is_empty() && self.verdict_width != verdict.width {
-            self.verdict_width = verdict.width;
-            self.verdict = Document::new(brief::in_full(&self.parts, verdict.width.into()));
+        // The panes' heights follow from their text, so that is wrapped first.
+        let (verdict, payloads) = view::columns(self, app.body());
+        let width = inside(verdict).width;
+        if self.verdict_width != width {
+            self.verdict_width = width;
+            self.verdict = Document::new(brief::in_full(&self.parts, width.into()));
         }
-        self.verdict.fit(verdict);
+        self.payloads.wrap_to(inside(payloads).width);
+
+        let areas = view::areas(self, app.body());
+        self.verdict.fit(inside(areas.verdict));
         self.table.fit(inside(areas.edits));
         self.payloads.fit(inside(areas.payloads));
     }
@@ -362,10 +362,10 @@ impl Screen for Review {
                 (can_go_on, Action::Open, next_step.hint()),
                 (is_on_fold, Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
-                (true, Action::Zoom, "zoom"),
                 (!app.is_read_only(), Action::Timer, "auto-revert"),
                 (!app.is_read_only(), Action::Reason, "reason"),
                 (true, Action::Discard, "drop"),
+                (true, Action::Zoom, "zoom"),
                 (true, Action::View, "view"),
                 (true, Action::Mark, "mark"),
                 (true, Action::Copy, "copy"),

@@ -7,23 +7,29 @@ use crate::analysis::Severity;
 use crate::commands::table::{Column, Width};
 use crate::model::text::count;
 use crate::model::time;
-use crate::present::{Line, Tone, edits, fleet, line, name, review};
+use crate::present::{Line, Tone, edits, fleet, line, review};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
 use crate::tui::state::AppState;
 use crate::tui::table::{CursorStyle, TableContent};
 
-const COLUMNS: [Column; 4] =
-    [Column("SITE", Width::Name), Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
+const COLUMNS: [Column; 4] = [
+    Column("WHERE", Width::Name),
+    Column("EDIT", Width::Main),
+    Column("", Width::Whole),
+    Column("ACCOUNT", Width::Name),
+];
 
 // These heights include the borders.
 /// The payloads always get this much.
 const LEAST_PAYLOADS: u16 = 4;
+/// Payloads up to this height show whole.
+const SMALL_PAYLOADS: u16 = 8;
 /// A table of edits up to this height shows in full.
-const FEW_EDITS: u16 = 10;
+const FEW_EDITS: u16 = 7;
 /// A taller table gets at least this much.
-const LEAST_EDITS: u16 = 7;
+const LEAST_EDITS: u16 = 6;
 /// With less room than this, the details do not show.
 const LEAST_DETAILS: u16 = 4;
 
@@ -53,21 +59,47 @@ fn zoomed_areas(review: &Review, body: Rect) -> ReviewAreas {
     }
 }
 
+/// The column of the verdict and the edits, and that of the payloads. On a narrow screen they are the same.
+pub fn columns(review: &Review, body: Rect) -> (Rect, Rect) {
+    if review.is_zoomed || body.width < WIDE { (body, body) } else { split_left(body, body.width * 3 / 5) }
+}
+
+/// The rows that the verdict takes within `limit`. It shows its details only if they all fit, or if it has the focus.
+fn verdict_height(review: &Review, width: u16, limit: u16) -> u16 {
+    let in_full = framed(review.verdict.lines.len());
+    if in_full <= limit || review.pane == ReviewPane::Verdict {
+        return in_full.min(limit);
+    }
+    framed(brief::in_rows(&review.parts, width.into(), usize::from(limit.saturating_sub(2))).rows.len())
+}
+
 pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     if review.is_zoomed {
         return zoomed_areas(review, body);
     }
     let is_wide = body.width >= WIDE;
-    let (column, beside) = split_left(body, if is_wide { body.width * 3 / 5 } else { body.width });
-    let room = column.height.saturating_sub(if is_wide { 0 } else { LEAST_PAYLOADS });
+    let (column, beside) = columns(review, body);
+    let payloads_wanted = framed(review.payloads.rows.len());
+    let payloads_reserved = match review.pane {
+        _ if is_wide => 0,
+        ReviewPane::Verdict => LEAST_PAYLOADS,
+        ReviewPane::Payloads => payloads_wanted.min(column.height / 2),
+        ReviewPane::Edits if payloads_wanted <= SMALL_PAYLOADS => payloads_wanted,
+        ReviewPane::Edits => LEAST_PAYLOADS,
+    };
+    let room = column.height.saturating_sub(payloads_reserved);
 
     // The verdict gets what is not reserved for the edits, and at least a row for each of its parts.
     let edits_wanted = framed(review.table.height());
-    let edits_reserved =
-        if edits_wanted <= FEW_EDITS { edits_wanted } else { edits_wanted.min(LEAST_EDITS.max(room * 2 / 5)) };
-    let verdict_wanted = framed(brief::height(&review.parts, inside(column).width.into()));
+    let edits_reserved = if review.pane == ReviewPane::Verdict {
+        framed(2)
+    } else if edits_wanted <= FEW_EDITS {
+        edits_wanted
+    } else {
+        edits_wanted.min(LEAST_EDITS.max(room / 3))
+    };
     let verdict_limit = room.saturating_sub(edits_reserved).max(framed(review.parts.len()));
-    let (verdict, rest) = split_top(column, verdict_wanted.min(verdict_limit));
+    let (verdict, rest) = split_top(column, verdict_height(review, inside(column).width, verdict_limit));
     let (edits, rest) = split_top(rest, edits_wanted.min(room.saturating_sub(verdict.height)));
 
     if !is_wide {
@@ -109,13 +141,11 @@ fn draw_edits(review: &Review, canvas: &mut Canvas, area: Rect) {
 fn draw_details(review: &Review, canvas: &mut Canvas, area: Rect) {
     let inner = canvas.panel(area, Line::default(), FocusState::Unfocused);
     let Some(row) = review.table.current().map(|row| &review.rows[*row]) else { return };
-    let (site, prepared) = review.part(row.part);
     let mut lines = Vec::new();
-    if let Some(site) = site {
-        lines.push(fleet::site_in_full(site));
-    }
-    for edit in row.edits.iter().take(inner.height.into()) {
-        lines.push(review::heading(&edit.change.resource(), &prepared.snapshot));
+    for (part, edit) in row.edits.iter().take(inner.height.into()) {
+        let (site, prepared) = review.part(*part);
+        let site = site.map(|site| fleet::site_in_full(site).padded(2)).unwrap_or_default();
+        lines.push(site.then(review::heading(&edit.change.resource(), &prepared.snapshot)));
         let change = edits::change(&edit.change, &prepared.snapshot).indented(2);
         lines.push(change.then(edits::stamp(edit, canvas.app.now)));
     }
@@ -133,7 +163,7 @@ fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
 }
 
 fn verdict_title(review: &Review) -> Line {
-    let mut title = line(Tone::Strong, "Review");
+    let mut title = line(Tone::Strong, "Review: if you send this");
     for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
         let found = review.plan.plans().flat_map(|prepared| prepared.assessment.with(severity)).count();
         if found > 0 {
@@ -149,30 +179,22 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     let app = canvas.app;
     let focus = FocusState::of(ReviewPane::Verdict, review.pane);
     let inner = canvas.panel(area, verdict_title(review), focus);
-    if focus.is_focused() {
+    if focus.is_focused() || review.verdict.rows.len() <= inner.height.into() {
         return canvas.document(&review.verdict, inner);
     }
-    canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), app));
-    if review.verdict.rows.len() > inner.height.into() {
-        let key = app.keymap.key(Action::SwitchPane);
-        canvas.caption(inner, line(Tone::Accent, key).and(Tone::Dim, " here to read it all"));
+    let brief = brief::in_rows(&review.parts, inner.width.into(), inner.height.into());
+    canvas.rows(inner, &brief.rows);
+    let key = app.keymap.key(Action::SwitchPane);
+    let what = if brief.has_every_point { " shows details" } else { " shows the rest" };
+    if review.pane == ReviewPane::Edits {
+        canvas.caption(inner, line(Tone::Accent, key).and(Tone::Dim, what));
     }
 }
 
 fn cells(review: &Review, row: usize, app: &AppState) -> Vec<Line> {
-    let (site, prepared) = review.part(review.rows[row].part);
-    let fold: Vec<_> = review.rows[row].edits.iter().collect();
-    let snapshot = &prepared.snapshot;
-    let place = match fold[..] {
-        [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),
-        _ => line(Tone::Strong, edits::fold_title(&fold)),
-    };
-    let oldest = fold.iter().filter(|edit| edits::is_old(edit, app.now)).map(|edit| edit.staged_at).min();
-    let age = oldest.map(|staged_at| line(Tone::Warning, format!("{} ago", time::between(staged_at, app.now))));
-    vec![
-        site.map(fleet::site).unwrap_or_default(),
-        place,
-        edits::of_fold(&fold, snapshot, Some(app.now)),
-        age.unwrap_or_default(),
-    ]
+    let row = &review.rows[row];
+    let old_edits = row.edits.iter().filter(|(_, edit)| edits::is_old(edit, app.now));
+    let oldest = old_edits.map(|(_, edit)| edit.staged_at).min();
+    let age = oldest.map(|staged_at| line(Tone::Warning, format!("staged {} ago", time::between(staged_at, app.now))));
+    vec![row.resource.clone(), row.text.clone(), age.unwrap_or_default(), row.site.clone()]
 }

@@ -1,0 +1,67 @@
+//! What a plan's deny rules in network ACLs block, or no longer block.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::sentence::AccessOutcome;
+use super::{MOST_NAMED, SitePlan, VerdictItem, sites_in_brief};
+use crate::model::text::{count, some_of};
+use crate::model::{AclId, Direction, ResourceId, SiteName};
+use crate::present::{Tone, line, plain};
+
+/// The ACLs that get or lose the same denies.
+#[derive(Default)]
+struct BlockedRange<'a> {
+    acls: Vec<String>,
+    sites: Vec<&'a SiteName>,
+}
+
+/// A point for each range, which covers both directions and every ACL.
+pub fn points(plans: &[SitePlan], outcome: AccessOutcome) -> Vec<VerdictItem> {
+    let mut ranges: BTreeMap<(IpNet, BTreeSet<Direction>), BlockedRange> = BTreeMap::new();
+    for plan in plans {
+        let mut directions: BTreeMap<(&AclId, IpNet), BTreeSet<Direction>> = BTreeMap::new();
+        for change in plan.prepared.merged.changeset.acl_changes() {
+            if change.adds() == (outcome == AccessOutcome::Closes) {
+                directions.entry((&change.acl, change.entry.net)).or_default().insert(change.entry.direction);
+            }
+        }
+        for ((acl, net), directions) in directions {
+            let range = ranges.entry((net, directions)).or_default();
+            range.acls.push(plan.prepared.snapshot.label_of(&ResourceId::from(acl)).into_owned());
+            range.sites.extend(plan.site);
+            range.sites.dedup();
+        }
+    }
+    ranges.iter().map(|((net, directions), range)| point(*net, directions, range, outcome)).collect()
+}
+
+fn point(net: IpNet, directions: &BTreeSet<Direction>, range: &BlockedRange, outcome: AccessOutcome) -> VerdictItem {
+    let ways: Vec<&str> = directions.iter().map(|direction| direction.pick("from", "to")).collect();
+    let ways = ways.join(" and ");
+    let mut more = Vec::new();
+    let acls = match &range.acls[..] {
+        [only] => format!("the network ACL {only}"),
+        several => {
+            more.push(line(Tone::Dim, format!("  in {}", some_of(several, MOST_NAMED))));
+            count(several.len(), "network ACL")
+        }
+    };
+
+    let is_blocked = outcome == AccessOutcome::Closes;
+    let mut sentence = if is_blocked {
+        plain(format!("All traffic {ways} {net} is blocked by {acls}"))
+    } else {
+        plain(format!("Traffic {ways} {net} is no longer blocked by {acls}"))
+    };
+    if !range.sites.is_empty() {
+        sentence = sentence.and(Tone::Plain, ", in ").then(sites_in_brief(&range.sites));
+    }
+    let ending = if is_blocked {
+        plain(". ").and(Tone::Warning, "Open connections are cut at once.")
+    } else {
+        plain(". The other ACL rules and the security groups decide what gets through.")
+    };
+    VerdictItem { line: sentence.then(ending), code: None, more }
+}

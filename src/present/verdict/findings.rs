@@ -1,0 +1,125 @@
+//! Findings and conflicts, in words.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{MOST_NAMED, VerdictItem};
+use crate::analysis::{Finding, Severity};
+use crate::engine::Conflict;
+use crate::model::text::{count, some_of};
+use crate::model::{ResourceId, Snapshot, Tags};
+use crate::present::edits::{change, folded, retagging, rule_text};
+use crate::present::{Line, Tone, line, name, plain};
+use crate::rollout::Prepared;
+
+/// The same warning is said only once if it holds for at least this many rules of a resource.
+const CONDENSED_FROM: usize = 4;
+
+/// What follows the name of a finding's resource: its rule if it has one, and its message.
+fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
+    let group = finding.resource.group().cloned().unwrap_or_default();
+    let rule = finding.rule.as_ref().map(|rule| format!(" ({})", snapshot.rule_label(rule, &group)));
+    plain(format!("{}: {}", rule.unwrap_or_default(), finding.message))
+}
+
+/// Replaces the warnings that have the same words for many rules of one resource with a single warning.
+pub fn condensed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
+    let findings: Vec<&Finding> = findings.into_iter().collect();
+    let mut repeats: HashMap<_, usize> = HashMap::new();
+    for finding in &findings {
+        *repeats.entry((&finding.resource, &finding.message)).or_default() += 1;
+    }
+
+    let mut condensed = Vec::new();
+    let mut already_said = HashSet::new();
+    for finding in findings {
+        let key = (&finding.resource, &finding.message);
+        let rules = repeats[&key];
+        if finding.severity != Severity::Warning || rules < CONDENSED_FROM {
+            condensed.push(finding.clone());
+        } else if already_said.insert(key) {
+            let message = format!("For each of {rules} rules: {}", finding.message);
+            condensed.push(Finding { rule: None, message, ..finding.clone() });
+        }
+    }
+    condensed
+}
+
+/// A finding as one line, with its severity, resource and code.
+pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
+    line(finding.severity.into(), format!("{}: ", finding.severity))
+        .and(Tone::Plain, snapshot.label_of(&finding.resource))
+        .then(statement(finding, snapshot))
+        .and(Tone::Dim, format!(" [{}]", finding.code))
+}
+
+/// A conflict, with what each choice would do. Choosing mine need not give the edit as it was staged.
+pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
+    let resource = conflict.edit.change.resource();
+    let label = |name: &str| line(Tone::Strong, format!("  {name:<8}"));
+
+    let opening = line(Tone::Danger, "conflict: ")
+        .and(Tone::Plain, format!("{}: {}", snapshot.label_of(&resource), conflict.cause))
+        .and(Tone::Dim, format!("  {}", conflict.edit.id()));
+    let mut lines = vec![opening, label("staged:").then(change(&conflict.edit.change, snapshot))];
+
+    match conflict.if_mine.as_deref() {
+        None => lines.push(label("mine:").and(Tone::Plain, "not possible")),
+        Some([]) => lines.push(label("mine:").and(Tone::Plain, "nothing is left to change")),
+        Some(changes) => lines.extend(changes.iter().map(|mine| label("mine:").then(change(mine, snapshot)))),
+    }
+
+    let theirs = match (&conflict.theirs, resource.group()) {
+        (Some(live), Some(group)) => {
+            let rule = rule_text(&live.rule, group, snapshot);
+            let tags = retagging(&Tags::default(), &live.rule.tags, None);
+            format!("{rule}{tags} stays")
+        }
+        _ => "the edit is dropped".to_owned(),
+    };
+    lines.push(label("theirs:").and(Tone::Plain, theirs));
+    lines
+}
+
+/// Puts each resource's name before its point. A point that holds for many resources is said only once.
+fn with_resource_names(points: Vec<(ResourceId, VerdictItem)>, snapshot: &Snapshot) -> Vec<VerdictItem> {
+    let folds = folded(points, |(resource, point)| {
+        let key = (resource.noun(), point.line.text());
+        (key, resource.clone())
+    });
+    folds.iter().filter_map(|fold| point_of_fold(fold, snapshot)).collect()
+}
+
+fn point_of_fold(fold: &[(ResourceId, VerdictItem)], snapshot: &Snapshot) -> Option<VerdictItem> {
+    let (resource, point) = fold.first()?;
+    let labels: BTreeSet<_> = fold.iter().map(|(resource, _)| snapshot.label_of(resource)).collect();
+
+    let mut more = Vec::new();
+    let subject = if labels.len() == 1 {
+        name(Tone::Strong, labels.first()?)
+    } else {
+        more.push(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED))));
+        line(Tone::Strong, count(labels.len(), resource.noun()))
+    };
+    Some(VerdictItem { line: subject.then(point.line.clone()), code: point.code, more })
+}
+
+pub fn points(prepared: &Prepared, severity: Severity) -> Vec<VerdictItem> {
+    let snapshot = &prepared.snapshot;
+    let mut points = Vec::new();
+    if severity == Severity::Error {
+        for found in &prepared.merged.conflicts {
+            let mut lines = conflict(found, snapshot).into_iter();
+            let first = lines.next().unwrap_or_default();
+            points.push(VerdictItem { line: first, code: None, more: lines.collect() });
+        }
+    }
+
+    let other_findings = prepared.assessment.with(severity).filter(|finding| !finding.is_conflict());
+    let mut by_resource = Vec::new();
+    for finding in condensed(other_findings) {
+        let point = VerdictItem { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };
+        by_resource.push((finding.resource, point));
+    }
+    points.extend(with_resource_names(by_resource, snapshot));
+    points
+}

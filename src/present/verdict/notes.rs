@@ -1,0 +1,78 @@
+//! The remarks at the end of a verdict.
+
+use std::collections::BTreeSet;
+
+use super::VerdictItem;
+use super::access::access_changes;
+use crate::analysis::access_path::PathScope;
+use crate::analysis::effect::{AccessShift, OpenConnections};
+use crate::engine::{AclChange, Change, ChangeVerb, Precondition};
+use crate::model::ResourceId;
+use crate::present::edits::entries_of;
+use crate::present::{flows, plain};
+use crate::rollout::Prepared;
+
+pub const EXPIRY: &str = "AWS does not remove a temporary rule by itself. Run sgtui expire when its time is up.";
+const NO_FLOW_LOGS: &str = "No flow logs are loaded, so sgtui cannot tell whether anyone uses the access that closes.";
+
+pub fn points(prepared: &Prepared) -> Vec<VerdictItem> {
+    let snapshot = &prepared.snapshot;
+    let mut notes: Vec<String> = reminders(prepared).into_iter().map(str::to_owned).collect();
+    notes.extend(flow_log_basis(prepared));
+    notes.extend(prepared.merged.notes.iter().cloned());
+    notes.extend(snapshot.gaps());
+
+    let whole_rules = access_changes(prepared).filter(|change| change.via == PathScope::Whole);
+    let peers: BTreeSet<_> = whole_rules.map(|change| &change.rule.key.peer).collect();
+    notes.extend(peers.into_iter().filter_map(|peer| entries_of(peer, snapshot)));
+
+    notes.into_iter().map(|note| VerdictItem::of(plain(note))).collect()
+}
+
+/// Flow logs have a bearing only on a plan that takes access away.
+fn flow_log_basis(prepared: &Prepared) -> Option<String> {
+    let closes = access_changes(prepared).any(|change| change.shift == AccessShift::Lost && !change.has_no_effect());
+    if !closes && !prepared.merged.changeset.acl_changes().any(AclChange::adds) {
+        return None;
+    }
+    match &prepared.assessment.replayed {
+        Some(replayed) => flows::basis(replayed, prepared.read_at.wall),
+        None => Some(NO_FLOW_LOGS.to_owned()),
+    }
+}
+
+/// The fixed remarks that apply to this plan.
+fn reminders(prepared: &Prepared) -> Vec<&'static str> {
+    let changeset = &prepared.merged.changeset;
+    let mut reminders = Vec::new();
+    if changeset.changes().any(adds_expiry) {
+        reminders.push(EXPIRY);
+    }
+    if access_changes(prepared).any(|change| change.connections == Some(OpenConnections::LiveOn)) {
+        reminders.push("Connections that are already open stay open. Only new ones are refused.");
+    }
+    if blanks(prepared).any(|blank| blank.group().is_some()) {
+        reminders.push("In the payloads, new-… stands for the ID that AWS will give the new group.");
+    }
+    if blanks(prepared).any(|blank| blank.list().is_some()) {
+        reminders.push("In the payloads, newlist-… stands for the ID that AWS will give the new prefix list.");
+    }
+    if changeset.acl_changes().any(AclChange::adds) {
+        reminders.push("A network ACL does not filter traffic that stays within one subnet.");
+    }
+    reminders
+}
+
+/// The resources that calls refer to before AWS has given them an ID.
+fn blanks(prepared: &Prepared) -> impl Iterator<Item = &ResourceId> {
+    let needs = prepared.payloads.iter().flat_map(|payload| &payload.call.needs);
+    needs.filter_map(|fact| match fact {
+        Precondition::Exists(resource) => Some(resource),
+        _ => None,
+    })
+}
+
+/// Whether the change adds a temporary rule.
+pub fn adds_expiry(change: &Change) -> bool {
+    change.verb() == ChangeVerb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
+}
