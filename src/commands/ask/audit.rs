@@ -9,7 +9,7 @@ use super::{Question, all_clear_unless};
 use crate::analysis::audit::{AuditIssue, CODES};
 use crate::analysis::{Severity, unknown};
 use crate::commands::record::record;
-use crate::commands::table::Width::{Name, ShellOnly, Spare, Text, Whole};
+use crate::commands::table::Width::{Name, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Exit, FrontEnd, Reply, query_text};
 use crate::engine::{ReadSet, RowId};
@@ -252,8 +252,7 @@ impl<'a> TableRow for FindingRow<'a> {
         Column("WHY", Spare),
     ];
 
-    const NARROWER_ON_FLEET: &'static [Column] =
-        &[Column("FINDING", Name), Column("TRAFFIC", Text), Column("PEER", Spare)];
+    const NARROWER_ON_FLEET: &'static [Column] = &[Column("FINDING", Name), Column("PEER", Spare)];
 
     type Record = FindingRecord<'a>;
 

@@ -1,6 +1,6 @@
 //! Draws a table: its header, the rows and headings that are on screen, and its caption.
 
-use super::widths::{ColumnSize, column_sizes};
+use super::widths::{ColumnNeed, ColumnSize, column_sizes};
 use super::{TableLine, TableState};
 use crate::commands::table::{Column, Width};
 use crate::present::{Line, Tone, line};
@@ -70,7 +70,7 @@ impl<K: Clone + Ord> TableState<K> {
 
         let room = usize::from(self.area.width);
         let mut header = self.header(sheet.columns);
-        let sizes = column_sizes(sheet.columns, column_needs(&header, &block), room);
+        let sizes = column_sizes(sheet.columns, &column_needs(&header, &block), room);
         // A column that is left out has no title, even if a few of its cells stand at the end of their rows.
         for (title, size) in header.iter_mut().zip(&sizes) {
             if size.width == 0 {
@@ -127,7 +127,7 @@ impl<K: Clone + Ord> TableState<K> {
 }
 
 /// The width that each column would take uncut. A column whose cells are all empty takes none, whatever its title.
-fn column_needs(header: &[Line], rows: &[Vec<Line>]) -> Vec<usize> {
+fn column_needs(header: &[Line], rows: &[Vec<Line>]) -> Vec<ColumnNeed> {
     let mut needs = Vec::with_capacity(header.len());
     for (index, title) in header.iter().enumerate() {
         let need = match rows.iter().map(|row| row[index].width()).max() {
@@ -135,7 +135,8 @@ fn column_needs(header: &[Line], rows: &[Vec<Line>]) -> Vec<usize> {
             Some(0) => 0,
             Some(widest) => widest.max(title.width()),
         };
-        needs.push(need);
+        let addresses = rows.iter().map(|row| fit::end_of_addresses(&row[index])).max().unwrap_or_default();
+        needs.push(ColumnNeed { uncut: need, addresses });
     }
     needs
 }
@@ -172,7 +173,9 @@ fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: 
         let mut cells = Vec::with_capacity(rows.len());
         for (row, end) in rows.iter().zip(&ends) {
             let width = if is_last_cell(row, index, sizes) { end.limit.saturating_sub(left) } else { size.width };
-            cells.push((&row[index], width));
+            let for_addresses =
+                if end.aside.is_some() { fit::end_of_addresses(&row[index]).min(size.width) } else { 0 };
+            cells.push((&row[index], width.max(for_addresses)));
         }
         for (line, cell) in lines.iter_mut().zip(fit::fit_column(&cells, app)) {
             let indent = if *kind == Width::Number { size.width.saturating_sub(cell.width()) } else { 0 };
@@ -182,7 +185,9 @@ fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: 
     }
 
     for (line, end) in lines.iter_mut().zip(ends) {
-        if let Some(aside) = end.aside {
+        if let Some(aside) = end.aside
+            && line.width() <= end.limit
+        {
             append_at(line, end.limit + 1, aside.clone());
         }
     }

@@ -12,6 +12,9 @@ const COMFORTABLE_NAME: usize = 30;
 const COMFORTABLE_TEXT: usize = 56;
 const COMFORTABLE_SPARE: usize = 42;
 
+/// A column that would be narrower than this gives way to an address.
+const READABLE: usize = 6;
+
 const WIDE_GAP: usize = 2;
 const NARROW_GAP: usize = 1;
 
@@ -23,9 +26,18 @@ pub struct ColumnSize {
     pub gap: usize,
 }
 
+/// The room that a column's widest cell takes.
+#[derive(Clone, Copy)]
+pub struct ColumnNeed {
+    pub uncut: usize,
+    /// Up to the end of its addresses, which are never cut.
+    pub addresses: usize,
+}
+
 /// Room is handed out in rounds. Each lets some columns grow up to a limit.
 #[derive(Clone, Copy)]
 enum Round {
+    Figures,
     Essentials,
     LeastForNames,
     LeastForAll,
@@ -35,13 +47,22 @@ enum Round {
 }
 
 impl Round {
-    const WITH_MAIN: &[Self] =
-        &[Self::Essentials, Self::LeastForNames, Self::LeastForAll, Self::BesideMain, Self::Main, Self::Rest];
-    const WITHOUT_MAIN: &[Self] = &[Self::Essentials, Self::LeastForNames, Self::LeastForAll, Self::Rest];
+    const WITH_MAIN: &[Self] = &[
+        Self::Figures,
+        Self::Essentials,
+        Self::LeastForNames,
+        Self::LeastForAll,
+        Self::BesideMain,
+        Self::Main,
+        Self::Rest,
+    ];
+    const WITHOUT_MAIN: &[Self] =
+        &[Self::Figures, Self::Essentials, Self::LeastForNames, Self::LeastForAll, Self::Rest];
 
     /// How wide the column may become in this round.
-    fn limit(self, Column(title, kind): Column) -> usize {
+    fn limit(self, Column(title, kind): Column, need: ColumnNeed) -> usize {
         match (self, kind) {
+            (Self::Figures, _) => never_cut(kind, need),
             (Self::Essentials, Width::Name | Width::Text | Width::Main) => title.len().min(8),
             (Self::Essentials, Width::Spare) => COMFORTABLE_SPARE,
             (Self::Essentials, Width::ShellOnly | Width::Whole | Width::Number | Width::Aside) => usize::MAX,
@@ -53,10 +74,22 @@ impl Round {
     }
 }
 
-/// Shares `room` among the columns. `needs` holds the width that each would take uncut.
-pub fn column_sizes(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<ColumnSize> {
+/// The width below which a column is left out instead of being cut. Running text shows in full in the details.
+fn never_cut(kind: Width, need: ColumnNeed) -> usize {
+    match kind {
+        Width::ShellOnly | Width::Whole | Width::Number | Width::Aside => need.uncut,
+        Width::Name | Width::Main => need.addresses,
+        Width::Text | Width::Spare => 0,
+    }
+}
+
+/// Shares `room` among the columns.
+pub fn column_sizes(columns: &[Column], content: &[ColumnNeed], room: usize) -> Vec<ColumnSize> {
+    let mut needs: Vec<usize> = content.iter().map(|need| need.uncut).collect();
     leave_out_spare_columns(columns, &mut needs, room);
-    let gap = if fits_comfortably(columns, &needs, room) { WIDE_GAP } else { NARROW_GAP };
+    make_room_for_addresses(columns, content, &mut needs, room);
+    let has_long_addresses = content.iter().any(|need| need.addresses > COMFORTABLE_NAME);
+    let gap = if !has_long_addresses && fits_comfortably(columns, &needs, room) { WIDE_GAP } else { NARROW_GAP };
     let mut sizes = with_gaps(&needs, gap);
 
     let all_gaps: usize = sizes.iter().map(|size| size.gap).sum();
@@ -66,7 +99,7 @@ pub fn column_sizes(columns: &[Column], mut needs: Vec<usize>, room: usize) -> V
     for round in rounds {
         let mut lacking = Vec::with_capacity(columns.len());
         for (index, column) in columns.iter().enumerate() {
-            let wanted = needs[index].min(round.limit(*column));
+            let wanted = needs[index].min(round.limit(*column, content[index]));
             lacking.push(wanted.saturating_sub(sizes[index].width));
         }
         for (size, share) in sizes.iter_mut().zip(fit::shares(&lacking, room)) {
@@ -88,6 +121,35 @@ fn leave_out_spare_columns(columns: &[Column], needs: &mut [usize], room: usize)
         && !fits_comfortably(columns, needs, room)
     {
         needs[aside] = 0;
+    }
+}
+
+/// Leaves out columns until the addresses, and the traffic before them, fit whole. Text goes first, from the right.
+fn make_room_for_addresses(columns: &[Column], content: &[ColumnNeed], needs: &mut [usize], room: usize) {
+    let kind = |index: usize| columns[index].1;
+    let has_addresses = |index: usize| matches!(kind(index), Width::Name | Width::Main) && content[index].addresses > 0;
+    let Some(first_addresses) = (0..columns.len()).find(|index| has_addresses(*index)) else { return };
+
+    // Without a column of its own, an aside takes the end of the last column.
+    let last_shown = needs.iter().rposition(|need| *need > 0);
+    if let Some(aside) = (0..columns.len()).find(|index| kind(*index) == Width::Aside)
+        && last_shown.is_some_and(has_addresses)
+    {
+        needs[aside] = content[aside].uncut;
+    }
+
+    let least = |index: usize| never_cut(kind(index), content[index]).max(content[index].uncut.min(READABLE));
+    let traffic = (0..first_addresses).rfind(|index| kind(*index) == Width::Whole);
+    let can_go = |index: &usize| !has_addresses(*index) && Some(*index) != traffic && content[*index].uncut > 1;
+    let mut dispensable: Vec<usize> = (0..columns.len()).rev().filter(can_go).collect();
+    dispensable.sort_by_key(|index| !matches!(kind(*index), Width::Text | Width::Spare));
+    for index in dispensable {
+        let shown = (0..columns.len()).filter(|index| needs[*index] > 0);
+        let total: usize = shown.map(|index| least(index) + NARROW_GAP).sum();
+        if total <= room + NARROW_GAP {
+            return;
+        }
+        needs[index] = 0;
     }
 }
 

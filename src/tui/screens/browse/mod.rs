@@ -75,6 +75,8 @@ pub struct Browse {
     rules: TableState<RowRef>,
     /// The rules whose references were followed, for going back.
     trail: Vec<RowRef>,
+    /// The width that the rules pane needs to show its addresses whole.
+    least_rules_width: u16,
 }
 
 impl Browse {
@@ -138,7 +140,8 @@ impl Browse {
     }
 
     fn shows_counts(&self, body: Rect) -> bool {
-        self.pane == BrowsePane::Groups || body.width >= ROOMY
+        let is_squeezed = body.width * 5 / 8 < self.least_rules_width;
+        !is_squeezed && (self.pane == BrowsePane::Groups || body.width >= ROOMY)
     }
 
     fn shows_one_pane(&self, body: Rect) -> bool {
@@ -174,7 +177,8 @@ impl Browse {
         }
         let needed = u16::try_from(self.results.stats.longest_name + groups::FRAME_WIDTH).unwrap_or(u16::MAX);
         let width = needed.max(24).min(area.width * 3 / 8).min(56);
-        if self.shows_counts(area) { width } else { width - groups::COUNTS_WIDTH }
+        let width = if self.shows_counts(area) { width } else { width - groups::COUNTS_WIDTH };
+        width.min(area.width.saturating_sub(self.least_rules_width))
     }
 
     /// Resets the screen for another site. Only the search carries over.
@@ -236,6 +240,7 @@ impl Browse {
         };
         let listed = listed.unwrap_or_default();
         self.rules.set_rows(listed.keys, listed.sections, wanted.as_ref());
+        self.least_rules_width = rules::least_width(self, app);
     }
 
     /// During a search, only the group's matching rules and its staged edits. `None` if its rules are not read.

@@ -11,7 +11,7 @@ use crate::analysis::{exposure, quota};
 use crate::commands::table::{Column, Width};
 use crate::engine::{ChangeVerb, RowRef, RowStatus, RuleRow, rows};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, Group, Interface, LiveRule, time};
+use crate::model::{Direction, Family, Group, Interface, LiveRule, Rule, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
@@ -57,6 +57,32 @@ pub fn arranged(mut rows: Vec<(&Group, RuleRow)>, order: SortOrder) -> Sectioned
     let inbound = rows.partition_point(|(_, row)| row.rule.key.direction == Direction::In);
     let keys = rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect();
     SectionedRows { keys: Arc::new(keys), sections: vec![0, inbound] }
+}
+
+/// The width of a pane that shows the traffic and the address of each rule whole. Only IPv6 can need more than usual.
+pub fn least_width(browse: &Browse, app: &AppState) -> u16 {
+    /// The borders, the padding, the sign and the gaps.
+    const FRAME: usize = 7;
+    /// Among many matches, only the first are looked at, so that a key press stays quick.
+    const MOST_MATCHES: usize = 100;
+    let shown: Vec<&Rule> = match browse.group_in(app) {
+        Some(group) if !browse.shows_matches() => {
+            let staged = app.changeset.of(&group.id).iter().filter_map(|edit| edit.change.after());
+            group.plain_rules().chain(staged).collect()
+        }
+        _ => browse
+            .rules
+            .rows()
+            .iter()
+            .take(MOST_MATCHES)
+            .filter_map(|row| app.find(row))
+            .map(|(_, row)| row.rule)
+            .collect(),
+    };
+    let addresses = shown.iter().filter_map(|rule| rule.key.peer.net()).filter(|net| Family::of(net) == Family::V6);
+    let Some(address) = addresses.map(|net| net.to_string().len()).max() else { return 0 };
+    let traffic = shown.iter().map(|rule| rule.key.traffic.to_string().len()).max().unwrap_or_default();
+    u16::try_from(FRAME + traffic.max("TRAFFIC".len()) + address).unwrap_or(u16::MAX)
 }
 
 /// The areas of the line about an instance and of the table. The first is empty unless an instance is shown.
@@ -156,7 +182,7 @@ fn quota_use(app: &AppState, group: &Group, direction: Direction) -> Line {
     let figures = format!(" {used}/{}{assumed}", limit.rules);
     let percent_used = u64::from(used) * 100 / u64::from(limit.rules.max(1));
     let fullness = if used > limit.rules {
-        line(Tone::Danger, figures + " over the quota; :compact may help")
+        line(Tone::Danger, figures + " over the quota")
     } else if percent_used >= 90 {
         line(Tone::Warning, figures + " nearly full")
     } else {
