@@ -9,8 +9,6 @@ use super::keymap::{Action, Keymap};
 use super::layout::{split_bottom, split_left};
 use crate::present::{Line, Tone, line};
 
-const MOST_NOTICE_ROWS: usize = 5;
-
 /// What a screen shows on the last row.
 pub enum Footer<'a> {
     /// Each key with what it does.
@@ -48,11 +46,11 @@ impl<'a> Footer<'a> {
             }
             Self::Hints(hints) => {
                 canvas.row(area, 0, &fit_hints(hints, area.width.into()));
-                notice_rows(notice, box_width)
+                wrapped(notice, box_width)
             }
             Self::Filter { field, hints } => {
                 draw_filter(canvas, area, field, hints);
-                notice_rows(notice, box_width)
+                wrapped(notice, box_width)
             }
         };
 
@@ -63,15 +61,6 @@ impl<'a> Footer<'a> {
             canvas.rows(inner, &box_rows);
         }
     }
-}
-
-fn notice_rows(notice: &[Line], width: u16) -> Vec<Line> {
-    let mut rows = wrapped(notice, width);
-    if rows.len() > MOST_NOTICE_ROWS {
-        rows.truncate(MOST_NOTICE_ROWS - 1);
-        rows.push(line(Tone::Dim, "… and more"));
-    }
-    rows
 }
 
 fn draw_filter(canvas: &mut Canvas, area: Rect, field: &TextField, mut hints: Vec<(&str, &str)>) {

@@ -97,6 +97,7 @@ impl Console {
         loop {
             self.serve_requests();
             self.searches.start_if_needed(&mut self.ui);
+            self.ui.page_long_notices();
             self.ui.screens.fit(&self.ui.app);
             if self.ui.screens.awaits_results() {
                 break;

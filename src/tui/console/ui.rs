@@ -7,7 +7,9 @@ use crate::model::{Failure, FailureKind};
 use crate::present::{Line, error_lines, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::context::{Request, ScreenContext};
+use crate::tui::document::wrapped;
 use crate::tui::keymap::Action;
+use crate::tui::layout::inside;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::page::Page;
 use crate::tui::screens::{Screen, ScreenFlow};
@@ -88,6 +90,15 @@ impl Ui {
             self.say(format!("Staged edits are safe. Press {key} to connect again."));
         } else if failure.kind.may_be_lag() {
             self.say(format!("Press {key} to read again."));
+        }
+    }
+
+    /// Notices are never cut, so those that are too long for the box above the footer get a page that scrolls.
+    pub fn page_long_notices(&mut self) {
+        let area = inside(self.app.body());
+        if wrapped(&self.notices, area.width).len() > usize::from(area.height) && !area.is_empty() {
+            let lines = std::mem::take(&mut self.notices);
+            self.open(Page::new("Messages", lines));
         }
     }
 
