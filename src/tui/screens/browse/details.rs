@@ -10,10 +10,19 @@ use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
 use crate::tui::canvas::{Canvas, FocusState};
+use crate::tui::keymap::Action;
 use crate::tui::state::AppState;
 use crate::tui::surroundings::about_group;
 
-pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
+/// What the pane tells of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DetailScope {
+    RuleAndGroup,
+    /// The third pane tells of the group.
+    RuleOnly,
+}
+
+pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, scope: DetailScope) {
     let app = canvas.app;
     let mut title = "Details";
     let mut lines = Vec::new();
@@ -24,7 +33,14 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
             lines.push(review::group_heading(&group.id, &app.snapshot));
         }
         lines.extend(about_rule(app, group, &row));
-        lines.push(used_by(app, group));
+        if scope == DetailScope::RuleAndGroup {
+            lines.push(used_by(app, group));
+        }
+    } else if scope == DetailScope::RuleOnly {
+        lines.push(line(
+            Tone::Dim,
+            format!("Press {} and pick a rule to see its details.", app.keymap.key(Action::Open)),
+        ));
     } else if let Some(group) = browse.group_in(app) {
         title = "Group";
         lines.push(line(Tone::Strong, &group.name));

@@ -3,6 +3,7 @@
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
+use super::details::DetailScope;
 use super::{Browse, BrowseAreas, BrowsePane, GroupsPaneRow, attention, details, groups, locate, map, rules};
 use crate::commands::ask::audit::AuditArgs;
 use crate::commands::ask::blame::BlameArgs;
@@ -301,14 +302,15 @@ impl Screen for Browse {
         canvas.row(attention, 0, &fit::fit_line(&summary, body.width.into(), app));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
-        details::draw(self, canvas, details);
+        let scope = if surroundings.is_empty() { DetailScope::RuleAndGroup } else { DetailScope::RuleOnly };
+        details::draw(self, canvas, details, scope);
         canvas.panel(surroundings, Line::default(), FocusState::Unfocused);
 
         let shows_neighbours = !map.is_empty() || !surroundings.is_empty();
         if shows_neighbours && let Some(group) = self.group_in(app) {
             let neighbourhood = map::neighbours_of(self, group, app);
             map::draw(canvas, map, group, &neighbourhood);
-            surroundings::draw(canvas, surroundings, group, Some(neighbourhood.sides));
+            surroundings::draw(canvas, surroundings, group, map.is_empty().then_some(neighbourhood.sides));
         }
     }
 
