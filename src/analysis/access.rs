@@ -40,11 +40,13 @@ impl RuleLifetime {
     /// What will become of the rule, to follow "which". `None` if it stays.
     pub fn describe_end(self) -> Option<String> {
         match self {
-            Self::Doubtful(Unconfirmed::Waiting(run)) => Some(format!("goes unless run {run} is kept")),
+            Self::Doubtful(Unconfirmed::Waiting(run)) => Some(format!("will be removed unless you keep run {run}")),
             Self::Doubtful(Unconfirmed::Lagging(run)) => {
-                Some(format!("run {run} took away, though reads still show it"))
+                Some(format!("run {run} has removed, although AWS still lists it"))
             }
-            Self::Doubtful(Unconfirmed::Unseen(run)) => Some(format!("run {run} made, though reads do not show it")),
+            Self::Doubtful(Unconfirmed::Unseen(run)) => {
+                Some(format!("run {run} added, although AWS does not list it yet"))
+            }
             Self::Until(expiry) => Some(format!("expires at {}", time::rfc3339(expiry))),
             Self::Permanent => None,
         }

@@ -113,22 +113,31 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewConte
         };
 
         if !rule.is_readable() {
-            let message = "sgtui cannot read this rule, so it was not checked".to_owned();
+            let message = "sgtui does not understand this rule, so it could not check it. Look at the rule in the AWS \
+                 console."
+                .to_owned();
             report(Severity::Warning, "unreadable-rule", message, None);
             continue;
         }
         if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, review_context) {
-            let message = format!("the world can reach {what}; remove the rule or narrow its peer");
+            let message = format!(
+                "Anyone on the internet can reach {what}. Remove the rule, or allow only the addresses that need \
+                 it."
+            );
             report(Severity::Danger, "open-to-world", message, Some(remove()));
         } else if let Some((code, how)) = exposure::public_access(key, snapshot) {
-            report(Severity::Warning, code, format!("{how}; narrow it, or waive this if it is meant"), Some(edit()));
+            report(Severity::Warning, code, format!("{how} If that is meant, waive this finding."), Some(edit()));
         }
         if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
-            let message = format!("expired {} ago and still admits traffic; remove it", time::between(expiry, now));
+            let message = format!(
+                "This temporary rule expired {} ago, and still allows traffic. Run expire to remove it.",
+                time::between(expiry, now)
+            );
             report(Severity::Warning, Finding::OVERDUE, message, Some(remove()));
         }
         if snapshot.is_stale(live) {
-            let message = "the peer group or the link to its VPC is gone; remove the rule".to_owned();
+            let message = "The group that this rule names is gone, or its VPC is no longer connected. Remove the rule."
+                .to_owned();
             report(Severity::Warning, "stale-reference", message, Some(remove()));
         }
         // Rules already reported do not count as cover, so that every suggested removal can be made together.
@@ -139,12 +148,17 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewConte
             let left = whole.subtract(&access, |grant| is_reliable(grant) && is_other(grant));
             if left.is_covered() {
                 let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
-                report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
+                report(
+                    Severity::Warning,
+                    "covered",
+                    format!("The rule {wider} already allows all of this traffic, so you can remove this one."),
+                    Some(remove()),
+                );
                 covered.push(live);
             }
         }
         if rule.description.is_none() && key.direction == Direction::In && !group.is_default() {
-            let message = "has no description; say who needs it".to_owned();
+            let message = "This rule has no description. Add one that says who needs it.".to_owned();
             report(Severity::Warning, Finding::NO_DESCRIPTION, message, Some(edit()));
         }
     }
@@ -159,8 +173,10 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
     for LiveRule { id, rule, .. } in group.live_rules().iter().filter(|live| live.rule.tags.expiry().is_none()) {
         let idle = usages.get(id).filter(|usage| usage.verdict == flows::RuleVerdict::Idle);
         let Some(window) = idle.and_then(|usage| usage.window) else { continue };
-        let message =
-            format!("admitted nothing in {window}; remove the rule, unless it is for rare use such as a quarterly job");
+        let message = format!(
+            "This rule allowed no traffic in {window}. Remove it, unless it is for rare use such as a \
+                 quarterly job."
+        );
         issues.push(AuditIssue {
             finding: Finding::new(Severity::Warning, IDLE, &group.id, message).on(rule),
             rule_id: Some(id.clone()),
@@ -199,7 +215,8 @@ fn of_group(
         if is_nine_tenths_full {
             let assumed = if limit.is_known { "" } else { " (assumed)" };
             let message = format!(
-                "{} uses {used} of {}{assumed} rules; try compact, or raise the quota",
+                "The {} rules use {used} of the quota of {}{assumed}. Remove some, move some to a second group, \
+                 or ask AWS for more.",
                 direction.adjective(),
                 limit.rules
             );
@@ -211,7 +228,7 @@ fn of_group(
         let ids: Vec<RuleId> = group.live_rules().iter().map(|live| live.id.clone()).collect();
         if !ids.is_empty() {
             let message = format!(
-                "this default group has {}; whatever is launched without a group gets them",
+                "This default group has {}. Anything that is launched without a group gets them, so remove them.",
                 count(ids.len(), "rule")
             );
             report("default-group-rules", message, Some(Fix::RemoveRules(ids)));
@@ -222,11 +239,15 @@ fn of_group(
     let usage = usage.of(&group.id);
     match usage.verdict() {
         GroupVerdict::Unused => {
-            let message = format!("no interface, rule or service uses this group; not checked: {NOT_CHECKED}");
+            let message = format!("No interface, rule or service uses this group. sgtui cannot see {NOT_CHECKED}.");
             report("unused-group", message, Some(Fix::DeleteGroup));
         }
         GroupVerdict::Unknown if usage.interfaces.is_some() => {
-            report("maybe-unused-group", format!("has no interfaces; unknown: {}", usage.unknown.join(", ")), None);
+            report(
+                "maybe-unused-group",
+                format!("No interface uses this group, but sgtui could not check {}.", usage.unknown.join(", ")),
+                None,
+            );
         }
         GroupVerdict::Unknown | GroupVerdict::Used => {}
     }

@@ -155,14 +155,23 @@ pub fn public_access(key: &RuleKey, snapshot: &Snapshot) -> Option<(&'static str
     let widest = nets.iter().filter(|net| is_wide_and_public(net, snapshot)).min_by_key(|net| net.prefix_len())?;
     if let Some(ports) = key.traffic.ports().filter(|ports| ports.last() - ports.first() >= MANY_PORTS) {
         let port_count = u32::from(ports.last() - ports.first()) + 1;
-        return Some((WIDE_RANGE, format!("opens {port_count} ports to {widest}")));
+        return Some((
+            WIDE_RANGE,
+            format!("This opens {port_count} ports to {widest}. Allow only the ports that are needed."),
+        ));
     }
     // A list, or /0 itself, is what a service for the public has.
     if widest.prefix_len() > 0 && key.peer.prefix_list().is_none() {
-        return Some((WIDE_RANGE, format!("{widest} is a very wide public range")));
+        return Some((
+            WIDE_RANGE,
+            format!("{widest} is a very wide public range. Allow only the addresses that need access."),
+        ));
     }
     if is_world(widest) && !is_public_traffic(key.traffic) {
-        return Some((PUBLIC_PORT, format!("{} is open to the whole internet", key.traffic)));
+        return Some((
+            PUBLIC_PORT,
+            format!("This opens {} to the whole internet. Allow only the addresses that need it.", key.traffic),
+        ));
     }
     None
 }

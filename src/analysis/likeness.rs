@@ -88,9 +88,9 @@ fn counterpart(peer: &Peer, from: ComparedGroup, to: ComparedGroup) -> Result<Pe
     match &found[..] {
         [only] => Ok(only.clone()),
         _ if is_used_there => Ok(peer.clone()),
-        [] if peer.group().is_some() => refuse!("the VPC of {} has no group {name}", to.group.name),
-        [] => refuse!("where {} is, there is no prefix list {name}", to.group.name),
-        _ => refuse!("where {} is, {name} names more than one peer", to.group.name),
+        [] if peer.group().is_some() => refuse!("the VPC of {} has no group called {name}", to.group.name),
+        [] => refuse!("the account and region of {} have no prefix list called {name}", to.group.name),
+        _ => refuse!("the account and region of {} have several groups or prefix lists called {name}", to.group.name),
     }
 }
 

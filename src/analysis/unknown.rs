@@ -27,7 +27,7 @@ fn rules(snapshot: &Snapshot) -> Option<String> {
         return Some(format!("the rules of {unread} are unknown"));
     }
     match snapshot.extent {
-        Extent::CutShort | Extent::FirstPages => Some("it is only a part of the listing".to_owned()),
+        Extent::CutShort | Extent::FirstPages => Some("the file holds only a part of the list of groups".to_owned()),
         Extent::Everything | Extent::Part { .. } => None,
     }
 }

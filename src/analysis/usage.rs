@@ -8,11 +8,11 @@ use crate::model::{
 };
 
 /// What a verdict of "unused" does not cover.
-pub const NOT_CHECKED: &str = "other accounts' interfaces, and services that make an interface only while a job runs, \
-                               such as Glue, EMR and SageMaker";
+pub const NOT_CHECKED: &str = "the interfaces of other accounts, or services that make an interface only while a job runs, such as Glue, \
+     EMR and SageMaker";
 
 /// What is unknown about a group that was lately on an interface.
-pub const RECENT_USE: &str = "whether a job still uses the group, which had traffic on an interface that has gone";
+pub const RECENT_USE: &str = "whether a scheduled job still uses the group, as one recently did";
 
 /// What else may hold on to any group, and was not read.
 pub fn unread_users(snapshot: &Snapshot) -> Vec<&'static str> {

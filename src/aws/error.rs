@@ -56,7 +56,9 @@ where
             ErrorKind::Unreachable,
             format!("cannot reach {place} ({cause}); check the network, the region and any endpoint override"),
         ),
-        SdkError::ConstructionFailure(_) => (ErrorKind::Setup, format!("{action} could not be built: {cause}")),
+        SdkError::ConstructionFailure(_) => {
+            (ErrorKind::Setup, format!("sgtui could not build the request {action}: {cause}"))
+        }
         SdkError::DispatchFailure(failure) if failure.is_timeout() => {
             (ErrorKind::TimedOut, format!("{place} did not answer {action} in time; check the network"))
         }
@@ -79,8 +81,10 @@ fn explain_reply<E: ProvideErrorMetadata>(
     // A denial ends in a long encoded blob that only STS can read.
     let said = error.message().unwrap_or_default().split(" Encoded authorization").next().unwrap_or_default();
     let Some(code) = error.code() else {
-        let message =
-            format!("the reply to {action} was not AWS's (HTTP {status}); check any endpoint override or proxy");
+        let message = format!(
+            "the reply to {action} did not come from AWS (HTTP {status}). Check your proxy and any endpoint \
+                 override"
+        );
         return (ErrorKind::Broken, message);
     };
 
@@ -106,7 +110,7 @@ fn explain_refused_credentials(caller: &Caller, code: &str, response: Option<&Ht
     }
     let other_cause = match code {
         "AuthFailure" => ", or this region is not enabled",
-        "InvalidClientTokenId" => ", or are for China or GovCloud and need a --region there",
+        "InvalidClientTokenId" => ", or are for China or GovCloud and need --region with a region there",
         _ => "",
     };
     let refusal = format!("AWS refused the credentials, which may have expired{other_cause} ({code})");

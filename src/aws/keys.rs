@@ -38,8 +38,8 @@ impl Aws {
         self.keys(needed).await?;
         let Some(expiry) = sign_in.final_expiry_within(needed).await? else { return Ok(()) };
         Err(Failure::refused(format!(
-            "the credentials expire at {}, too soon to revert the run, and sgtui cannot count on renewing them. \
-             Nothing was sent. Shorten --confirm, or {}",
+            "your credentials expire at {}, before the run could be reverted, and sgtui may not be able to renew \
+             them. Nothing was sent. Shorten --confirm, or {}",
             time::rfc3339(expiry),
             sign_in.credential_source().remedy()
         )))

@@ -143,7 +143,9 @@ async fn read_whole_reply(reply: HttpConnectorFuture, deadline: Instant) -> Resu
     loop {
         let extra_time = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
         match timeout_at(deadline + extra_time, stream.try_next()).await.map_err(late)? {
-            Ok(Some(_)) if body.len() > LONGEST_REPLY => return Err(ConnectorError::io("the reply has no end".into())),
+            Ok(Some(_)) if body.len() > LONGEST_REPLY => {
+                return Err(ConnectorError::io("the reply is too long".into()));
+            }
             Ok(Some(chunk)) => body.extend_from_slice(&chunk),
             Ok(None) => break,
             Err(error) => return Err(ConnectorError::io(error.into())),
@@ -190,6 +192,6 @@ pub struct Disconnected;
 
 impl HttpConnector for Disconnected {
     fn call(&self, _: HttpRequest) -> HttpConnectorFuture {
-        HttpConnectorFuture::ready(Err(ConnectorError::io("a snapshot has no connection".into())))
+        HttpConnectorFuture::ready(Err(ConnectorError::io("a snapshot file cannot be used to call AWS".into())))
     }
 }

@@ -29,7 +29,7 @@ enum PlainHttp {
 impl SafeUrl {
     /// No message repeats the text, which may hold a secret.
     pub fn parse(text: &str) -> Result<Self, Problem> {
-        let url = Url::parse(text).map_err(|error| Problem::new(format!("the source is no URL: {error}")))?;
+        let url = Url::parse(text).map_err(|error| Problem::new(format!("the source is not a valid URL: {error}")))?;
         Self::checked(url, PlainHttp::OnLoopback)
     }
 
@@ -41,10 +41,16 @@ impl SafeUrl {
         };
         let is_allowed_http = url.scheme() == "http" && is_loopback && plain_http == PlainHttp::OnLoopback;
         if url.scheme() != "https" && !is_allowed_http {
-            refuse!("a source must be https, or http on loopback: anyone on the way could add an address");
+            refuse!(
+                "the URL must start with https://. With plain http, anyone on the network could add an address \
+                 to the list"
+            );
         }
         if !url.username().is_empty() || url.password().is_some() {
-            refuse!("sgtui sends no login to a source; fetch it yourself and give - for the source");
+            refuse!(
+                "sgtui does not send a user name or password to a source. Download the list yourself, pipe it \
+                 in, and give - as the source"
+            );
         }
         Ok(Self(url))
     }
@@ -116,7 +122,10 @@ impl Aws {
         answer.map_err(|cause| {
             AwsError::new(
                 ErrorKind::Unreachable,
-                format!("myip: asking {url} failed ({cause}); write the address, or set myip_url"),
+                format!(
+                    "sgtui could not get your public address from {url} ({cause}). Write the address instead of \
+                     myip, or set myip_url in the config"
+                ),
             )
         })
     }

@@ -94,7 +94,7 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
             }
         }
     }
-    Err(Failure::failed("it keeps being changed by someone else; try again later"))
+    Err(Failure::failed("someone else keeps changing the same resources, so sgtui has stopped. Try again later"))
 }
 
 /// Names every account that the plan goes to, and unless `--yes` was given asks whether to send it.

@@ -96,6 +96,7 @@ impl Attendant<'_> {
             RunNotice::FleetRan(run) => {
                 self.is_sending = false;
                 out.prose(fleet_run::report(&run));
+                out.notes(fleet_run::undo_advice(&run, &self.shell.sites.flags_for_all()));
             }
             RunNotice::Reverting => {
                 self.is_sending = false;
@@ -108,7 +109,7 @@ impl Attendant<'_> {
         let Some(run) = &self.waiting else { return };
         let countdown = present::run::countdown(run, self.shell.sites.now());
         if self.has_terminal {
-            TerminalPrompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
+            TerminalPrompt::put(&format!("{countdown}. Type keep to keep the change, or revert to take it back now: "));
         } else {
             let sites = &self.shell.sites;
             let flags = if run.fleet.is_some() { sites.flags_for_all() } else { sites.flags_for(&run.site) };

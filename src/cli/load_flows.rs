@@ -44,7 +44,7 @@ pub async fn run(shell: &Shell, args: LoadFlowsArgs) -> CommandResult {
     let bar = ReadingBar::new();
     let outcome = tokio::select! {
         loaded = bar.during(&session.options, || flows::progress(&progress), load.run()) => loaded,
-        _ = prompt.signal() => Err(Failure::failed("interrupted; load again to go on from what was saved")),
+        _ = prompt.signal() => Err(Failure::failed("the load was interrupted. Run it again to continue where it stopped")),
     };
     out.notes(stop_queries(&session, &queries).await?.iter().map(plain));
     let (loaded, notes) = outcome?;

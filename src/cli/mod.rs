@@ -64,7 +64,9 @@ async fn dispatch(Cli { group, command, global }: Cli, out: &Output) -> CommandR
     let command = match (command, group) {
         (None, group) => return open_console(&global, group, out).await,
         (Some(_), Some(group)) => {
-            return Err(Failure::usage(format!("{group} is no command; put a group after the command")));
+            return Err(Failure::usage(format!(
+                "there is no command {group}. If it is a group's name, put it after the command"
+            )));
         }
         (Some(command), None) => command,
     };

@@ -46,16 +46,19 @@ impl TerminalPrompt {
     /// Fails unless the user agrees.
     pub async fn consent(&mut self, question: &str, agreement: Agreement) -> Result<(), Failure> {
         if !Self::is_possible() {
-            return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
+            return Err(Failure::refused(
+                "nothing was sent, because there is no terminal on which to ask you. To apply without a \
+                 question, add --yes",
+            ));
         }
         let (how, answers): (&str, &[&str]) = match agreement {
             Agreement::Yes => ("[y/N]", &["y", "yes"]),
-            Agreement::AcceptDanger => ("There is a danger. Type accept to go ahead:", &["accept"]),
+            Agreement::AcceptDanger => ("This plan has a danger. Type accept to send it anyway:", &["accept"]),
         };
         Self::put(&format!("{question} {how} "));
         match self.line_or_signal().await {
             Heard::Line(answer) if answers.contains(&answer.as_str()) => Ok(()),
-            _ => Err(Failure::refused("not confirmed; nothing was sent")),
+            _ => Err(Failure::refused("you did not confirm, so nothing was sent")),
         }
     }
 

@@ -56,7 +56,7 @@ impl Shell {
 
     async fn working_under<T>(&self, bar: &ReadingBar, work: impl Future<Output = T>) -> T {
         let tally = &self.sites.tally;
-        let state = || (tally.answered.load(Relaxed), tally.sites.load(Relaxed), "sites".to_owned());
+        let state = || (tally.answered.load(Relaxed), tally.sites.load(Relaxed), "regions".to_owned());
         let done = bar.during(&self.sites.options, state, work).await;
         self.report_recoveries();
         done

@@ -27,7 +27,7 @@ pub async fn run(shell: &Shell, args: TrialRequest) -> CommandResult {
     if args.is_unattended {
         out.note(plain(format!("Target: {target}")));
     } else {
-        prompt.consent(&format!("Try that in {target}?"), Agreement::Yes).await?;
+        prompt.consent(&format!("Run this test in {target}?"), Agreement::Yes).await?;
     }
 
     let tried = try_each(&mut trial, &mut prompt).await;

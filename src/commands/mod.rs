@@ -55,7 +55,7 @@ pub enum Command {
     Edit(WithApply<edit::rule::EditArgs>),
     /// Stage the removal of rules
     Remove(WithApply<edit::remove::RemoveArgs>),
-    /// Stage swapping one peer for another everywhere
+    /// Stage replacing one source or destination with another, in every group
     Replace(WithApply<edit::replace::ReplaceArgs>),
     /// Stage a change to a whole group
     #[command(subcommand)]
@@ -63,46 +63,46 @@ pub enum Command {
     /// Show prefix lists, or stage a change to one
     #[command(subcommand)]
     PrefixList(PrefixListCommand),
-    /// Stage putting groups on an interface
+    /// Stage attaching groups to a network interface
     Attach(WithApply<edit::attach::AttachArgs>),
-    /// Stage taking groups off an interface
+    /// Stage detaching groups from a network interface
     Detach(WithApply<edit::attach::DetachArgs>),
-    /// Stage giving every interface of an instance one group that admits nothing; undo releases it
+    /// Stage cutting off an instance, by replacing its groups with one that allows nothing
     Isolate(WithApply<edit::isolate::IsolateArgs>),
-    /// Stage denying a range both ways in the network ACLs, which cuts open connections
+    /// Stage blocking an address or range in the network ACLs. This cuts open connections too
     Block(WithApply<edit::block::BlockArgs>),
-    /// Stage removing the denies that block made
+    /// Stage lifting a block
     Unblock(WithApply<edit::block::UnblockArgs>),
-    /// Stage merging a group's rules into fewer that admit the same
+    /// Stage merging a group's rules into fewer that allow the same traffic
     Compact(WithApply<edit::compact::CompactArgs>),
     /// Stage removing a group's idle rules, and narrowing the others to the traffic in the flow logs
     Tighten(WithApply<edit::tighten::TightenArgs>),
-    /// Stage making some rules, or a prefix list, equal to the addresses in a source
+    /// Stage updating rules or a prefix list from a list of addresses, such as a URL
     #[command(override_usage = edit::follow::USAGE)]
     Follow(WithApply<edit::follow::FollowArgs>),
     /// Stage a tag that accepts one finding of the audit
     Waive(WithApply<edit::waive::WaiveArgs>),
-    /// Stage what a rules file declares, or the edits of a change file
+    /// Stage the rules in a rules file, or the edits in a change file
     Import(edit::import::ImportArgs),
     /// Stage the reverse of a run
     Undo(run::undo::UndoArgs),
     /// Stage the removal of overdue temporary rules; with --yes, apply it
     Expire(edit::expire::ExpireArgs),
-    /// Show the changes, findings, exact payloads and digest
+    /// Review the staged edits, without sending them
     Plan(run::plan::PlanArgs),
-    /// Show the plan, ask, send it and read it back
+    /// Review the staged edits, and send them if you agree
     Apply(run::apply::ApplyArgs),
     /// Drop staged edits
     Discard(run::discard::DiscardArgs),
-    /// Settle conflicts between staged edits and what is live
+    /// Choose what to keep where someone else has changed the same rule
     Resolve(run::resolve::ResolveArgs),
     /// List past runs, or summarise one for a ticket
     History(run::history::HistoryArgs),
-    /// Keep a run that waits under --confirm, or revert it now
+    /// Keep a run that was sent with a --confirm timer, or revert it now
     Confirm(run::confirm::ConfirmArgs),
     /// Check the live rules for risks and clutter
     Audit(ask::audit::AuditArgs),
-    /// Say whether one end can reach another
+    /// Say whether security groups and network ACLs let one thing reach another
     Reach(ask::reach::ReachArgs),
     /// Load flow logs, and see which rules are used and what is rejected
     #[command(subcommand)]
@@ -113,7 +113,7 @@ pub enum Command {
     Blame(ask::blame::BlameArgs),
     /// Show how two groups differ, in any accounts and regions, or make them alike
     Compare(ask::compare::CompareArgs),
-    /// Draw who may talk to whom
+    /// Draw which groups can reach which
     Graph(ask::graph::GraphArgs),
     /// Print rules as a rules file, CSV or Terraform
     Export(ask::export::ExportArgs),
@@ -121,7 +121,7 @@ pub enum Command {
     Snapshot(ask::snapshot::SnapshotArgs),
     /// Show what changed between a snapshot and now, or another snapshot
     Diff(ask::diff::DiffArgs),
-    /// Check the sign-in, the clock and the rights; with --write, how EC2 behaves
+    /// Check your sign-in, clock and permissions; with --write, also how EC2 behaves
     Doctor(ask::doctor::DoctorArgs),
     #[command(flatten)]
     Setup(setup::SetupCommand),

@@ -116,7 +116,7 @@ impl Changeset {
         for word in words {
             let mut found = self.with_id_prefix(word);
             if found.len() > 1 {
-                refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(found, 5));
+                refuse!("several edits have an ID that starts with {word}. Give one of {}", some_of(found, 5));
             }
             if let Some(run) = word.strip_prefix("run:") {
                 found.extend(self.left_over_by(run)?);
@@ -127,7 +127,7 @@ impl Changeset {
                 }
             }
             if found.is_empty() {
-                refuse!("no staged edit is called {word}; sgtui plan shows their IDs");
+                refuse!("no staged edit has the ID {word}. Run plan to see the IDs");
             }
             named.extend(found);
         }

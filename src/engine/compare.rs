@@ -35,13 +35,13 @@ fn check_comparable(old: &Snapshot, new: &Snapshot) -> Result<(), Problem> {
     if let (Some(was), Some(is)) = (&old.region, &new.region)
         && was != is
     {
-        refuse!("one side is of {was} and the other of {is}; compare within one region");
+        refuse!("the two snapshots are of different regions, {was} and {is}. diff works within one region");
     }
     if let (Some(was), Some(is)) = (&old.account, &new.account)
         && was != is
         && old.has_every_group()
     {
-        refuse!("one side is of account {was} and the other of {is}; compare within one account");
+        refuse!("the two snapshots are of different accounts, {was} and {is}. diff works within one account");
     }
     Ok(())
 }
@@ -151,7 +151,7 @@ pub fn uncompared(old: &Snapshot, new: &Snapshot) -> Option<String> {
     let names = [beyond(old, new), beyond(new, old)].concat();
     (!names.is_empty()).then(|| {
         format!(
-            "{} not compared, since a file that may be filtered lacks them: {}",
+            "{} not compared, because one of the files may be filtered and does not have them: {}",
             count(names.len(), "group"),
             some_of(&names, 5)
         )

@@ -438,7 +438,8 @@ fn stage_fixes(stager: &mut Stager, fixes: &[(GroupId, Fix)]) -> Result<(), Prob
                 }
             }
             Fix::DeleteGroup => groups::delete(stager, group)?,
-            Fix::EditRule(id) => stager.note(format!("{id} is left as it is: its fix takes your words")),
+            Fix::EditRule(id) => stager
+                .note(format!("{id} was left as it is, because only you can say what it should be. Edit the rule")),
         }
     }
     Ok(())

@@ -85,19 +85,21 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
             match edit.change.kind().merge(edits, &working) {
                 MergeOutcome::Done => match done_by(&edit.change) {
                     Some(run) => {
-                        merged.notes.push(note(&format!("is done already, but only if run {run} is kept")));
+                        merged
+                            .notes
+                            .push(note(&format!("needs no change now, but will again unless you keep run {run}")));
                         merged.held.push(edit.clone());
                     }
                     None => match wider_rule(&edit.change, &working) {
                         Some(wider) => {
                             merged.notes.push(note(&format!("is gone already, but {wider} still allows its traffic")));
                         }
-                        None => merged.notes.push(note("is done already")),
+                        None => merged.notes.push(note("needs no change any more")),
                     },
                 },
                 MergeOutcome::Keep(change) => merged.claim(edit, vec![change], &mut claims),
                 MergeOutcome::Combined(changes) => {
-                    merged.notes.push(note("was merged with a change made meanwhile"));
+                    merged.notes.push(note("was combined with a change that someone else made"));
                     merged.claim(edit, changes, &mut claims);
                 }
                 MergeOutcome::Conflict { cause, theirs, if_mine } => {
@@ -183,7 +185,7 @@ impl Conflict {
         let mut resolved = changeset.without(|edit| edit.id() == self.edit.id());
         if side == ConflictSide::Mine {
             let Some(changes) = &self.if_mine else {
-                refuse!("{}, so the edit can only be dropped: take theirs", self.cause)
+                refuse!("{}, so your edit cannot be kept. Drop it with resolve --theirs", self.cause)
             };
             for change in changes {
                 let own = change.kind().claims();

@@ -116,8 +116,8 @@ impl Lag {
         let name = self.expected.label_of(resource);
         let deadline = time::rfc3339(time::after(*at, OwnWrites::LONGEST_LAG));
         let message = format!(
-            "reads do not show what run {run} did to {name}. Either they lag, or someone has changed it back, which \
-             sgtui will believe from {deadline}; try again"
+            "AWS does not show yet what run {run} did to {name}. Try again in a moment. If someone has reversed \
+             that change, you can go on after {deadline}"
         );
         Failure::new(FailureKind::Unsettled, message)
     }

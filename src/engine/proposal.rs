@@ -1,7 +1,7 @@
 //! A change that was written down, for someone else to read and apply.
 
 use super::Changeset;
-use crate::model::text::{count, some_of};
+use crate::model::text::some_of;
 use crate::model::{Problem, Site, refuse};
 
 /// The contents of a change file.
@@ -39,10 +39,13 @@ impl ChangeFile {
     pub fn check_site(&self, site: &Site) -> Result<(), Problem> {
         match &self.sites()[..] {
             [only] if *only == site => Ok(()),
-            [other] => refuse!("the change is for {other}, and this is {site}"),
+            [other] => refuse!(
+                "the change file is for {other}, but this command is for {site}. Choose the right one with \
+                 --profile and --region"
+            ),
             several => refuse!(
-                "the change is for {}; choose them with --profiles or --org, and --regions: {}",
-                count(several.len(), "site"),
+                "the change file is for {}. Choose them with --profiles or --org, and --regions: {}",
+                Site::count(several.iter().copied()),
                 some_of(several.iter().map(|site| format!("{} {}", site.account, site.region)), 20)
             ),
         }
@@ -58,13 +61,13 @@ impl ChangeFile {
             }
             if bodies.is_empty() {
                 refuse!(
-                    "nothing in the file can be sent in {site}: it was applied already, or its rules have changed. \
-                     Import the file to see what is left"
+                    "the change file has nothing to send in {site}. It was applied already, or its rules have \
+                     changed since. To see what is left, run import with the file"
                 );
             }
             refuse!(
-                "in {site} the payloads would now differ from the file's; have it planned again, or import it to \
-                 merge it"
+                "things have changed in {site} since the change file was written, so the requests would differ \
+                 from those in the file. Ask for a new change file, or run import with this one to merge it"
             );
         }
         Ok(())

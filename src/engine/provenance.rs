@@ -173,7 +173,7 @@ impl Changeset {
             let dropped = kept.len() - rest.len();
             if dropped > 0 {
                 let edits = crate::model::text::count(dropped, "edit");
-                notes.push(format!("Taking back the run also unstages {edits} that it never sent"));
+                notes.push(format!("The run stopped with {edits} still staged. Undoing it unstages those too"));
             }
             kept = rest;
         }

@@ -38,8 +38,8 @@ pub fn undone_by_reverts(intent: &Intent, basis: StagingContext, staged: &Change
             continue;
         }
         let message = format!(
-            "{} {} as you ask only because of run {run}, which will be reverted unless you keep it. \
-             Keep that run with confirm, in the same account and region, or repeat this command after the revert",
+            "{} {} already as you want, but only because of run {run}. That run will be reverted unless you keep \
+             it. Keep it with confirm, or repeat this command after the revert",
             some_of(&parts, 3),
             if parts.len() == 1 { "is" } else { "are" }
         );

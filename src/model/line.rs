@@ -147,7 +147,7 @@ impl NameResolver<'_> {
         match &found[..] {
             [peer] => Ok(peer.clone()),
             [] => self.group_in_any_vpc(name, group),
-            several => refuse!("{name} is ambiguous; give one of {}", some_of(several, 5)),
+            several => refuse!("several groups or prefix lists are called {name}. Give one of {}", some_of(several, 5)),
         }
     }
 
@@ -157,7 +157,7 @@ impl NameResolver<'_> {
             [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
             [other, ..] if other.name.eq_ignore_ascii_case(name) => {
                 let qualified = self.snapshot.qualified_name(other);
-                refuse!("{name} is in another VPC; if the VPCs are linked, write {qualified} or {}", other.id)
+                refuse!("{name} is in another VPC. If the two VPCs are connected, write {qualified} or {}", other.id)
             }
             [_, ..] => Ok(Peer::Group(self.snapshot.find_group(name)?.id.clone())),
             [] => Err(self.unknown_name(name, group)),
@@ -166,7 +166,9 @@ impl NameResolver<'_> {
 
     fn unknown_name(&self, name: &str, group: &Group) -> Problem {
         if name.starts_with('@') {
-            return Problem::new(format!("{name}: a file of peers is for add, edit, remove and the form"));
+            return Problem::new(format!(
+                "{name}: a file of addresses works only in add, edit, remove and the console's form"
+            ));
         }
         let unread = if self.snapshot.prefix_lists.is_read() { "" } else { " (prefix lists are unknown)" };
         let hint = if name.ends_with(".txt") || name.ends_with(".csv") {
@@ -174,7 +176,7 @@ impl NameResolver<'_> {
         } else {
             suggestion(name, self.candidates(group).map(|(known, _)| known))
         };
-        Problem::new(format!("{name} is no address, group in this VPC or prefix list{unread}{hint}"))
+        Problem::new(format!("{name} is not an address, a group in this VPC or a prefix list{unread}{hint}"))
     }
 
     /// Whether a line would read this as a name, and as one word.

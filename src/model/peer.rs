@@ -152,7 +152,10 @@ impl PeerSpec {
             return Ok(net);
         }
         Err(Problem {
-            message: format!("{word} has host bits: write {network} for the whole network, or {host} for one address"),
+            message: format!(
+                "{word} is not the start of a network. Write {network} for the whole network, or {host} for only \
+                 that address"
+            ),
             readings: Some((word.to_owned(), vec![host.to_string(), network.to_string()])),
         })
     }

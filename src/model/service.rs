@@ -68,7 +68,7 @@ impl ServiceUses {
     pub fn gap(&self) -> Option<String> {
         let cause = self.0.values().find_map(Known::failure)?;
         let unread: Vec<&str> = self.unread().map(Service::resources).collect();
-        Some(format!("{} are unknown: {cause}", unread.join(", ")))
+        Some(format!("sgtui could not read the {}: {cause}", unread.join(", ")))
     }
 }
 

@@ -187,7 +187,7 @@ impl Snapshot {
         let mut gaps = Vec::new();
         for (what, cause) in failures {
             if let Some(cause) = cause {
-                gaps.push(format!("{what} are unknown: {cause}"));
+                gaps.push(format!("sgtui could not read the {what}: {cause}"));
             }
         }
         gaps.extend(self.service_uses.gap());
@@ -229,7 +229,7 @@ impl Snapshot {
                 let mut choices: Vec<_> =
                     found.iter().map(|group| format!("{} ({})", self.qualified_name(group), group.id)).collect();
                 choices.sort();
-                refuse!("{word} names {} groups; give one of {}", found.len(), some_of(choices, 20))
+                refuse!("{} groups are called {word}. Give one of {}", found.len(), some_of(choices, 20))
             }
         }
     }

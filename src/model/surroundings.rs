@@ -29,7 +29,10 @@ impl Snapshot {
 
     pub fn check_lists(&self) -> Result<(), Problem> {
         if !self.prefix_lists.is_read() {
-            refuse!("the prefix lists are unknown: {}", self.prefix_lists.failure().unwrap_or("they were not read"));
+            refuse!(
+                "sgtui could not read the prefix lists: {}",
+                self.prefix_lists.failure().unwrap_or("they were not read")
+            );
         }
         Ok(())
     }
@@ -45,7 +48,7 @@ impl Snapshot {
                 suggestion(word, self.lists().map(|list| list.name.as_str()))
             ),
             _ => refuse!(
-                "{word} names {} prefix lists; give one of {}",
+                "{} prefix lists are called {word}. Give one of {}",
                 found.len(),
                 some_of(found.iter().map(|list| &list.id), 20)
             ),

@@ -15,7 +15,10 @@ pub fn check_aws_text(what: &str, text: &str) -> Result<(), Problem> {
         } else {
             format!("{} (U+{:04X})", printable(&bad.to_string()), u32::from(bad))
         };
-        refuse!("the {what} has the character {shown} which AWS refuses; use a-z A-Z 0-9, spaces and {PUNCTUATION}");
+        refuse!(
+            "AWS does not allow the character {shown} in the {what}. Use only letters, digits, spaces and \
+             {PUNCTUATION}"
+        );
     }
     if text.len() > MAX_LENGTH {
         refuse!("the {what} has {} characters; AWS allows {MAX_LENGTH}", text.len());

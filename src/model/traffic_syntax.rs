@@ -113,7 +113,7 @@ fn parse_item(item: &str, shared: Option<Traffic>) -> Result<Traffic, Problem> {
         return narrowed(protocol, Some(detail));
     }
     if !is_ports_or_type(item) {
-        refuse!("{item} is no service{}", suggestion(item, services().iter().map(|(name, _)| *name)));
+        refuse!("there is no service called {item}{}", suggestion(item, services().iter().map(|(name, _)| *name)));
     }
     match shared {
         Some(protocol) => narrowed(protocol, Some(item)),
@@ -140,7 +140,7 @@ fn bare_protocol(word: &str) -> Result<Traffic, Problem> {
         }
         None => {
             let known = Traffic::protocol_names().chain(services().iter().map(|(name, _)| *name));
-            refuse!("{word} is no protocol or service{}", suggestion(word, known))
+            refuse!("there is no protocol or service called {word}{}", suggestion(word, known))
         }
     }
 }
@@ -172,7 +172,8 @@ pub fn narrowed(protocol: Traffic, detail: Option<&str>) -> Result<Traffic, Prob
         (_, None | Some("0" | "0-0" | "0-65535")) => Ok(protocol),
         (_, Some(detail)) if means_all(detail) => Ok(protocol),
         (_, Some(detail)) => refuse!(
-            "protocol {name} takes no ports, and AWS would open every port; write tcp {detail} and udp {detail}, or leave the port out"
+            "protocol {name} cannot have a port. AWS would ignore the port and open all of them. Write tcp \
+             {detail} and udp {detail}, or leave the port out"
         ),
     }
 }
@@ -186,7 +187,7 @@ pub fn parse_ports(text: &str) -> Result<Ports, Problem> {
     }
     let port = |digits: &str| -> Result<u16, Problem> {
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            refuse!("{text} is no port or range: write 443 or 8000-8100");
+            refuse!("{text} is not a port or a range of ports. Write it like 443 or 8000-8100");
         }
         digits.parse().map_err(|_| Problem::new(format!("port {digits} is above 65535")))
     };
@@ -210,6 +211,6 @@ fn parse_icmp(text: &str) -> Result<Icmp, Problem> {
         (None, None) => Ok(Icmp::All),
         (Some(kind), None) => Ok(Icmp::Type(kind)),
         (Some(kind), Some(code)) => Ok(Icmp::TypeAndCode(kind, code)),
-        (None, Some(code)) => refuse!("ICMP code {code} needs one type; all types go with all codes"),
+        (None, Some(code)) => refuse!("ICMP code {code} needs a single type. With all types, leave the code out"),
     }
 }

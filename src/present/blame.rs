@@ -89,7 +89,10 @@ pub fn sentence(live: &LiveRule, history: &History, now: Timestamp) -> Line {
 pub fn gap(gap: &HistoryGap) -> String {
     match gap {
         HistoryGap::Before(time) => {
-            format!("there are too many events, so those before {} were not read", time::rfc3339(*time))
+            format!(
+                "CloudTrail has too many events for this group, so sgtui did not read those before {}",
+                time::rfc3339(*time)
+            )
         }
         HistoryGap::Unread(cause) => {
             format!("CloudTrail could not be read, so changes made elsewhere may be missing: {cause}")

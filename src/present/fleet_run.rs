@@ -142,6 +142,12 @@ pub fn report(fleet_run: &RunRecord) -> Vec<Line> {
     lines
 }
 
+/// For a run that is done and will stay. `flags` choose its accounts and regions.
+pub fn undo_advice(run: &RunRecord, flags: &str) -> Option<Line> {
+    let will_stay = run.is_complete() && !run.has_window();
+    will_stay.then(|| line(Tone::Dim, format!("To undo it: sgtui undo {}{flags}", run.id)))
+}
+
 fn outcome_at_site(part: &SitePart) -> Line {
     let run = match &part.run {
         Ok(Some(run)) => run,
@@ -162,15 +168,17 @@ fn advice(fleet_run: &RunRecord, status: RunStatusLabel) -> String {
     match status {
         RunStatusLabel::PartlyApplied | RunStatusLabel::Unknown | RunStatusLabel::NotConfirmed => {
             format!(
-                ". The rest is staged: with the same flags, apply --only run:{id} sends it and undo {id} takes the run back"
+                ". The rest is still staged. To finish, run apply --only run:{id}. To take the run back, run \
+                 undo {id}. Use the same account and region flags"
             )
         }
         RunStatusLabel::NothingChanged if began_everywhere => {
             format!(
-                ". It is staged: with the same flags, apply --only run:{id} tries again and discard run:{id} drops it"
+                ". The edits are still staged. To try again, run apply --only run:{id}. To drop them, run \
+                 discard run:{id}. Use the same account and region flags"
             )
         }
-        RunStatusLabel::NothingChanged => ". Give the command again".to_owned(),
+        RunStatusLabel::NothingChanged => ". To try again, repeat the command".to_owned(),
         _ => String::new(),
     }
 }
@@ -215,7 +223,12 @@ pub fn verdict(FinishedRun { run: fleet_run, verdicts, .. }: &FinishedRun) -> Ve
                 Site::count(verdicts.iter().map(|(name, _)| &name.site))
             ),
         ),
-        None => line(Tone::Danger, format!("Run {id} has not ended alike at every site; see sgtui history {id}")),
+        None => line(
+            Tone::Danger,
+            format!(
+                "Run {id} was kept in some accounts or regions and not in others. For details, run sgtui history {id}"
+            ),
+        ),
     };
     lines.push(total);
     lines
@@ -242,7 +255,10 @@ pub fn recoveries(sites: &Sites, recoveries: Fleet<Recovery>) -> Vec<Line> {
         let identity = &member.workspace.identity;
         if identity.arn.is_none() && !options.source.is_snapshot() {
             let account = &identity.account;
-            let doubt = format!("STS did not name the account; using the draft and history of {account} (unverified)");
+            let doubt = format!(
+                "AWS STS did not confirm which account this is. sgtui assumes {account}, and uses its staged \
+                 edits and history"
+            );
             lines.push(line(Tone::Warning, "note: ").and(Tone::Plain, doubt));
         }
         lines.extend(site_recovery(recovery, sites));

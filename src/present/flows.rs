@@ -93,14 +93,14 @@ pub fn seen(usage: &RuleUsage, now: Timestamp) -> Line {
 pub fn use_sentence(usage: &RuleUsage, now: Timestamp) -> Line {
     let more = match (usage.last_seen, usage.reason()) {
         (Some(last), _) => format!(
-            " {}: {} of {}, {} by this rule alone",
+            " {}: {} from {}. No other rule allows {} of them",
             ago(last, now),
             records(usage.records),
             count(usage.peers, "peer"),
             grouped(usage.sole_records)
         ),
         (None, Some(doubt)) => format!(": {doubt}"),
-        (None, None) => ": it admitted nothing".to_owned(),
+        (None, None) => ": it allowed no traffic".to_owned(),
     };
     let basis = usage.window.map(|observed| format!("  in {} up to {}", observed.length_text(), ago(observed.to, now)));
     verdict(usage).and(Tone::Plain, more).and(Tone::Dim, basis.unwrap_or_default())
@@ -222,7 +222,8 @@ pub fn loaded(loaded: &LoadReport, now: Timestamp) -> Vec<String> {
     let mut lines = vec![what_was_read(loaded), what_is_covered(loaded, now)];
     if loaded.passed_over > 0 {
         lines.push(format!(
-"Passed over {} from an earlier flow log, whose format AWS no longer tells. To load those too, give it with --format.",
+"Skipped {} from an earlier flow log, because AWS no longer has its format. To load those too, give the format \
+ with --format.",
 records(loaded.passed_over)
 ));
     }
@@ -258,7 +259,7 @@ fn what_is_covered(loaded: &LoadReport, now: Timestamp) -> String {
     match loaded.window {
         Some(observed) => format!("The flow logs cover {interfaces}, for {}.", window(observed, now)),
         None if loaded.interfaces > 0 => format!("The flow logs cover {interfaces}, but show no accepted traffic."),
-        None => "There is no evidence.".to_owned(),
+        None => "No flow logs are loaded.".to_owned(),
     }
 }
 

@@ -7,6 +7,7 @@ use super::audit::{AuditFindings, waiver};
 use super::edits::rule_text;
 use crate::analysis::audit::AuditIssue;
 use crate::analysis::{Severity, unknown};
+use crate::model::Site;
 use crate::model::text::{count, printable};
 use crate::model::{SiteName, time};
 use crate::workflow::SiteData;
@@ -133,10 +134,10 @@ impl HtmlReport<'_> {
                 } @else {
                     " that match " code { (text(self.query)) } ", among "
                 }
-                (count(groups, "group")) " at " (count(self.readings.len(), "site")) "."
+                (count(groups, "group")) " in " (Site::count(self.readings.iter().map(|read| &read.name.site))) "."
             }
             p {
-                "Made at " (date) ". A site is one region of one account."
+                "Made at " (date) "."
                 @if !self.ignored.is_empty() { " Left out: " (self.ignored.join(", ")) "." }
             }
         }
@@ -203,7 +204,7 @@ impl HtmlReport<'_> {
         html! {
             h2 { "Sites" }
             @if is_narrowed {
-                p { "Only the findings above are counted. A site may have others." }
+                p { "Only the findings above are counted. An account may have others." }
             }
             table.sites {
                 thead {

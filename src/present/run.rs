@@ -11,7 +11,7 @@ use crate::rollout::{
     CallStatus, ConfirmState, Decision, Liveness, Prepared, Recovery, Run, RunProgress, RunStep, WatchResult,
 };
 
-pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
+pub const TEST_AFRESH: &str = "Test with a NEW connection. One that is already open can keep working without its rule.";
 
 /// How a run stands, as lists, reports and the JSON put it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,11 +68,11 @@ pub fn progress(progress: &RunProgress) -> String {
         RunProgress::Throttled { wait } => {
             format!("Throttled by AWS; sending the same call again in {:.1}s", wait.as_secs_f32())
         }
-        RunProgress::Reading { again: false } => "Reading back".to_owned(),
-        RunProgress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
+        RunProgress::Reading { again: false } => "Checking that AWS shows the change".to_owned(),
+        RunProgress::Reading { again: true } => "AWS does not show the change yet. Checking again".to_owned(),
         RunProgress::Retrying { cause } => {
             format!(
-                "Not reverted yet: {}. It is tried again for an hour, even if you quit",
+                "The revert has not worked yet: {}. sgtui keeps trying for an hour, even if you quit",
                 cause.trim_end_matches('.')
             )
         }
@@ -84,7 +84,7 @@ pub fn outcome(step: &RunStep) -> (Tone, &'static str) {
         CallStatus::Confirmed => (Tone::Added, "applied"),
         CallStatus::Accepted => (Tone::Warning, "not confirmed"),
         CallStatus::Unknown => (Tone::Warning, "unknown"),
-        CallStatus::Rejected if step.was_noop() => (Tone::Warning, "rejected, being so already"),
+        CallStatus::Rejected if step.was_noop() => (Tone::Warning, "not needed"),
         CallStatus::Rejected => (Tone::Danger, "rejected"),
         CallStatus::NotApplied => (Tone::Danger, "not applied"),
         CallStatus::NotSent => (Tone::Dim, "not sent"),
@@ -130,7 +130,7 @@ pub fn report(run: &Run) -> Vec<Line> {
         lines.push(line(Tone::Danger, "Stopped: ").and(Tone::Plain, cause));
     }
     if run.steps.iter().any(|step| step.status == CallStatus::Accepted) {
-        let explanation = "AWS reported success, but reading does not show the change yet.";
+        let explanation = "AWS accepted the change, but does not show it yet.";
         lines.push(line(Tone::Warning, "Not confirmed: ").and(Tone::Plain, explanation));
     }
 
@@ -138,14 +138,17 @@ pub fn report(run: &Run) -> Vec<Line> {
         && run.reverts().is_none()
         && run.revert_due().is_none()
         && run.confirm_state == ConfirmState::Undecided;
-    let finish = format!(". The rest is staged: with the same flags, apply --only run:{} sends it", run.id);
+    let finish = format!(
+        ". The rest is still staged. To finish, run apply --only run:{} for the same account and region",
+        run.id
+    );
     let advice = if can_be_finished { finish.as_str() } else { "" };
     lines.push(status_line(run).and(Tone::Plain, advice));
 
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);
     let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
     if run.is_complete() && run.confirm_window.is_none() && isolates {
-        lines.push(plain(format!("To release it, undo run {} in {}.", run.id, run.site)));
+        lines.push(plain(format!("To end the isolation, undo run {} in {}.", run.id, run.site)));
     }
     lines
 }
@@ -160,7 +163,7 @@ pub fn undo_advice(run: &Run, flags: &str) -> Option<Line> {
 pub fn review_again(overtaken: Option<&Run>) -> Line {
     let text = match overtaken {
         Some(run) if run.may_have_changed_anything() => {
-            format!("Someone else was there first, so run {} stopped partway.", run.id)
+            format!("Someone else changed the same thing first, so run {} stopped partway.", run.id)
         }
         _ => "Something changed since the review, so nothing was sent.".to_owned(),
     };
@@ -192,7 +195,10 @@ pub fn summary(run: &Run) -> Vec<Line> {
         fact("Where", &format!("account {}, {}", run.site.account, run.site.region)),
     ];
     if let Some(whole) = run.fleet {
-        lines.push(fact("Part", &format!("This is one part of run {whole}, which may have changed other sites too")));
+        lines.push(fact(
+            "Part",
+            &format!("This is part of run {whole}, which may have changed other accounts and regions too"),
+        ));
     }
     if let Some(reason) = &run.reason {
         lines.push(fact("Why", reason));
@@ -236,7 +242,10 @@ pub fn recovery(recovery: &Recovery) -> Vec<Line> {
         lines.push(line(Tone::Warning, "warning: ").and(Tone::Plain, warning));
     }
     for run in &recovery.recovered {
-        lines.push(line(Tone::Warning, format!("Run {} ended without knowing its outcome. Reading shows:", run.id)));
+        lines.push(line(
+            Tone::Warning,
+            format!("Run {} was interrupted before it knew its result. This is what AWS shows now:", run.id),
+        ));
         // The line above already says why it stopped.
         let mut run = run.clone();
         run.stop_cause = None;
@@ -260,12 +269,12 @@ pub fn countdown(run: &Run, now: Timestamp) -> String {
 }
 
 /// For a run that waits although no watchdog is left, as after a restart of the machine.
-pub const NO_WATCHDOG: &str = "Its countdown has died, so nothing reverts it by itself.";
+pub const NO_WATCHDOG: &str = "The background process that would revert it has ended, so it will NOT revert by itself.";
 
 pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
     let calls = match revert {
         Ok(revert) => review::calls(revert.as_ref(), PayloadView::Body, &CliTarget::default()),
-        Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
+        Err(failure) => vec![line(Tone::Warning, format!("sgtui cannot work that out yet: {failure}"))],
     };
     let mut lines = vec![line(Tone::Strong, "The revert will send:")];
     lines.extend(calls);
@@ -287,7 +296,7 @@ pub fn verdict(verdict: &WatchResult) -> Result<Vec<Line>, String> {
 
 fn revert_report(verdict: &WatchResult) -> Vec<Line> {
     let run = &verdict.run;
-    let exception = if run.skipped.is_empty() { "" } else { ", but for what was skipped" };
+    let exception = if run.skipped.is_empty() { "" } else { ", except for what is listed as skipped" };
     let mut lines = vec![line(Tone::Warning, format!("Run {} was not kept, so it was reverted{exception}.", run.id))];
     lines.extend(skipped(run));
     lines.extend(run.notes.iter().map(plain));
@@ -303,7 +312,7 @@ fn why_not_reverted(verdict: &WatchResult) -> String {
         (None, None) => String::new(),
     };
     let next = if verdict.has_watchdog {
-        "It is tried again in the background. To try with a new login, run"
+        "sgtui keeps trying in the background. If you have had to log in again, run"
     } else {
         "To try again, run"
     };

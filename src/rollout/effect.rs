@@ -127,7 +127,7 @@ impl RolloutEnd {
 }
 
 pub(super) fn lost_track() -> Failure {
-    Failure::failed("sgtui lost track of the run; see sgtui history")
+    Failure::failed("sgtui lost track of the run. To see what was sent, run sgtui history")
 }
 
 /// A lock on one site, shared by the processes of this machine.

@@ -194,12 +194,14 @@ impl Prepared {
     pub fn check(&self, expected_digest: Option<&str>) -> Result<(), Failure> {
         if !self.merged.conflicts.is_empty() {
             let remedy = if self.selection == EditSource::Staged {
-                "settle with resolve --mine or resolve --theirs"
+                "Keep your edits with resolve --mine, or drop them with resolve --theirs"
             } else {
-                "stage it without --apply, then resolve"
+                "Run the command without --apply, and then use resolve"
             };
             let conflicts = count(self.merged.conflicts.len(), "conflict");
-            return Err(Failure::refused(format!("{conflicts} with what is live now; {remedy}")));
+            return Err(Failure::refused(format!(
+                "someone else has changed the same things, which gives {conflicts}. {remedy}"
+            )));
         }
         if let Some(error) = self.assessment.with(Severity::Error).next() {
             return Err(Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message)));
@@ -213,7 +215,10 @@ impl Prepared {
     pub fn approve(self, consent: Consent) -> Result<Approved, Failure> {
         self.check(consent.expected_digest.as_deref())?;
         if self.assessment.has(Severity::Danger) && !consent.accepts_risk {
-            return Err(Failure::refused("the plan has a danger; nothing was sent. Add --accept-risk to go ahead"));
+            return Err(Failure::refused(
+                "nothing was sent, because the plan has a danger. Read it above. To send the plan anyway, add \
+                 --accept-risk",
+            ));
         }
         Ok(Approved { prepared: Arc::new(self), consent, fleet: None })
     }
@@ -256,9 +261,10 @@ fn is_same_finding(one: &Finding, other: &Finding) -> bool {
 
 pub fn check_digest(digest: &str, expected: Option<&str>) -> Result<(), Failure> {
     match expected {
-        Some(expected) if !expected.eq_ignore_ascii_case(digest) => {
-            Err(Failure::refused(format!("the plan is now {digest}, not {expected}; review it again")))
-        }
+        Some(expected) if !expected.eq_ignore_ascii_case(digest) => Err(Failure::refused(format!(
+            "nothing was sent, because the plan has changed. Its digest is now {digest}, not {expected}. \
+                 Review it again"
+        ))),
         _ => Ok(()),
     }
 }

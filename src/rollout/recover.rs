@@ -146,7 +146,10 @@ impl Recovering {
             Ok(_) => entries.push(JournalEntry::Recovered),
             // A damaged draft must not block an urgent fix. The run is then recovered again next time.
             Err(failure) => {
-                self.recovery.warnings.push(format!("the rest of run {} is not staged: {failure}", self.run.id));
+                self.recovery.warnings.push(format!(
+                    "the edits that run {} did not send could not be staged again: {failure}",
+                    self.run.id
+                ));
             }
         }
         PhaseStep::Do(self.run.record(entries))

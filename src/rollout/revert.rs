@@ -122,7 +122,7 @@ impl Reverting {
         if report.run.steps.iter().all(RunStep::is_verified) {
             return self.conclude(after_sending);
         }
-        let unseen = || Failure::new(FailureKind::Unsettled, "reads do not show the revert yet");
+        let unseen = || Failure::new(FailureKind::Unsettled, "AWS does not show the revert yet");
         PhaseStep::fail(report.failure.unwrap_or_else(unseen))
     }
 
@@ -139,7 +139,10 @@ impl Reverting {
     fn decide(&mut self, skipped: Vec<String>, amended: Result<Vec<String>, Failure>) -> PhaseStep {
         let notes = match amended {
             Ok(notes) => notes,
-            Err(failure) => vec![format!("Discard what is left of the run before applying: {failure}")],
+            Err(failure) => vec![format!(
+                "The run's unsent edits may still be staged. Discard them before you apply anything. The cause: \
+                 {failure}"
+            )],
         };
         let decided = JournalEntry::Decided { decision: Decision::Reverted, skipped, notes };
         self.wait_for(RevertState::Deciding, self.run.record([decided]))

@@ -104,24 +104,21 @@ pub fn looks_like_change_file(text: &str) -> bool {
 
 pub fn parse(text: &str, path: &Path) -> Result<ChangeFile, Problem> {
     if !text.contains(&format!("\"{FORMAT}\"")) {
-        refuse!("{} is JSON, but no change file; sgtui plan --out writes those", path.display());
+        refuse!("{} is not a change file. To write one, use sgtui plan --out", path.display());
     }
     let shape = files::parse_versioned(text.as_bytes(), VERSION, path, |shape: &ChangeFileShape| shape.version)
         .map_err(|error| Problem::new(error.0))?;
 
     let has_unchecked_text = !has_only_known_fields(text, &shape);
     if has_unchecked_text && shape.version > 1 {
-        refuse!(
-            "{} has a field that sgtui did not write, and cannot check; have the change planned again",
-            path.display()
-        );
+        refuse!("{} has a field that sgtui did not write and cannot check. Ask for a new change file", path.display());
     }
 
     let parts = shape.sites.into_iter().map(SitePlanShape::read).collect();
     let proposal = ChangeFile { digest: shape.digest, parts, has_unchecked_text };
     let sites = BTreeSet::from_iter(proposal.sites());
     if sites.is_empty() || sites.len() < proposal.parts.len() {
-        refuse!("{} names no site, or one twice", path.display());
+        refuse!("{} is damaged: it names no account and region, or names one twice", path.display());
     }
     Ok(proposal)
 }

@@ -93,7 +93,9 @@ impl DraftFile {
     /// Reads, changes and writes under a lock. A file that cannot be read is never written.
     pub fn update(&self, change: impl FnOnce(&mut Draft)) -> Result<Draft, StoreError> {
         let Some(_lock) = locks::take(&self.path.with_extension("lock"), LOCK_WAIT)? else {
-            return Err(StoreError("another sgtui was stopped while it saved the draft; resume or end it".to_owned()));
+            return Err(StoreError(
+                "another sgtui is suspended in the middle of saving the staged edits. Resume it or end it".to_owned(),
+            ));
         };
         let old = self.load()?;
         let mut draft = old.clone();

@@ -203,7 +203,7 @@ pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {
     for (line, number) in lines {
         let folded = serde_json::from_slice(line).ok().and_then(|line| run.fold(line));
         if folded.is_none() {
-            return Err(files::damaged(path, &format!("line {number} is no event")));
+            return Err(files::damaged(path, &format!("line {number} cannot be read")));
         }
     }
     run.length = whole.len() as u64;

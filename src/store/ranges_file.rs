@@ -29,7 +29,7 @@ impl JsonSelection {
         check_cost(text)?;
         match JsonPath::parse(text) {
             Ok(path) => Ok(Self { path, text: text.to_owned() }),
-            Err(error) => refuse!("--select {text} is no JSONPath ({error}); write one like '$.hooks[*]'"),
+            Err(error) => refuse!("--select {text} is not a valid JSONPath ({error}). Write it like '$.hooks[*]'"),
         }
     }
 
@@ -116,7 +116,9 @@ pub fn parse(text: &str, select: Option<&JsonSelection>, place: &str) -> Result<
     };
     if nets.is_empty() {
         let selected = select.map(|select| format!(" at {}", select.text)).unwrap_or_default();
-        refuse!("{place} has no range{selected}. Following it would remove all of its rules");
+        refuse!(
+            "{place} lists no range{selected}. sgtui refuses it, because following it would remove all of its rules"
+        );
     }
     Ok(nets)
 }
@@ -143,7 +145,10 @@ fn in_json(text: &str, select: Option<&JsonSelection>, place: &str) -> Result<Ve
     let mut words = Vec::new();
     for value in values {
         let Some(word) = value.as_str() else {
-            refuse!("{place}: {:.80} is no range; use --select to pick the text in it", value.to_string())
+            refuse!(
+                "{place}: {:.80} is not an address or a range. Use --select to pick the field that has the range",
+                value.to_string()
+            )
         };
         if words.len() > MOST_RANGES {
             refuse!("{place} is beyond the limit of {MOST_RANGES} ranges");

@@ -52,7 +52,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Intent, Problem> {
     for path in paths {
         match files::read_text(path, MOST_BYTES) {
             Ok(text) if change_file::looks_like_change_file(&text) && paths.len() > 1 => {
-                refuse!("{} looks like a change file, which goes alone", path.display())
+                refuse!(
+                    "{} looks like a change file. A change file cannot be combined with other files",
+                    path.display()
+                )
             }
             Ok(text) if change_file::looks_like_change_file(&text) => {
                 return Ok(Intent::Adopt(Arc::new(change_file::parse(&text, path)?)));
@@ -141,7 +144,10 @@ impl TomlReader<'_> {
             let offset = key.span().start;
             let Some(index) = known.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
                 let hint = suggestion(name, known);
-                self.complain(offset, format!("{name} is no key here (only {}){hint}", known.join(", ")));
+                self.complain(
+                    offset,
+                    format!("the key {name} is not known here. The keys are {}{hint}", known.join(", ")),
+                );
                 continue;
             };
             if values[index].is_some() {

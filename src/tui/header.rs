@@ -1,11 +1,10 @@
 //! The bar at the top of the screen, which always names the account and region that edits would go to.
 
-use std::collections::BTreeSet;
-
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
 use super::state::{AppState, Freshness};
+use crate::model::Site;
 use crate::model::text::count;
 use crate::model::time;
 use crate::present::{Line, Tone, line, plain};
@@ -103,8 +102,7 @@ fn fleet_line(app: &AppState) -> Line {
     let sites = &app.fleet_state.site_states;
     let demo = app.options.source.is_demo().then_some("DEMO");
     let read_only = app.is_read_only().then_some("READ-ONLY");
-    let accounts: BTreeSet<_> = sites.keys().map(|site| &site.account).collect();
-    let extent = format!("{}, {}", count(accounts.len(), "account"), count(sites.len(), "site"));
+    let extent = Site::count(sites.keys());
     let place = plain(" sgtui ")
         .then(segments(Tone::Strong, [demo, read_only, Some("FLEET")]))
         .then(segments(Tone::Plain, [Some(extent.as_str())]));

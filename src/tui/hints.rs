@@ -5,7 +5,9 @@ use crate::model::{Failure, Hint};
 /// What went wrong, and what to do about it.
 pub fn message(failure: &Failure) -> String {
     match failure.hint {
-        Some(Hint::ChooseOneSite) => format!("{}; open one first", failure.message),
+        Some(Hint::ChooseOneSite) => {
+            format!("{}. Pick a row of the fleet and press enter to open one first", failure.message)
+        }
         None => failure.message.clone(),
     }
 }

@@ -191,12 +191,15 @@ async fn load_flows(
     let load = match flows::plan(&session, order, progress).await? {
         flows::FlowLoadPlan::Ready(load) => load,
         flows::FlowLoadPlan::NoFlowLogs(_) => {
-            refuse!("there are no flow logs here; sgtui flows load in a shell prints the command that turns them on")
+            refuse!(
+                "this account and region have no flow logs. To see the command that turns them on, run sgtui \
+                 flows load in a shell"
+            )
         }
     };
     if load.download.is_large() {
         let size = present::flows::download(&load.download).join(" ");
-        refuse!("{size} That much is for a shell, which asks first: sgtui flows load");
+        refuse!("{size} To download that much, run sgtui flows load in a shell, which asks first");
     }
     let earlier_notes = load.notes.clone();
     let (loaded, later_notes) = load.run().await?;

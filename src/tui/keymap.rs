@@ -111,47 +111,47 @@ type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static 
 
 #[rustfmt::skip]
 const TABLE: [DefaultBinding; 58] = [
-    (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
-    (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
-    (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
-    (Action::Duplicate, KeyContext::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
+    (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule, permanent or temporary"),
+    (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
+    (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
+    (Action::Duplicate, KeyContext::Browse, "duplicate", "D", "Start a new rule from this one. With marked rules, copy them to other groups"),
     (Action::EditText, KeyContext::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
-    (Action::Replace, KeyContext::Browse, "replace", "P", "Replace this rule's peer everywhere"),
-    (Action::Undo, KeyContext::Browse, "undo", "u", "Undo the last staging, which was not sent yet"),
-    (Action::Redo, KeyContext::Browse, "redo", "ctrl-r", "Redo it"),
+    (Action::Replace, KeyContext::Browse, "replace", "P", "Replace this rule's source or destination in every group"),
+    (Action::Undo, KeyContext::Browse, "undo", "u", "Unstage: take back your last staging step. This sends nothing"),
+    (Action::Redo, KeyContext::Browse, "redo", "ctrl-r", "Repeat the staging step that you took back"),
     (Action::Review, KeyContext::Browse, "review", "c", "Review what is staged, and apply it"),
-    (Action::Search, KeyContext::Browse, "search", "/", "Search, such as port:22 dir:in is:world; in a list, filter it"),
+    (Action::Search, KeyContext::Browse, "search", "/", "Search, such as port:22 dir:in is:world. In a list, filter the rows"),
     (Action::Sort, KeyContext::Browse, "sort", "s", "Sort by the next column"),
     (Action::Reverse, KeyContext::Browse, "reverse", "S", "Reverse the order"),
-    (Action::Exposed, KeyContext::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
-    (Action::Overdue, KeyContext::Browse, "overdue", "O", "The temporary rules that have expired"),
-    (Action::Waiting, KeyContext::Browse, "waiting", "K", "Keep or revert a run that waits"),
+    (Action::Exposed, KeyContext::Browse, "exposed", "W", "Show the rules that open SSH, a database or another sensitive port to the internet"),
+    (Action::Overdue, KeyContext::Browse, "overdue", "O", "Show the temporary rules that have expired"),
+    (Action::Waiting, KeyContext::Browse, "waiting", "K", "Keep or revert a run whose timer is running"),
     (Action::Command, KeyContext::Browse, "command", ":", "The command line"),
     (Action::Usage, KeyContext::Browse, "usage", "U", "What uses this group"),
-    (Action::Instances, KeyContext::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
+    (Action::Instances, KeyContext::Browse, "instances", "i", "Show all the rules that apply to an instance or interface"),
     (Action::Lists, KeyContext::Browse, "prefix-lists", "L", "The prefix lists, to look at or edit"),
     (Action::Reach, KeyContext::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, KeyContext::Browse, "audit", "A", "Audit the live rules"),
-    (Action::History, KeyContext::Browse, "history", "H", "History: past runs, to revert or take a change back"),
+    (Action::History, KeyContext::Browse, "history", "H", "Show past runs, to read or undo one"),
     (Action::Blame, KeyContext::Browse, "blame", "B", "Who last changed each rule of this group"),
-    (Action::Denied, KeyContext::Browse, "denied", "X", "The attempts on this group that the flow logs show as rejected"),
-    (Action::Tighten, KeyContext::Browse, "tighten", "T", "Stage cutting this group down to the traffic in the flow logs"),
+    (Action::Denied, KeyContext::Browse, "denied", "X", "Show the traffic to this group that the flow logs record as rejected"),
+    (Action::Tighten, KeyContext::Browse, "tighten", "T", "Stage narrowing this group to the traffic in the flow logs"),
     (Action::Fleet, KeyContext::Browse, "fleet", "F", "The fleet: every account and region at once"),
-    (Action::Conflicts, KeyContext::Browse, "conflicts", "C", "Settle conflicts"),
+    (Action::Conflicts, KeyContext::Browse, "conflicts", "C", "Choose what to keep where someone else has changed the same rule"),
     (Action::Refresh, KeyContext::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
-    (Action::Left, KeyContext::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
-    (Action::Right, KeyContext::Browse, "right", "right l", "To the rules; in the review, unfold like edits"),
+    (Action::Left, KeyContext::Browse, "left", "left h", "Go to the groups. In the review, fold alike edits into one row"),
+    (Action::Right, KeyContext::Browse, "right", "right l", "Go to the rules. In the review, give each edit its own row"),
     (Action::View, KeyContext::Review, "view", "v", "Show payloads as the exact body, decoded fields or AWS CLI commands"),
-    (Action::Discard, KeyContext::Review, "discard", "d", "Drop the edit or the marked ones"),
-    (Action::Timer, KeyContext::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
-    (Action::Reason, KeyContext::Review, "reason", "w", "Say why, for the journal"),
+    (Action::Discard, KeyContext::Review, "discard", "d", "Unstage the edit, or the marked edits"),
+    (Action::Timer, KeyContext::Review, "timer", "t", "Set a timer: revert after 1, 5 or 15 minutes unless you keep the change"),
+    (Action::Reason, KeyContext::Review, "reason", "w", "Give a reason, which is saved in the history"),
     (Action::Fix, KeyContext::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
-    (Action::Waive, KeyContext::List, "waive", "w", "Accept the finding, with a reason"),
-    (Action::UndoRun, KeyContext::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
+    (Action::Waive, KeyContext::List, "waive", "w", "Waive the finding: accept it, with a reason"),
+    (Action::UndoRun, KeyContext::List, "undo-run", "u", "Undo this run: stage the reverse of what it sent"),
     (Action::AddEntry, KeyContext::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
-    (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked ones or the prefix list; again restores"),
+    (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked entries or the prefix list. Press it again to keep them"),
     (Action::Mine, KeyContext::List, "mine", "m", "Keep my edit"),
-    (Action::Theirs, KeyContext::List, "theirs", "t", "Keep what is live"),
+    (Action::Theirs, KeyContext::List, "theirs", "t", "Keep what is in AWS, and drop my edit"),
     (Action::Filter, KeyContext::Fleet, "filter", "ctrl-f", "Filter the rows by their text, such as an account's name"),
     (Action::Move(Motion::Up), KeyContext::Anywhere, "up", "up k", "Up"),
     (Action::Move(Motion::Down), KeyContext::Anywhere, "down", "down j", "Down"),
@@ -163,7 +163,7 @@ const TABLE: [DefaultBinding; 58] = [
     (Action::Zoom, KeyContext::Anywhere, "zoom", "z", "Zoom the pane to the whole screen, and back"),
     (Action::Open, KeyContext::Anywhere, "open", "enter", "Open, follow a reference, or go on to apply"),
     (Action::Back, KeyContext::Anywhere, "back", "esc", "Back: close, unmark, clear the search"),
-    (Action::Mark, KeyContext::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
+    (Action::Mark, KeyContext::Anywhere, "mark", "space", "Mark a row. In the review, mark the edits to send on their own"),
     (Action::MarkAll, KeyContext::Anywhere, "mark-all", "*", "Mark all rows, or none"),
     (Action::Copy, KeyContext::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
     (Action::Help, KeyContext::Anywhere, "help", "?", "Search all actions, and run one"),
@@ -319,7 +319,7 @@ impl Keymap {
     pub fn new(overrides: &BTreeMap<String, Vec<String>>) -> Result<Self, Failure> {
         let names = TABLE.map(|(_, _, name, ..)| name);
         if let Some(name) = overrides.keys().find(|name| !names.contains(&name.as_str())) {
-            return Err(config_error(format!("{name} is no action{}", suggestion(name, names))));
+            return Err(config_error(format!("there is no action called {name}{}", suggestion(name, names))));
         }
 
         let mut bindings = Vec::new();
@@ -349,7 +349,7 @@ impl Keymap {
         for binding in &self.0 {
             for key in &binding.keys {
                 let Some(event) = parse_key(key) else {
-                    return Err(config_error(format!("{key} is no key; write it like x, ctrl-x, f5 or enter")));
+                    return Err(config_error(format!("{key} is not a key. Write it like x, ctrl-x, f5 or enter")));
                 };
                 if let Some(other) = self.bound(binding.context, event).find(|other| other.action != binding.action) {
                     return Err(config_error(format!("{key} is bound to both {} and {}", binding.name, other.name)));

@@ -47,8 +47,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[
     let pane = SidePane { app, width: inner.width };
     let mut sections = vec![pane.about(group), pane.interfaces(group)];
     if let Some([callers, called]) = neighbours {
-        sections.push(pane.neighbours("Neighbours that call it", callers));
-        sections.push(pane.neighbours("Neighbours that it calls", called));
+        sections.push(pane.neighbours("Who can reach it", callers));
+        sections.push(pane.neighbours("What it can reach", called));
     }
     if let Some(traffic) = pane.traffic(group) {
         sections.push(traffic);
@@ -162,7 +162,7 @@ impl SidePane<'_> {
             .into_iter()
             .map(|(peer, records)| RemarkedName { name: plain(peer), remark: line(Tone::Dim, records) })
             .collect();
-        let title = format!("Top callers in {}", window.length_text());
+        let title = format!("Busiest clients in {}", window.length_text());
         Some(SidePaneSection::new(&title, 0, self.two_columns(&items), "none were seen"))
     }
 

@@ -63,7 +63,8 @@ impl ChosenEdits {
             let Ok(run) = member.session.options.folders().fleet_runs().outline(*id) else { continue };
             let names = run.parts.iter().map(|part| &part.name).filter(|name| sites.contains(&name.site));
             let message = format!(
-                "Run {id} also has edits left in {}. To send those, run apply with the flags that the run had.",
+                "Run {id} is not finished in {}. To finish it there, run apply with the same account and region \
+                 flags as the run had.",
                 some_of(names, 3)
             );
             messages.push((member.name.to_string(), message));
@@ -112,7 +113,8 @@ impl ChosenEdits {
             let edits = count(ids.len(), "edit");
             let ids = some_of(ids, 5);
             notes.push(format!(
-                "This plan leaves out {edits} {why}: {ids}. Use --only ID to send an edit, or discard ID to drop it."
+                "This plan leaves out {edits} {why}: {ids}. To send one, run apply --only ID. To drop one, run \
+                 discard ID."
             ));
         }
         if !self.other_sites.is_empty() {

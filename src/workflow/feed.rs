@@ -29,7 +29,10 @@ pub async fn with_ranges(session: &Session, intent: &Intent) -> Result<Option<In
         Ok(Ok(ranges)) => ranges,
         Ok(Err(failure)) => return Err(Failure::refused(failure.message)),
         Err(_) => {
-            return Err(Failure::refused(format!("the source did not end within {} seconds", TIME_LIMIT.as_secs())));
+            return Err(Failure::refused(format!(
+                "the source did not finish sending within {} seconds",
+                TIME_LIMIT.as_secs()
+            )));
         }
     };
     let follow = Follow { ranges: Some(ranges), ..Follow::clone(follow) };
@@ -41,7 +44,7 @@ async fn read(session: &Session, follow: &Follow) -> Result<SourceRanges, Failur
     let selection = follow.select.as_deref().map(ranges_file::JsonSelection::parse).transpose()?;
     let feed_text = match feed {
         Feed::MyIp | Feed::Dns(_) if selection.is_some() => {
-            return Err(Failure::usage("--select is for a file or a URL"));
+            return Err(Failure::usage("--select works only with a file or a URL"));
         }
         Feed::MyIp => return read_my_ip(session).await,
         Feed::Dns(name) => {

@@ -63,7 +63,7 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
     let group = match (site.snapshot.find_group(address.group), address.group.split_once(':')) {
         (Ok(group), _) => group.id.clone(),
         (Err(problem), Some((first, _))) => {
-            return Err(Failure::refused(format!("{problem} ({first} is no profile or region)")));
+            return Err(Failure::refused(format!("{problem} (and there is no profile or region called {first})")));
         }
         (Err(problem), None) => return Err(problem.into()),
     };

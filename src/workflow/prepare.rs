@@ -153,7 +153,7 @@ pub(super) async fn prepare_revert(
     let RevertPlan { edits, skipped, lacks_room } =
         wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &review_context, read.began.wall));
     if edits.changes().any(lacks_rule_id) {
-        return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
+        return Err(Failure::new(FailureKind::Unsettled, "AWS does not show the rules that the run added yet"));
     }
 
     let merged = Merged { changeset: edits, ..Merged::default() };

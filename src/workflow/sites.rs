@@ -226,11 +226,11 @@ impl Sites {
     pub async fn only_one(&self, target: Option<&str>) -> Result<Self, Failure> {
         let narrowed = self.narrowed_to(target).await?;
         let SiteChoice::Found(members) = narrowed.choice else { return Ok(narrowed) };
-        let sites = members.whole("the site is not known")?;
+        let sites = members.whole("sgtui cannot tell which account and region you mean")?;
         let names = some_of(sites.iter().map(|(member, ())| member.name.to_string()), 5);
         let message = match target {
-            Some(target) => format!("{} sites have {target}: {names}", sites.len()),
-            None => format!("this command works on one site, and these are {}", sites.len()),
+            Some(target) => format!("{target} exists in several accounts or regions: {names}"),
+            None => format!("this command works on one account and region, but the flags choose several: {names}"),
         };
         Err(Failure::usage(message).with_hint(Hint::ChooseOneSite))
     }
@@ -275,7 +275,7 @@ impl Sites {
         };
         let mut found = members.then(look).await.filter_map(|_, has_it| has_it.then_some(()));
         if found.sites.is_empty() && found.missed.is_empty() {
-            return Err(Failure::refused(format!("none of these sites has {target}")));
+            return Err(Failure::refused(format!("{target} is in none of the chosen accounts and regions")));
         }
         // An ID is unique, but a site that was missed may have a group of the same name.
         if is_group_or_rule_id(target) && !found.sites.is_empty() {

@@ -50,7 +50,8 @@ impl StagedIntent {
             return Ok(());
         }
         Err(Failure::refused(format!(
-            "the staged edits have {} with what is live now; settle with resolve --mine or resolve --theirs",
+            "someone else has changed the same things, which gives {}. Keep your edits with resolve --mine, or \
+             drop them with resolve --theirs",
             count(new_conflicts, "conflict")
         )))
     }
@@ -155,7 +156,7 @@ fn stage_alone(
     if !obsolete.is_empty() {
         let edits = count(obsolete.len(), "staged edit");
         let ids = some_of(obsolete.iter().map(Edit::id), 5);
-        staging.notes.push(format!("This request makes {edits} obsolete. Going ahead unstages {ids}"));
+        staging.notes.push(format!("Sending this also unstages {edits} that it replaces: {ids}"));
     }
     let selection = EditSource::Alone { cause: RunCause::of(intent), obsolete };
     let repeated = draft.only(|edit| {

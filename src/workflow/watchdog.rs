@@ -102,7 +102,9 @@ impl WatchdogLauncher for ProcessLauncher {
         Box::pin(async move {
             let started = tokio::time::timeout(TIME_TO_START, spawn(&order)).await;
             let started = started.unwrap_or_else(|late| Err(late.into()));
-            started.map_err(|cause| Failure::failed(format!("the process for the revert did not start: {cause}")))
+            started.map_err(|cause| {
+                Failure::failed(format!("the background process that would revert the run did not start: {cause}"))
+            })
         })
     }
 }
@@ -139,8 +141,8 @@ impl Watchdog {
     /// Leaves the terminal's session, so that no key, hang-up or job control reaches this process.
     pub async fn detach() -> Result<Self, Failure> {
         rustix::process::setsid().map_err(|error| Failure::failed(error.to_string()))?;
-        let order: WatchdogOrder =
-            serde_json::from_reader(std::io::stdin()).map_err(|_| Failure::failed("its order is unreadable"))?;
+        let order: WatchdogOrder = serde_json::from_reader(std::io::stdin())
+            .map_err(|_| Failure::failed("it could not read its instructions"))?;
         Self::new(order.options()?, &order).await
     }
 

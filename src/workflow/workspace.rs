@@ -97,9 +97,11 @@ impl Workspace {
 
     pub fn write_access(&self) -> Result<WriteAccess, Failure> {
         let refusal = if self.identity.may_be_read_only {
-            "STS did not name the account, and it may be one that is read-only, so nothing can be sent"
+            "nothing can be sent. AWS STS did not confirm which account this is, and it may be one that your \
+             config marks as read-only"
         } else {
-            "this session is read-only, so nothing can be sent"
+            "nothing can be sent, because read-only mode is on. It comes from --read-only, --snapshot, or \
+             read_only in the config"
         };
         let mode = if self.read_only { SessionMode::ReadOnly } else { SessionMode::ReadWrite };
         WriteAccess::of(mode).ok_or_else(|| Failure::refused(refusal))

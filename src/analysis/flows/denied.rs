@@ -54,15 +54,17 @@ impl RejectedFlow {
     pub fn rule(&self) -> Result<Rule, &'static str> {
         let has_many_ports = has_ports(self.flow.protocol) && self.flow.port().is_none();
         if !is_host(&self.flow.peer) || has_many_ports {
-            return Err("that row stands for many peers or ports");
+            return Err("this row sums up many addresses or ports");
         }
         match self.cause {
             RejectCause::Group => {
                 let peer = self.peer.clone()?;
                 Ok(Rule::new(RuleKey { direction: self.flow.direction, traffic: self.flow.traffic(), peer }))
             }
-            RejectCause::Acl => Err("a network ACL rejected that, and no security group rule can allow it"),
-            RejectCause::Unknown => Err("a rule allows that now, or it was only a late packet of a closed connection"),
+            RejectCause::Acl => Err("a network ACL rejected this traffic, so a security group rule would not help"),
+            RejectCause::Unknown => {
+                Err("a rule already allows this traffic, or it was only a late packet of a closed connection")
+            }
         }
     }
 }
@@ -77,7 +79,10 @@ fn lasting_peer(flow: &TrafficFlow, group: &GroupId, directory: &InterfaceDirect
         || directory.vpc_with(flow.peer, group).is_some()
         || directory.is_public_address(flow.peer);
     if is_an_interface {
-        return Err("that address is an interface's, and will change; add a rule for its security group or its subnet");
+        return Err(
+            "the address belongs to a network interface and may change. Add a rule for its security group or its \
+             subnet instead",
+        );
     }
     Ok(Peer::Net(flow.peer))
 }

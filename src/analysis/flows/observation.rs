@@ -37,7 +37,7 @@ pub fn why_no_verdicts(evidence: &Evidence, now: Timestamp) -> Option<String> {
     }
     if window.hours < 24 * u32::from(LEAST_DAYS) {
         return Some(format!(
-            "the flow logs cover only {}, and a verdict needs {LEAST_DAYS} days",
+            "the flow logs cover only {}, and sgtui needs {LEAST_DAYS} days to judge a rule",
             window.length_text()
         ));
     }
@@ -92,7 +92,7 @@ impl<'a> CoverageChecker<'a> {
                 None => "nothing".to_owned(),
             };
             return Err(format!(
-                "the flow logs cover {length} of {subject}, and a verdict needs {}",
+                "the flow logs cover only {length} of {subject}, and sgtui needs {} to judge a rule",
                 self.days_needed()
             ));
         }
@@ -129,7 +129,7 @@ impl<'a> CoverageChecker<'a> {
             ));
         }
         if own.observed.is_empty() || (own.has_doubtful_rejects && !own.has_accepts) {
-            return Err(format!("the flow logs of {id} may be of rejected traffic only"));
+            return Err(format!("the flow logs of {id} may record only rejected traffic"));
         }
         self.check_recent(&own.observed, interface)?;
         let mut coverage = own.clone();

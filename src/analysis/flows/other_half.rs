@@ -65,7 +65,8 @@ impl<'a> ProtectedRule<'a> {
 
     pub fn explain(&self, snapshot: &Snapshot) -> String {
         format!(
-            "{} has the rule {}, which is new, waived, for rare use or for a standby, and its traffic needs this rule too",
+            "{} has the rule {}, whose traffic needs this rule too. That rule is new, waived, rarely used or for \
+             a standby",
             self.group.name,
             snapshot.rule_label(self.rule, &self.group.id)
         )

@@ -39,11 +39,12 @@ impl PossibleUse {
             Self::MayBeReply => format!("the flow logs do not show which side opened the connections with {address}"),
             Self::Unexplained => {
                 format!(
-                    "AWS accepted {traffic} with {address}, and no rule explains that, so this one may have allowed it"
+                    "AWS accepted {traffic} with {address}, and sgtui found no rule that allows it. It may have \
+                     been this rule"
                 )
             }
             Self::MayServeReplacement if flow.has_fallback_servers() => {
-                format!("the rule may be for a server that stands in for {address} on {traffic}")
+                format!("the rule may be for a standby that takes over from {address} on {traffic}")
             }
             Self::MayServeReplacement => {
                 format!(
@@ -62,10 +63,10 @@ impl PossibleUse {
                 )
             }
             Self::MayBeItsPeer if prepared.is_for_a_type() => {
-                "there was ICMP, and flow logs do not tell its type".to_owned()
+                "the flow logs show ICMP traffic, but not its type".to_owned()
             }
             Self::MayBeItsPeer if !is_host(&flow.peer) => {
-                format!("there were too many peers in {} to keep them apart", flow.peer)
+                format!("the flow logs have too many addresses in {} to tell them apart", flow.peer)
             }
             Self::MayBeItsPeer if prepared.live.rule.key.peer.group().is_some() => {
                 format!(
@@ -123,7 +124,7 @@ impl<'a> InterfaceTraffic<'a> {
         }
         match foreign {
             Some([one, other]) => Err(format!(
-                "{} has traffic between {} and {}, and sgtui does not know which of those was its address",
+                "{} has traffic between {} and {}, and sgtui does not know which of the two addresses was its own",
                 self.interface.id,
                 one.addr(),
                 other.addr()

@@ -40,7 +40,7 @@ impl Standbys {
                 return Some(format!("{name} is on no interface now, and may be scaled to zero"));
             }
             if word_for_rare_use(name).is_some() {
-                return Some(format!("by its name, {name} may be needed only in a rare event"));
+                return Some(format!("the name {name} suggests that it is needed only in a rare event"));
             }
         }
         let silent = DescribedPeer::of(rule)?;

@@ -28,7 +28,7 @@ fn is_link_local(net: &IpNet) -> bool {
 /// Why the rule cannot be called idle, however long the logs show nothing for it.
 pub fn why_silence_proves_nothing(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<String> {
     if key.direction == Direction::Out && key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST) {
-        return Some("this placeholder stands for no outbound traffic at all".to_owned());
+        return Some("the rule is a placeholder that allows no outbound traffic".to_owned());
     }
     match unfiltered_purpose(key, group, snapshot) {
         Some(purpose) => Some(format!("flow logs never show {purpose}")),

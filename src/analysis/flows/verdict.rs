@@ -73,7 +73,7 @@ impl RuleVerdict {
 impl RuleUsage {
     /// Why the rule must stay as it is, whatever its verdict.
     pub fn reason(&self) -> Option<String> {
-        self.doubt.clone().or(self.waived_for.as_ref().map(|why| format!("a waiver keeps it: {why}")))
+        self.doubt.clone().or(self.waived_for.as_ref().map(|why| format!("someone has waived it: {why}")))
     }
 }
 
@@ -326,7 +326,9 @@ impl<'a> UsageAnalyzer<'a> {
             return Some(reason);
         }
         if credit.peers.is_empty() && credit.last_rejected.is_some_and(|last| last >= second_of(window.from)) {
-            return Some("traffic that it allows was rejected, so someone wants to use it".to_owned());
+            return Some(
+                "the flow logs show rejected attempts at this traffic, so someone is trying to use it".to_owned(),
+            );
         }
         if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
             return Some(reason);

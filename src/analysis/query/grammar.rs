@@ -178,7 +178,7 @@ impl Parser {
             self.tokens.next_if_eq(&Token::And);
         }
         if is_ambiguous(&choices) {
-            refuse!("it is not clear what the OR joins; add parentheses, as in dir:in (port:22 OR is:world)");
+            refuse!("it is not clear which terms the OR joins. Add parentheses, as in dir:in (port:22 OR is:world)");
         }
         let any_of = |alternatives: Vec<Operand>| {
             Condition::Any(alternatives.into_iter().map(|operand| operand.condition).collect())

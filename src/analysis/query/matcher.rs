@@ -114,12 +114,12 @@ impl<'a> Matcher<'a> {
             }
         }
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
-            refuse!("the query depends on the network interfaces, which are unknown");
+            refuse!("this query needs the network interfaces, and sgtui could not read them");
         }
         if has(|test| *test == Predicate::Is(RuleState::Unused))
             && let Some(unread) = unread_users(snapshot).first()
         {
-            refuse!("the query depends on the {unread}, which are unknown");
+            refuse!("this query needs the {unread}, and sgtui could not read them");
         }
         let asks_addresses = has(|test| {
             matches!(
@@ -132,7 +132,7 @@ impl<'a> Matcher<'a> {
             )
         });
         if asks_addresses && let Some(cause) = unknown::entries(snapshot, |_| true) {
-            refuse!("the query depends on addresses, and {cause}");
+            refuse!("this query needs the addresses behind each rule, but {cause}");
         }
         Ok(())
     }

@@ -336,8 +336,12 @@ fn loose_net(word: &str) -> Result<IpNet, Problem> {
 fn parse_field(field: &str, value: &str) -> Result<Predicate, Problem> {
     if !FIELDS.contains(&field) {
         match nearest(field, FIELDS) {
-            Some(meant) => refuse!("{field}: is no field; did you mean {meant}:{value}?"),
-            None => refuse!("{field}: is no field; use one of {}, or put text in double quotes", FIELDS.join(", ")),
+            Some(meant) => refuse!("there is no search field {field}:. Did you mean {meant}:{value}?"),
+            None => refuse!(
+                "there is no search field {field}:. Use one of {}. To search for this as text, put it in double \
+                 quotes",
+                FIELDS.join(", ")
+            ),
         }
     }
     if value.is_empty() {
@@ -351,7 +355,7 @@ fn parse_field(field: &str, value: &str) -> Result<Predicate, Problem> {
         },
         "proto" => match Traffic::named_protocol(value) {
             Some(protocol) => Predicate::Protocol(protocol),
-            None => refuse!("{value} is no protocol{}", suggestion(value, Traffic::protocol_names())),
+            None => refuse!("there is no protocol called {value}{}", suggestion(value, Traffic::protocol_names())),
         },
         "dir" => Predicate::Direction(Direction::parse(value).ok_or_else(|| Problem::new("write dir:in or dir:out"))?),
         "covers" => Predicate::Covers(loose_net(value)?),
@@ -379,8 +383,8 @@ fn parse_state(value: &str) -> Result<RuleState, Problem> {
     }
     let names = Query::state_names();
     match nearest(value, names.iter().copied()) {
-        Some(meant) => refuse!("is:{value} is no state; did you mean is:{meant}?"),
-        None => refuse!("is: takes {}", names.join(", ")),
+        Some(meant) => refuse!("there is no search term is:{value}. Did you mean is:{meant}?"),
+        None => refuse!("is: must be followed by one of {}", names.join(", ")),
     }
 }
 

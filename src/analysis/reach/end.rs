@@ -108,7 +108,7 @@ impl ReachEndpoint {
     fn of_address(word: &str, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
         let net = PeerSpec::parse_net(word)?;
         if Family::of(&net) != family {
-            refuse!("{word} is not an {family} address, as the rest of the question is");
+            refuse!("{word} is not an {family} address. Both ends must use the same IP version");
         }
         let is_host = net.prefix_len() == net.max_prefix_len();
         if !is_host {
@@ -133,7 +133,7 @@ impl ReachEndpoint {
         };
         let mut end = Self::of_places(word, vec![place])?;
         end.notes.push(format!(
-            "{word} is the public address of {}, and a group as a peer matches only private ones.",
+            "{word} is the public address of {}. A rule that names a group matches only private addresses.",
             owner.id
         ));
         Ok(end)
@@ -153,7 +153,10 @@ impl ReachEndpoint {
             _ => self.peer = None,
         }
         if inside.iter().any(|place| place.public_address.is_none()) {
-            self.notes.push(format!("{} has no public address, so that of some NAT gateway is assumed.", self.label));
+            self.notes.push(format!(
+                "{} has no public address, so sgtui assumes that it goes out through a NAT gateway.",
+                self.label
+            ));
         }
         for place in inside {
             place.nets = match place.public_address {
@@ -170,7 +173,7 @@ impl ReachEndpoint {
         let mut alike: BTreeMap<_, NetworkLocation> = BTreeMap::new();
         for place in self.places.drain(..) {
             let merged = alike.entry((place.groups.clone(), place.subnet.clone())).or_insert_with(|| NetworkLocation {
-                label: format!("{} and its like", place.label),
+                label: format!("{} and similar interfaces", place.label),
                 nets: Vec::new(),
                 address_is_a_guess: true,
                 groups: place.groups.clone(),
@@ -186,7 +189,9 @@ impl ReachEndpoint {
         let place = NetworkLocation { label: word.to_owned(), nets: vec![net], ..NetworkLocation::default() };
         let mut notes = Vec::new();
         if !snapshot.interfaces.is_read() {
-            notes.push(format!("Interfaces are unknown, so {word} is taken to be outside."));
+            notes.push(format!(
+                "The network interfaces could not be read, so sgtui assumes that {word} is outside the VPC."
+            ));
         }
         Self { label: word.to_owned(), places: vec![place], group: None, peer: Some(Peer::Net(net)), notes }
     }
@@ -229,7 +234,7 @@ impl ReachEndpoint {
                     Some(_) => format!("has no {family} interface"),
                     None => "has unknown interfaces".to_owned(),
                 };
-                notes.push(format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets."));
+                notes.push(format!("{label} {why}, so sgtui checked only the group's rules, and no network ACL."));
                 let nets = possible_nets(group, family, snapshot);
                 let groups = vec![group.id.clone()];
                 vec![NetworkLocation {
@@ -260,7 +265,7 @@ fn possible_nets(group: &Group, family: Family, snapshot: &Snapshot) -> Vec<IpNe
 
 fn not_found(word: &str, snapshot: &Snapshot) -> Problem {
     if is_interface_or_instance_id(word) {
-        let caveat = if snapshot.interfaces.is_read() { "" } else { ": interfaces are unknown" };
+        let caveat = if snapshot.interfaces.is_read() { "" } else { ", but the network interfaces could not be read" };
         return Problem::new(format!("{word} was not found{caveat}"));
     }
     let groups = snapshot.groups().map(|group| group.name.as_str());

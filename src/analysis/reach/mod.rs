@@ -67,7 +67,11 @@ pub fn reach(
     let mut source = ReachEndpoint::find(source, family, snapshot)?;
     let mut target = ReachEndpoint::find(target, family, snapshot)?;
     if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
-        refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
+        refuse!(
+            "neither {} nor {} is a group, interface or instance in this account and region",
+            source.label,
+            target.label
+        );
     }
     let is_public = source.is_public() || target.is_public();
     for end in [&mut source, &mut target] {
@@ -85,14 +89,16 @@ pub fn reach(
             paths.push(CheckedPath::between(from, to, traffic, snapshot, review_context));
         }
     }
-    let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
+    let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else {
+        refuse!("the two ends have no pair of interfaces that could connect")
+    };
 
     let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
     let mut answer = worst.answer();
     if paths.iter().any(|path| path.answer() != answer) {
         let passing = paths.iter().filter(|path| path.answer() == Reachability::Yes).count();
         notes.push(format!(
-            "{passing} of {} pairs of interfaces get through; name an interface to ask about one.",
+            "{passing} of {} pairs of interfaces can connect. To ask about one pair, name its interfaces.",
             paths.len()
         ));
         answer = Reachability::Unknown;
@@ -102,7 +108,7 @@ pub fn reach(
         answer = answer.min(Reachability::Unknown);
     }
     if paths.len() > 1 {
-        notes.push(format!("Shown for {} to {}.", worst.from.label, worst.to.label));
+        notes.push(format!("The steps shown are for {} to {}.", worst.from.label, worst.to.label));
     }
     notes.push("Routes, gateways and host firewalls are not checked.".to_owned());
 
@@ -203,7 +209,10 @@ fn through_groups(
             Peer::Group(peer) if !other.may_be_in(peer, snapshot) => Vec::new(),
             _ => {
                 if left.iter().any(|zone| zone.has_traffic(rule.key.traffic)) {
-                    doubts.push(format!("{} may admit it, but who is behind that peer is unknown", label()));
+                    doubts.push(format!(
+                        "{} may allow it, but sgtui does not know which addresses that rule covers",
+                        label()
+                    ));
                 }
                 Vec::new()
             }
@@ -215,18 +224,18 @@ fn through_groups(
 
     let rules = own.groups.iter().filter_map(|id| snapshot.group(id)).flat_map(|group| group.plain_rules());
     let unreadable = rules.filter(|rule| rule.key.direction == direction && !rule.is_readable());
-    doubts.extend(unreadable.map(|rule| format!("{} may admit it, but sgtui cannot read that rule", rule.key)));
+    doubts.extend(unreadable.map(|rule| format!("{} may allow it, but sgtui does not understand that rule", rule.key)));
 
     let (answer, reason) = if left.is_empty() {
         (Reachability::Yes, deciding.join("; "))
     } else if let Some(doubt) = doubts.first() {
         (Reachability::Unknown, doubt.clone())
     } else if deciding.is_empty() {
-        (Reachability::No, "no rule admits it".to_owned())
+        (Reachability::No, "no rule allows it".to_owned())
     } else if other.address_is_a_guess {
         (Reachability::Unknown, format!("depends on the address: {}", deciding.join("; ")))
     } else {
-        (Reachability::No, format!("only a part is admitted, by {}", deciding.join("; ")))
+        (Reachability::No, format!("only some of it is allowed, by {}", deciding.join("; ")))
     };
     let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
     Some(ReachStep { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })

@@ -93,7 +93,8 @@ impl Aws {
         let caller =
             self.read("GetCallerIdentity", ReadImportance::Optional, || self.sts.get_caller_identity().send()).await?;
         let account = caller.account().and_then(AccountId::parse);
-        let account = account.ok_or_else(|| AwsError::new(ErrorKind::Broken, "STS named no account"))?;
+        let account =
+            account.ok_or_else(|| AwsError::new(ErrorKind::Broken, "AWS STS did not say which account this is"))?;
         Ok((account, caller.arn.unwrap_or_default()))
     }
 
@@ -226,7 +227,9 @@ impl Aws {
             })
             .await?;
             if gave_up {
-                let cause = format!("there are over {PAGE_SIZE}, and an addition does not wait for them");
+                let cause = format!(
+                    "there are more than {PAGE_SIZE}, and sgtui does not wait for that many when it only adds rules"
+                );
                 return Err(AwsError::new(ErrorKind::Setup, cause));
             }
         }

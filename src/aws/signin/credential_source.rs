@@ -223,11 +223,11 @@ fn credential_source(source: &str, name: &str) -> Result<CredentialSource, Probl
     match source.to_lowercase().as_str() {
         "environment" => match keys_in_environment()? {
             Some(keys) => Ok(keys),
-            None => refuse!("profile {name} starts from keys in the environment, and there are none"),
+            None => refuse!("profile {name} takes its keys from environment variables, and none are set"),
         },
         "ecscontainer" => Ok(CredentialSource::Container),
         "ec2instancemetadata" => Ok(CredentialSource::Instance),
-        _ => refuse!("profile {name}: credential_source is Environment, Ec2InstanceMetadata or EcsContainer"),
+        _ => refuse!("profile {name}: credential_source must be Environment, Ec2InstanceMetadata or EcsContainer"),
     }
 }
 
@@ -236,7 +236,7 @@ fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str])
     let source = profiles.named(source).map_err(|problem| problem.at(format!("source_profile of {name}")))?;
     let has_keys = source.get("aws_access_key_id").is_some() || source.get("aws_secret_access_key").is_some();
     if above.contains(&source.name.as_str()) || (source.name == name && !has_keys) {
-        refuse!("the source_profile of {name} leads round in a circle");
+        refuse!("the source_profile settings that start at {name} form a loop");
     }
     if assumes_role(source) && !has_keys {
         return role(profiles, source, &[above, &[name]].concat());
@@ -298,7 +298,9 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<CredentialSource
     let get = |key: &str| {
         let in_session = shared.and_then(|section| section.get(key)).map(String::as_str);
         match (profile.get(key), in_session) {
-            (Some(own), Some(shared)) if own != shared => refuse!("profile {name} and its sso-session differ in {key}"),
+            (Some(own), Some(shared)) if own != shared => {
+                refuse!("profile {name} and its sso-session have different values for {key}")
+            }
             (Some(value), _) | (None, Some(value)) => Ok(value.to_owned()),
             (None, None) => refuse!("profile {name} is for SSO, but has no {key}"),
         }
@@ -320,7 +322,7 @@ fn machine_credentials(profile: &Profile) -> Result<CredentialSource, Problem> {
             Some(meant) if *meant != key => {
                 refuse!("profile {}: {key} is unknown; did you mean {meant}?", profile.name)
             }
-            Some(_) => refuse!("profile {} has {key}, but not all that it takes to sign in", profile.name),
+            Some(_) => refuse!("profile {} has {key}, but lacks other settings that it needs to sign in", profile.name),
             None => {}
         }
     }

@@ -121,7 +121,7 @@ impl Issuer {
     }
 
     async fn sts_of_source(&self) -> Result<aws_sdk_sts::Client, AwsError> {
-        let source = self.source.as_ref().ok_or_else(|| self.failed("it has no source"))?;
+        let source = self.source.as_ref().ok_or_else(|| self.failed("it names no source of credentials"))?;
         let keys = source.keys(SignedDuration::ZERO).await?.keys.credentials(None);
         let config = aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(keys).build();
         Ok(aws_sdk_sts::Client::from_conf(config))

@@ -183,7 +183,8 @@ impl SignIn {
         // It is a task of its own, so that a prompt outlives whichever request happened to raise it.
         let task = tokio::spawn(async move { issuer.issue(demand).await });
         let lease = async move {
-            let issued = task.await.map_err(|_| AwsError::new(ErrorKind::Credentials, "signing in broke off"))??;
+            let issued =
+                task.await.map_err(|_| AwsError::new(ErrorKind::Credentials, "signing in was interrupted"))??;
             Ok(Lease { margin: MARGIN.min(issued.left() / 2), issued })
         };
         lease.boxed().shared()

@@ -13,6 +13,7 @@ use crate::commands::table::Width::{Name, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Exit, FrontEnd, Reply, query_text};
 use crate::engine::{ReadSet, RowId};
+use crate::model::Site;
 use crate::model::text::count;
 use crate::model::{AccountId, Failure, FailureKind, GroupId, Problem, SiteName, refuse, time};
 use crate::present::audit::AuditFindings;
@@ -106,7 +107,11 @@ impl AuditArgs {
                 Vec::from_iter(unknown::in_audit(&site.snapshot, &site.review_context))
             }));
             let has_all = search.data.missed.is_empty();
-            if_empty = if has_all { "Nothing to report." } else { "Nothing to report in the sites that answered." };
+            if_empty = if has_all {
+                "Nothing to report."
+            } else {
+                "Nothing to report in the accounts and regions that answered."
+            };
         }
         let caption = Caption { title: title(findings), if_empty: if_empty.to_owned() };
         let rows = shown.into_iter().map(|(site, issue)| FindingRow { site, issue });
@@ -149,7 +154,8 @@ fn check_query(search: &Search) -> Result<(), Problem> {
     }
     if let Some((word, term)) = search.query.mistaken_word() {
         refuse!(
-            "{word} would be searched for as text. Write {term} for such rules, or 'group:*{word}*' for groups with that name"
+            "sgtui would search for the text {word}, which is probably not what you mean. For such rules, write \
+             {term}. For groups with that name, write 'group:*{word}*'"
         );
     }
     if has_all_sites && let Some(text) = search.unmatched_text() {
@@ -201,7 +207,7 @@ fn summary(search: &Search, findings: &AuditFindings) -> Line {
     }
     summary += &count(groups, "group");
     if search.data.spread.is_fleet() {
-        summary += &format!(" at {}", count(sites.len(), "site"));
+        summary += &format!(", in {}", Site::count(sites.iter().map(|site| &site.name.site)));
     }
     if !findings.waived.is_empty() {
         summary += &format!(", not counting {} waived", findings.waived.len());

@@ -37,7 +37,7 @@ impl Question for CompareArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         self.then.check()?;
         if self.then.apply && !self.sync {
-            return Err(Failure::usage("--apply goes with --sync"));
+            return Err(Failure::usage("compare can apply only what --sync stages. Add --sync, or leave out --apply"));
         }
         let (a, b) = tokio::try_join!(Box::pin(locate(sites, &self.a)), Box::pin(locate(sites, &self.b)))?;
         let sides = [a.side()?, b.side()?];
@@ -87,7 +87,7 @@ record!(ComparisonRecord<'a> {
 });
 
 impl<'a> TableRow for ComparisonRow<'a> {
-    const COLUMNS: &'static [Column] = &[Column("IN", Whole), Column("RULE", Main)];
+    const COLUMNS: &'static [Column] = &[Column("FOUND IN", Whole), Column("RULE", Main)];
 
     type Record = ComparisonRecord<'a>;
 

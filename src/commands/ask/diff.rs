@@ -111,7 +111,7 @@ record!(DifferenceRecord<'a> {
 });
 
 impl<'a> TableRow for DifferenceRow<'a> {
-    const COLUMNS: &'static [Column] = &[Column("IN", Name), Column("CHANGE", Main)];
+    const COLUMNS: &'static [Column] = &[Column("WHERE", Name), Column("CHANGE", Main)];
 
     type Record = DifferenceRecord<'a>;
 

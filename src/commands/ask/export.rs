@@ -60,7 +60,9 @@ impl ExportArgs {
     fn text(&self, search: &Search) -> Result<String, Failure> {
         let site = &search.data.sites[0];
         if self.exact && site.snapshot.extent == Extent::CutShort {
-            return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
+            return Err(Failure::refused(
+                "the snapshot may lack some rules, and applying an --exact export of it would remove those",
+            ));
         }
         search.with_matches(|matches| {
             let mut groups = Vec::new();
@@ -71,7 +73,9 @@ impl ExportArgs {
                 groups.push((group, exported));
             }
             if groups.is_empty() {
-                return Err(Failure::refused("no rules match, and an empty file would pass every check"));
+                return Err(Failure::refused(
+                    "no rules match, so nothing was exported. An empty rules file would pass every drift check",
+                ));
             }
             if self.terraform {
                 return Ok(terraform::export(&groups));

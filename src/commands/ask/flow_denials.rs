@@ -143,9 +143,9 @@ impl<'a> TableRow for DenialRow<'a> {
         let remedy = match self.denial.rule() {
             Ok(rule) => {
                 let rule = edits::rule_text(&rule, &self.denial.group, &self.at.site.snapshot);
-                format!("The narrowest rule that would admit it: {rule}")
+                format!("The narrowest rule that would allow it: {rule}")
             }
-            Err(why) => format!("No rule is offered: {why}."),
+            Err(why) => format!("sgtui suggests no rule, because {why}."),
         };
         vec![plain(remedy)]
     }

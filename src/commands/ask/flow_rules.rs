@@ -97,7 +97,7 @@ impl<'a> TableRow for RuleUseRow<'a> {
         Column("PEER", Name),
         Column("VERDICT", Whole),
         Column("RECORDS", Number),
-        Column("SOLE", Spare),
+        Column("ONLY THIS RULE", Spare),
         Column("PEERS", Spare),
         Column("LAST", Whole),
         Column("OBSERVED", Spare),

@@ -35,7 +35,7 @@ impl Question for GraphArgs {
         };
         let data = read(&sites, &rules_and_names(), StagedEdits::LeftOut, reply).await?;
         let centres = find_at_each(&data, |site| around.map(|word| site.snapshot.find_group(word)).transpose())?;
-        reply.title = "Who may talk to whom".to_owned();
+        reply.title = "Who can reach whom".to_owned();
         if self.format.is_none() && reply.format == Format::Table {
             reply.text(drawings(&centres, data.spread));
             return Ok(reply.fail_if_missed(&data.missed, "drawn"));

@@ -100,7 +100,7 @@ fn find_at_each<'a, T>(
     if let [(_, problem)] = &problems[..] {
         return Err(Failure::refused(problem));
     }
-    let mut message = "none of these accounts and regions can answer that".to_owned();
+    let mut message = "this failed in every account and region:".to_owned();
     for (places, problem) in present::fleet::group_by_text(problems, 3) {
         message += &format!("\n  {places}: {problem}");
     }

@@ -117,7 +117,8 @@ fn heading(site: &SiteData, list: &PrefixList) -> Line {
 fn remarks(list: &PrefixList, snapshot: &Snapshot) -> Vec<Line> {
     let mut remarks = vec![lists::state_note(list, snapshot)];
     if !list.entries.is_read() {
-        let unread = "no rule uses it, so they were not read; sgtui prefix-list show reads them";
+        let unread =
+            "no rule uses the list, so they were not read. Run sgtui prefix-list show with its name to read them";
         let cause = list.entries.failure().unwrap_or(unread);
         remarks.push(line(Tone::Warning, format!("Its entries are unknown: {cause}")));
     }

@@ -133,14 +133,16 @@ fn show(answers: &[(&SiteData, SiteAnswer)], spread: Spread, reply: &mut Reply) 
 /// Refuses if no rule would bring the answer nearer to yes.
 fn missing_rules(reach: ReachReport, reply: &mut Reply) -> Result<Intent, Failure> {
     if let Some(step) = &reach.denial {
-        let obstacle =
-            format!("a network ACL is in the way, and no rule can mend that: {}: {}", step.checkpoint, step.reason);
+        let obstacle = format!(
+            "a network ACL blocks this traffic, so a security group rule would not help. {}: {}",
+            step.checkpoint, step.reason
+        );
         if reach.missing.is_empty() {
             return Err(Failure::refused(obstacle));
         }
         reply.caveats([obstacle]);
     } else if reach.answer != Reachability::Yes && reach.missing.is_empty() {
-        return Err(Failure::refused("no rule can be named that would make it a yes"));
+        return Err(Failure::refused("sgtui found no rule that it could add to allow this"));
     }
     Ok(Intent::Admit(reach.missing))
 }

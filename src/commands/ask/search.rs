@@ -98,7 +98,7 @@ impl Search {
 
     /// The sentence for when no `noun` matches.
     pub fn no_match(&self, noun: &str) -> String {
-        let place = if self.data.missed.is_empty() { "" } else { " in the sites that answered" };
+        let place = if self.data.missed.is_empty() { "" } else { " in the accounts and regions that answered" };
         let is_certain = self.matchers().iter().all(|matcher| matcher.check_known().is_ok());
         let doubt = if is_certain { "" } else { ", as far as is known" };
         format!("No {noun} matches{place}{doubt}.")

@@ -137,7 +137,7 @@ fn reference_cells(how: &str, other: &GroupId, rule: &Rule, snapshot: &Snapshot)
 
 impl<'a> TableRow for UsageRow<'a> {
     const COLUMNS: &'static [Column] =
-        &[Column("HOW", Whole), Column("WHAT", Name), Column("DETAIL", Text), Column("ID", Spare)];
+        &[Column("RELATION", Whole), Column("WHAT", Name), Column("DETAIL", Text), Column("ID", Spare)];
 
     type Record = UsageRecord<'a>;
 

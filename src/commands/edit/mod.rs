@@ -70,7 +70,10 @@ impl ThenApply {
     /// Refuses flags that would have no effect.
     pub fn check(&self) -> Result<(), Failure> {
         if !self.apply && self.consent != ConsentFlags::default() {
-            return Err(Failure::usage("--yes, --accept-risk, --expect, --reason and --confirm go with --apply"));
+            return Err(Failure::usage(
+                "--yes, --accept-risk, --expect, --reason and --confirm work only with --apply. Add --apply to \
+                 send this edit now",
+            ));
         }
         Ok(())
     }

@@ -133,7 +133,10 @@ fn parse_nets(words: &[String], files: PeerFiles) -> Result<Vec<IpNet>, Problem>
         if let Some(path) = word.strip_prefix('@') {
             for peer in files(path)? {
                 let PeerSpec::Known(Peer::Net(net), _) = peer else {
-                    refuse!("{path} has a word that is no range or address, and a list holds only those")
+                    refuse!(
+                        "{path} contains something that is not an IP address or CIDR. A prefix list can hold \
+                         only those"
+                    )
                 };
                 nets.push(net);
             }

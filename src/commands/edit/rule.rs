@@ -34,6 +34,6 @@ impl EditCommand for EditArgs {
 pub fn parse_rule_id(word: &str) -> Result<RuleRef, Problem> {
     match RuleId::parse(word) {
         Some(id) => Ok(RuleRef::Id(id)),
-        None => refuse!("{word} is no rule ID; sgtui list shows them, starting with sgr-"),
+        None => refuse!("{word} is not a rule ID. Rule IDs start with sgr-, and sgtui list shows them"),
     }
 }

@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::analysis::Finding;
 use crate::commands::{CommandResult, Exit, Reply};
-use crate::engine::{Changeset, Intent, findings_added};
+use crate::engine::{Changeset, Edit, Intent, findings_added};
 use crate::model::text::count;
-use crate::model::{Failure, Snapshot};
+use crate::model::{Failure, Site, Snapshot};
 use crate::present::{Line, Tone, edits, fleet_run, json, plain, verdict};
 use crate::workflow::fleet::{self, Fleet, FleetPlan};
 use crate::workflow::{Sites, StageTarget, StagedIntent};
@@ -87,8 +87,8 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, sites: &Sites, reply: &mut Repl
 fn next_step(staged: &Fleet<StagedIntent>, sites: &Sites) -> String {
     let stagings = || staged.sites.iter().map(|(_, staged)| &staged.staging);
     if stagings().all(|staging| staging.delta.is_empty()) {
-        let place = if staged.missed.is_empty() { "" } else { " at the sites that answered" };
-        return format!("Nothing to do{place}.");
+        let place = if staged.missed.is_empty() { "" } else { " in the accounts and regions that answered" };
+        return format!("Nothing new was staged{place}.");
     }
     // Leftover and handed-over edits are not counted, because the next `apply` leaves them out.
     let by_hand = stagings().map(|staging| staging.changeset.edits().filter(|edit| edit.is_by_hand()).count());
@@ -102,11 +102,13 @@ fn next_step(staged: &Fleet<StagedIntent>, sites: &Sites) -> String {
     if drafts.is_empty() && has_others {
         format!("Nothing new is staged, but earlier edits still are. To see them: sgtui plan{flags}")
     } else if drafts.is_empty() {
-        "That cancels out: nothing is staged now.".to_owned()
+        "This cancels the edit that was staged before, so nothing is staged now.".to_owned()
     } else if staged.spread.is_fleet() {
-        let sites = count(drafts.len(), "site");
-        format!("{edits} staged at {sites}; nothing was sent. With the same flags, plan reviews and apply sends.")
+        let with_edits =
+            staged.sites.iter().filter(|(_, staged)| staged.staging.changeset.edits().any(Edit::is_by_hand));
+        let sites = Site::count(with_edits.map(|(member, _)| &member.name.site));
+        format!("{edits} staged in {sites}. Nothing was sent yet. To review and send: sgtui apply{flags}")
     } else {
-        format!("{edits} staged; nothing was sent. Review with sgtui plan{flags}, send with sgtui apply{flags}.")
+        format!("{edits} staged. Nothing was sent yet. To review and send: sgtui apply{flags}")
     }
 }

@@ -24,16 +24,16 @@ pub struct ConsentFlags {
     /// Do not ask; the payloads are still printed first
     #[arg(long, short)]
     pub yes: bool,
-    /// Go ahead despite a danger
+    /// Send the plan even if it has a danger
     #[arg(long)]
     pub accept_risk: bool,
     /// Apply only if the plan has this digest
     #[arg(long, value_name = "DIGEST")]
     pub expect: Option<String>,
-    /// Why, for the journal
+    /// A reason, such as a ticket number, to save in the history
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
-    /// Revert unless the change is kept within this time, such as 5m
+    /// Set a timer, such as 5m. The change is reverted unless you keep it in time
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub confirm: Option<SignedDuration>,
 }

@@ -52,7 +52,8 @@ impl PendingDecision {
                 && let Some(whole) = run.site_runs().find_map(|part| part.fleet)
             {
                 reply.text(vec![plain(format!(
-                    "Run {id} is one part of {whole}, and the same goes for its other sites."
+                    "Run {id} is part of run {whole}. This decision also holds in the other accounts and regions \
+                     of {whole}."
                 ))]);
             }
             let skipped = run.site_runs().flat_map(|part| part.skipped.clone()).collect();
@@ -73,7 +74,8 @@ impl PendingDecision {
             (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!("Run {id} was kept."))]),
             (Ok(lines), ..) => reply.text(lines),
             (Err(_), Decision::Kept, _) if run.confirm_state == ConfirmState::Reverting => reply.error(&format!(
-                "run {id} cannot be kept: its revert has begun. To see that through, repeat this command with --revert"
+                "it is too late to keep run {id}, because its revert has begun. To finish the revert, repeat \
+                 this command with --revert"
             )),
             (Err(message), Decision::Kept, _) => {
                 return Err(verdict.failure.clone().unwrap_or_else(|| Failure::failed(message)));

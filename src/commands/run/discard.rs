@@ -39,7 +39,7 @@ impl DiscardArgs {
                 None => staged += draft.len(),
             }
         }
-        reply.text(vec![plain(format!("Discarded {}; {staged} left.", count(discarded, "edit")))]);
+        reply.text(vec![plain(format!("Unstaged {}. Still staged: {staged}.", count(discarded, "edit")))]);
         if self.ids.is_empty() && !elsewhere.is_empty() {
             let sites = some_of(elsewhere, 3);
             reply.note(plain(format!(

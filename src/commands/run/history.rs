@@ -11,7 +11,7 @@ use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, Spare, Text, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Format, FrontEnd, Reply};
-use crate::model::text::count;
+use crate::model::Site;
 use crate::model::{SiteName, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fleet_run, json, line, name, plain};
 use crate::rollout::{Run, RunName, RunRecord};
@@ -24,7 +24,7 @@ const MOST_CHANGES_IN_DETAILS: usize = 50;
 
 #[derive(Debug, Args)]
 pub struct HistoryArgs {
-    /// A run's number, or for one over many sites its name, such as f1
+    /// A run's number, or a name such as f1 for a run over many accounts or regions
     pub run: Option<String>,
 }
 
@@ -69,7 +69,7 @@ fn show_all(list: &RunList, spread: Spread, sites: &Sites, reply: &mut Reply) {
         Format::Table => {
             let most = if reply.front_end == FrontEnd::Console { MOST_IN_CONSOLE } else { usize::MAX };
             let rows = rows(list, spread, sites).into_iter().take(most);
-            let place = if spread.is_fleet() { "at these sites" } else { "in this account and region" };
+            let place = if spread.is_fleet() { "in these accounts and regions" } else { "in this account and region" };
             // `Spread::OneSite` suppresses the automatic account and region columns. A run may be over many sites, so
             // the WHERE column takes their place.
             reply.table(Spread::OneSite, Caption::new("History", format!("No runs yet {place}.")), rows);
@@ -151,7 +151,7 @@ impl RunRow<'_> {
     fn where_cell(&self) -> Line {
         match (self.spread.is_fleet(), self.run.parts.len(), self.first.fleet) {
             (true, 1, _) => present::fleet::site(self.site),
-            (true, sites, _) => plain(count(sites, "site")),
+            (true, ..) => plain(Site::count(self.run.parts.iter().map(|part| &part.name.site))),
             (false, _, Some(whole)) => line(Tone::Dim, format!("part of {whole}")),
             (false, _, None) => Line::default(),
         }
@@ -178,7 +178,7 @@ impl<'a> TableRow for RunRow<'a> {
         Column("STATUS", Whole),
         Column("CHANGES", Number),
         Column("WHERE", Name),
-        Column("TO", Name),
+        Column("CHANGED", Name),
         Column("WHY", Text),
         Column("WHEN", Spare),
     ];

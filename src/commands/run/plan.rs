@@ -149,11 +149,12 @@ fn note_findings(plan: &FleetPlan, reply: &mut Reply) {
 fn write_script(plan: &FleetPlan, reply: &mut Reply) -> Result<(), Failure> {
     plan.check(None)?;
     let Some((member, prepared)) = plan.only_site() else {
-        return Err(Failure::usage("a script is for one site").with_hint(Hint::ChooseOneSite));
+        return Err(Failure::usage("--script works on one account and region at a time").with_hint(Hint::ChooseOneSite));
     };
     if prepared.has_blanks() {
         return Err(Failure::refused(
-            "some calls need the ID of a new group or list, so no script can hold them; apply that first",
+            "a script cannot hold this plan, because some calls need the ID of a group or prefix list that does \
+             not exist yet. Create that first",
         ));
     }
     let bodies = prepared.payloads.iter().map(|payload| payload.body.as_str());

@@ -1,14 +1,17 @@
 //! `undo`: stages the reverse of a run.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
 
 use super::{history_of, sites_of_run};
 use crate::commands::edit::ThenApply;
 use crate::engine::Intent;
-use crate::model::text::count;
-use crate::model::{Failure, time};
-use crate::present::{self, Line, fleet_run, plain};
-use crate::rollout::{RunName, RunRecord};
+use crate::model::text::{count, some_of};
+use crate::model::{Failure, Site, time};
+use crate::present::run::RunStatusLabel;
+use crate::present::{Line, fleet_run, plain};
+use crate::rollout::RunRecord;
 use crate::workflow::Sites;
 use crate::workflow::fleet::Fleet;
 
@@ -30,10 +33,20 @@ pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>,
 }
 
 fn heading(run: &RunRecord) -> Line {
-    if let (RunName::Own(_), Some(own)) = (run.id, run.site_runs().next()) {
-        return plain("Undoing run").then(present::run::headline(own));
+    let steps = || run.site_runs().flat_map(|part| &part.steps);
+    let changes = count(steps().map(|step| step.effects.len()).sum(), "change");
+    let resources: BTreeSet<&str> = steps().map(|step| step.label.as_str()).collect();
+    let mut heading =
+        format!("This undoes run {} of {}: {changes} to {}", run.id, time::rfc3339(run.started), some_of(resources, 3));
+    if run.parts.len() > 1 {
+        heading += &format!(", in {}", Site::count(run.parts.iter().map(|part| &part.name.site)));
     }
-    let sites = count(run.parts.len(), "site");
-    let status = fleet_run::status_of(run).word();
-    plain(format!("Undoing run {} of {}, at {sites}: {status}", run.id, time::rfc3339(run.started)))
+    if let Some(reason) = run.site_runs().find_map(|part| part.reason.as_ref()) {
+        heading += &format!(" ({reason})");
+    }
+    let status = fleet_run::status_of(run);
+    if status != RunStatusLabel::Applied {
+        heading += &format!(". Its status is: {}", status.word());
+    }
+    plain(heading + ".")
 }

@@ -97,7 +97,7 @@ impl ChangeKind for AclChange {
         let acl = match snapshot.acl(&self.acl) {
             Some(acl) => acl,
             None if !snapshot.acls.is_read() => return keep,
-            None if self.adds() => return MergeOutcome::dead_end("the ACL is gone"),
+            None if self.adds() => return MergeOutcome::dead_end("the network ACL has been deleted"),
             None => return MergeOutcome::Done,
         };
         let is_blocked = || acl.blocks_of(self.entry.direction, self.entry.net).any(|live| self.is_like(live));
@@ -105,7 +105,7 @@ impl ChangeKind for AclChange {
             AclOp::Remove if self.is_in(acl) => keep,
             AclOp::Remove => match acl.entries.iter().find(|live| self.is_like(live)) {
                 Some(live) => MergeOutcome::conflict(
-                    "the entry has another number now",
+                    "someone has given the ACL rule another number",
                     None,
                     [self.with(AclOp::Remove, live.number)],
                 ),
@@ -116,12 +116,14 @@ impl ChangeKind for AclChange {
             _ if self.has_its_place(acl) => keep,
             _ => {
                 let Some(moved) = self.renumbered(siblings, acl) else {
-                    return MergeOutcome::dead_end("no number is free ahead of every allow");
+                    return MergeOutcome::dead_end(
+                        "the network ACL has no free rule number before its first allow rule",
+                    );
                 };
                 let first_allow = acl.first_allow(self.entry.direction, Family::of(&self.entry.net));
                 // An entry that stood behind an allow would deny more in front of it.
                 if self.op == AclOp::Restore && self.entry.number >= first_allow {
-                    MergeOutcome::conflict("its number is taken now", None, [moved])
+                    MergeOutcome::conflict("someone else has taken its ACL rule number", None, [moved])
                 } else {
                     MergeOutcome::Combined(vec![moved])
                 }

@@ -128,7 +128,7 @@ impl ChangeKind for AttachmentChange {
         let Some(live) = self.live_in(snapshot) else {
             let is_gone = snapshot.interfaces.get().is_some_and(|all| all.lacks(&self.interface));
             return if is_gone {
-                MergeOutcome::dead_end("the interface is gone")
+                MergeOutcome::dead_end("the interface has been deleted")
             } else {
                 MergeOutcome::Keep(Change::Attachment(self.clone()))
             };
@@ -142,14 +142,14 @@ impl ChangeKind for AttachmentChange {
         }
         let rest = towards(existing.clone());
         if existing.len() < wanted.len() {
-            return MergeOutcome::conflict("a group to attach is gone", None, rest);
+            return MergeOutcome::conflict("a group to attach has been deleted", None, rest);
         }
         if rest.is_some() && snapshot.is_isolated(&self.interface) && !self.before.contains(&live[0]) {
-            return MergeOutcome::conflict("it was isolated meanwhile", None, rest);
+            return MergeOutcome::conflict("someone has isolated the interface since you staged this", None, rest);
         }
         if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) {
             return MergeOutcome::conflict(
-                "a group was attached meanwhile",
+                "someone has attached another group since you staged this",
                 None,
                 towards(self.after.iter().collect()),
             );

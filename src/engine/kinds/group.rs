@@ -90,7 +90,7 @@ impl ChangeKind for GroupChange {
     fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
         let group = match (&self.op, snapshot.group(&self.group)) {
             (GroupOp::Delete(_), None) if snapshot.lacks(&self.group) => return MergeOutcome::Done,
-            (_, None) if snapshot.lacks(&self.group) => return MergeOutcome::dead_end("the group is gone"),
+            (_, None) if snapshot.lacks(&self.group) => return MergeOutcome::dead_end("the group has been deleted"),
             (_, Some(group)) if group.rules.is_read() => group,
             _ => return MergeOutcome::Keep(self.with(self.op.clone())),
         };
@@ -109,12 +109,16 @@ impl ChangeKind for GroupChange {
                 if group.plain_rules().all(was_seen) || group.isolates() {
                     MergeOutcome::Keep(delete)
                 } else {
-                    MergeOutcome::conflict("the group's rules were changed meanwhile", None, [delete])
+                    MergeOutcome::conflict(
+                        "someone has changed the group's rules since you staged this",
+                        None,
+                        [delete],
+                    )
                 }
             }
             GroupOp::Tag { before, after } => match merge_tags(before, after, &group.tags) {
                 (tags, true) => MergeOutcome::conflict(
-                    "the same tag was changed meanwhile",
+                    "someone has changed the same tag since you staged this",
                     None,
                     self.retagging(&group.tags, &tags),
                 ),

@@ -58,7 +58,10 @@ pub fn foresee(
         obstacles.entry(resource).or_insert(cause);
     }
     for (resource, cause) in obstacles {
-        let message = format!("a revert could not put everything back: {cause}");
+        let message = format!(
+            "If this run is reverted, sgtui cannot put everything back, because {cause}. Fix that first, or be \
+             ready to repair it by hand."
+        );
         dangers.push(Finding::new(Severity::Danger, INCOMPLETE, resource, message));
     }
 
@@ -68,12 +71,20 @@ pub fn foresee(
 
 fn gap(resource: &ResourceId, rule: &Rule) -> Finding {
     let cause = match resource {
-        ResourceId::Group(_) => "the group is full, so the revert would take this out before it puts the old rule back",
+        ResourceId::Group(_) => {
+            "The group is full, so a revert must remove this rule before it can put the old rule back"
+        }
         ResourceId::List(_) | ResourceId::Interface(_) | ResourceId::Acl(_) => {
-            "the revert would take this away before it brings back what it replaced"
+            "A revert must remove this before it can put back what it replaced"
         }
     };
-    Finding::new(Severity::Danger, GAP, resource.clone(), format!("{cause}: a gap in which traffic is cut")).on(rule)
+    Finding::new(
+        Severity::Danger,
+        GAP,
+        resource.clone(),
+        format!("{cause}. That would cut traffic for a moment. To avoid it, make room first or apply without a timer."),
+    )
+    .on(rule)
 }
 
 /// What the revert would skip even if nothing else changed meanwhile.

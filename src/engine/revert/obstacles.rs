@@ -37,7 +37,7 @@ pub fn keep_rules_of_others(builder: &mut RevertBuilder, reversal: &Changeset, o
             && !own_ids.contains(&live.id)
             && !own_keys.contains(&live.rule.key)
         {
-            builder.drop_removals(edit, "someone else has made it anew");
+            builder.drop_removals(edit, "someone else has removed it and added it again");
         }
     }
 }
@@ -64,9 +64,9 @@ fn missing_peer(change: &Change, snapshot: &Snapshot) -> Option<&'static str> {
     };
     let peer = &rule.key.peer;
     if rule.peer_account.is_none() && peer.group().is_some_and(|group| snapshot.lacks(group)) {
-        Some("its peer group is gone")
+        Some("the group that it names has been deleted")
     } else if peer.prefix_list().is_some_and(|list| snapshot.lacks_list(list)) {
-        Some("its prefix list is gone")
+        Some("the prefix list that it names has been deleted")
     } else {
         None
     }

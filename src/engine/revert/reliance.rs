@@ -148,10 +148,12 @@ impl Baseline {
 
         let why_it_stays = |part: &AccessPart| {
             if let Some(range) = missing_deny_around(part, &missing) {
-                return Some(format!("the deny of {range} cannot be put back, and it blocked some of these addresses"));
+                return Some(format!(
+                    "the block of {range} cannot be put back, and it covered some of these addresses"
+                ));
             }
             let rule = relying_rule(part, &places, &draft.snapshot, &members)?;
-            Some(format!("traffic that {} admitted before the run now relies on it", rule.key))
+            Some(format!("it now carries traffic that the rule {} allowed before the run", rule.key))
         };
         let relied_on = draft.edits.edits().find_map(|edit| {
             let cause = edit.change.parts_removed().iter().find_map(why_it_stays)?;

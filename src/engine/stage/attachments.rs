@@ -24,7 +24,7 @@ fn find_interfaces(stager: &Stager, word: &str) -> Result<Vec<Interface>, Proble
     let snapshot = stager.snapshot();
     if !snapshot.interfaces.is_read() {
         let cause = snapshot.interfaces.failure().unwrap_or("they were not read");
-        refuse!("the network interfaces are unknown: {cause}");
+        refuse!("sgtui could not read the network interfaces: {cause}");
     }
 
     let found = match word.parse::<IpAddr>() {
@@ -37,7 +37,7 @@ fn find_interfaces(stager: &Stager, word: &str) -> Result<Vec<Interface>, Proble
         refuse!("there is no instance or interface {word}{}", suggestion(word, names));
     }
     if holders.len() > 1 {
-        refuse!("{word} names {} instances or interfaces; give one of {}", holders.len(), some_of(&holders, 20));
+        refuse!("{} instances or interfaces are called {word}. Give one of {}", holders.len(), some_of(&holders, 20));
     }
 
     for interface in &found {
@@ -100,7 +100,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     let interfaces = find_interfaces(stager, word)?;
     let [interface] = &interfaces[..] else {
         let choices = some_of(interfaces.iter().map(|eni| &eni.id), 20);
-        refuse!("{word} has {}; give one of {choices}", count(interfaces.len(), "interface"))
+        refuse!("{word} has {}. Give one of {choices}", count(interfaces.len(), "interface"))
     };
     let name = interface_label(stager, &interface.id);
     let AttachedGroups { before, mut after } = unstage(stager, interface);
@@ -115,15 +115,20 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
             AttachAction::Attach if stager.changeset.deletes(&id) => {
                 refuse!("{label} is staged to be deleted; discard that first")
             }
-            AttachAction::Attach if after.contains(&id) => stager.note(format!("{name} has {label} already{caveat}")),
+            AttachAction::Attach if after.contains(&id) => {
+                stager.note(format!("{name} already has the group {label}{caveat}"))
+            }
             AttachAction::Attach => after.push(id),
             AttachAction::Detach if after.contains(&id) => after.retain(|other| *other != id),
-            AttachAction::Detach => stager.note(format!("{name} does not have {label}{caveat}")),
+            AttachAction::Detach => stager.note(format!("{name} does not have the group {label}{caveat}")),
         }
     }
 
     if after.is_empty() {
-        refuse!("{name} must keep one group; attach another in its place, or isolate it");
+        refuse!(
+            "{name} would have no group left, which AWS does not allow. Attach another group in its place, or \
+             use isolate"
+        );
     }
     if let Some(change) = AttachmentChange::between(&interface.id, &before, &after) {
         stager.stage(change, EditOrigin::Asked);
@@ -153,7 +158,8 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
     let siblings = some_of(siblings.map(|eni| &eni.id), 5);
     if !siblings.is_empty() {
         stager.note(format!(
-            "Its instance also has {siblings}, which this leaves open; give the instance to isolate them all"
+            "The same instance also has {siblings}, which will not be isolated. To isolate them all, name the \
+             instance instead"
         ));
     }
     Ok(())
@@ -168,8 +174,7 @@ pub fn check_not_isolated_since(landed: &[Landed], snapshot: &Snapshot) -> Resul
         let Some(isolation) = isolation else { continue };
         if !changes.iter().any(|change| change.interface == interface.id && change.after.contains(isolation)) {
             refuse!(
-                "{} has been isolated since that run. Releasing it brings back the groups that it had then, \
-                 so undo the isolation first, and then this run",
+                "{} has been isolated since that run. Undo the isolation first, and then undo this run",
                 snapshot.holder_of(interface)
             );
         }
@@ -206,7 +211,7 @@ fn isolation_group(
         |eni: &&Interface| !target.contains(eni) && (eni.instance.is_none() || eni.instance != interface.instance);
     let members = stager.snapshot.interfaces_of(&id).unwrap_or_default();
     if let Some(unrelated) = members.into_iter().find(is_unrelated) {
-        refuse!("{} is on {} too; detach it there first", stager.snapshot.group_label(&id), unrelated.id);
+        refuse!("{} is also attached to {}. Detach it there first", stager.snapshot.group_label(&id), unrelated.id);
     }
 
     let mut rules = Vec::new();

@@ -41,13 +41,13 @@ fn editable_acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Pro
     let (foreign, own): (Vec<Acl>, Vec<Acl>) = in_vpc.partition(is_foreign);
     let foreign = some_of(foreign.iter().map(|acl| &acl.id), 5);
     if own.is_empty() && foreign.is_empty() {
-        refuse!("there is no network ACL there");
+        refuse!("that VPC has no network ACL");
     }
     if own.is_empty() {
-        refuse!("another account owns {foreign}, and only it can edit them");
+        refuse!("another account owns {foreign}, and only that account can change them");
     }
     if !foreign.is_empty() {
-        stager.note(format!("Another account owns {foreign}, so their subnets are left out"));
+        stager.note(format!("Another account owns {foreign}, so the subnets behind them are not changed"));
     }
     Ok(own)
 }
@@ -67,7 +67,7 @@ pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), P
         && let Some(address) = mapped.addr().to_ipv4_mapped()
     {
         let length = mapped.prefix_len().saturating_sub(96);
-        refuse!("{net} is how a server logs an IPv4 client, and no packet has it; block {address}/{length}");
+        refuse!("{net} is an IPv4 address written as IPv6, as some servers log it. Block {address}/{length} instead");
     }
     for acl in editable_acls(stager, vpc)? {
         // An ACL without subnets filters nothing, but the default one gets each new subnet.
@@ -112,7 +112,8 @@ fn number_for_block(staged: &Acl, live: &Acl, direction: Direction, net: IpNet) 
     let Some(number) = free else {
         let first = staged.first_allow(direction, family);
         refuse!(
-            "{}: no {} number is free ahead of the allow at {first}; give that entry a higher number first",
+            "{} has no free {} rule number before its allow rule {first}, so a deny rule would have no effect. \
+             Give that allow rule a higher number first",
             staged.id,
             direction.adjective()
         )
@@ -132,7 +133,9 @@ pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(),
 
     let is_unchanged = stager.changeset == before;
     match describe_wider_blocks(&acls, net) {
-        Some(wider) if is_unchanged => refuse!("{net} is blocked only as a part of {wider}; unblock that range"),
+        Some(wider) if is_unchanged => {
+            refuse!("{net} is blocked as a part of the wider range {wider}. To let it in, unblock that range")
+        }
         Some(wider) => stager.note(format!("{net} stays blocked, as a part of {wider}")),
         None if is_unchanged => {
             let caveat =

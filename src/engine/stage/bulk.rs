@@ -170,16 +170,16 @@ pub fn remove_overdue(stager: &mut Stager) -> Result<(), Problem> {
 /// Removes the rules that match the query, and names those that match but have to stay.
 pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem> {
     if query.is_empty() {
-        refuse!("an empty query matches every rule; say which to remove");
+        refuse!("an empty query would match every rule. Say which rules to remove");
     }
     let QueryMatches { removable, mut notes } = find_matches(stager, query)?;
     if removable.is_empty() && notes.is_empty() {
         notes.push("No rule matches".to_owned());
     } else if removable.is_empty() && !query.spans_sites {
-        refuse!("nothing can be removed, and the access stays open. {}", notes.join(". "));
+        refuse!("no matching rule can be removed, so the access stays open. {}", notes.join(". "));
     }
     if let Some(unknown) = unknown::entries(stager.snapshot(), |_| true) {
-        notes.push(format!("Rules were not matched by their lists: {unknown}"));
+        notes.push(format!("sgtui could not search inside every prefix list, because {unknown}"));
     }
     stager.notes.extend(notes);
 
@@ -219,11 +219,12 @@ fn find_matches(stager: &Stager, query: &Query) -> Result<QueryMatches, Problem>
             let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
             if !matches_directly(&row.as_query_candidate()) {
                 found.notes.push(format!(
-                    "{} is left, since it matches only through an entry of its list; see prefix-list remove",
+                    "{} stays, because only an entry of its prefix list matches. To remove the entry, use \
+                     prefix-list remove",
                     label()
                 ));
             } else if let Err(problem) = stager.check_editable(&group.id) {
-                found.notes.push(format!("{} is left: {problem}", label()));
+                found.notes.push(format!("{} stays: {problem}", label()));
             } else {
                 rows.insert(row.id());
             }

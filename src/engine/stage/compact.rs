@@ -50,8 +50,10 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result
             let is_free = taken.insert(key.clone());
             if !is_free && members.iter().all(|(_, rule)| rule.key != key) {
                 let rules = count(members.len(), "rule");
-                stager
-                    .note(format!("{name}: {rules} stay apart, since {key} is there with another description or tags"));
+                stager.note(format!(
+                    "{name}: {rules} were not merged, because the rule {key} already exists with another \
+                         description or other tags"
+                ));
                 continue;
             }
 
@@ -80,7 +82,8 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result
 fn cannot_fit(name: &str, direction: Direction, fewest: usize, how: CompactOptions) -> Problem {
     let hint = if how.merges_descriptions { "" } else { "; try --merge-descriptions" };
     Problem::new(format!(
-        "{name}: {} cannot have fewer than {}, since only ranges with the same traffic, description and tags merge{hint}",
+        "{name}: the {} rules cannot be merged into fewer than {}. Only ranges with the same ports, description \
+         and tags can merge{hint}",
         direction.adjective(),
         count(fewest, "rule"),
     ))

@@ -105,7 +105,10 @@ fn remove_undeclared(stager: &mut Stager, group: &GroupId, row: &RowId, rule: &R
     let was_staged = stager.unstage(group, row).is_some();
     if was_staged && origin == EditOrigin::Pruned {
         let name = stager.snapshot.group_label(group);
-        stager.notes.push(format!("{name}: unstaged {rule}, which the exact file leaves out"));
+        stager.notes.push(format!(
+            "{name}: the staged rule {rule} was unstaged, because the file has mode = \"exact\" and does not \
+             list it"
+        ));
     }
     if let Some(before) = before {
         stager.stage(Change::of_rule(group, RuleOp::Remove(before)), origin);

@@ -113,7 +113,11 @@ impl GroupLocator {
             let is_its_name = possible_names(name).any(|name| name.eq_ignore_ascii_case(&group.name));
             // A file from the AWS CLI's list of rules has IDs for names.
             if !is_its_name && name != group.id.as_str() {
-                refuse!("{} is {}, not {name}; keep the ID or the name", group.id, group.name);
+                refuse!(
+                    "the group {} is called {}, not {name}. Give only the ID or only the name",
+                    group.id,
+                    group.name
+                );
             }
         }
         Ok(group)
@@ -126,7 +130,7 @@ fn check_same_site(what: &str, given: Option<&str>, actual: Option<&str>) -> Res
     let Some(actual) = actual else { return Ok(()) };
     // A spreadsheet drops the leading zeros of an account.
     if !given.trim_start_matches('0').eq_ignore_ascii_case(actual.trim_start_matches('0')) {
-        refuse!("the row's {what} is {given}, and this is {actual}");
+        refuse!("the row is for the {what} {given}, but this command is for {actual}");
     }
     Ok(())
 }
@@ -164,7 +168,7 @@ impl RulesFiles {
     /// Fails if there is nothing to go on with. Other errors wait for those that need the account.
     pub fn fail_if_unusable(&self) -> Result<(), Problem> {
         if let Some((most, what)) = self.exceeded_limit() {
-            refuse!("the files are beyond the limit of {most} {what}");
+            refuse!("the files have more than the limit of {most} {what}");
         }
         if self.entries.is_empty() || self.should_stop_reading() {
             return Problem::all(self.problems.clone());
@@ -214,7 +218,7 @@ fn check_entries(group: &Group, entries: &[&GroupDeclaration], snapshot: &Snapsh
     let is_exact = entries.iter().any(|entry| entry.mode == DeclareMode::Exact);
     match entries {
         [first, second, ..] if is_exact => refuse!(
-            "{}: {name} is also named at {}, and a group that is exact can have only one owner",
+            "{}: {name} is also listed at {}. A group with mode = \"exact\" can be listed only once",
             second.place,
             first.place
         ),
@@ -370,7 +374,7 @@ fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRul
     let Some(live) = group.rule_with_key(&rule.key) else { return };
     if rule.description.is_some() && live.rule.description != rule.description {
         stager.note(format!(
-            "{}: {} keeps its description; call the column rule_description to change that",
+            "{}: the description of {} was not changed. To change it, name the column rule_description",
             declared.place, rule.key
         ));
     }
@@ -388,7 +392,10 @@ fn apply_expiry(stager: &mut Stager, group: &Group, line: &mut FileRule) -> bool
         return false;
     }
     if live.is_some_and(|live| live.rule.tags.expiry().is_none_or(|own| own > expiry)) {
-        stager.note(format!("{place}: {} is there with a later expiry or none, and keeps that", rule.key));
+        stager.note(format!(
+            "{place}: {} already exists, and is permanent or expires later. It was left as it is",
+            rule.key
+        ));
     }
     rule.tags = rule.tags.expiring(Some(expiry));
     true

@@ -105,7 +105,10 @@ impl FollowTarget {
                 Ok(Self::Group { group: target.to_owned(), line: RuleLine { peers: Vec::new(), ..line } })
             }
             _ => {
-                refuse!("{traffic} is not a direction and traffic without a peer, such as 'in https' or 'out tcp 5432'")
+                refuse!(
+                    "{traffic} is not valid here. Give a direction and ports without an address, such as 'in \
+                     https' or 'out tcp 5432'"
+                )
             }
         }
     }
@@ -147,7 +150,7 @@ fn widen_to_fit(nets: &[IpNet], most: usize) -> Result<Vec<IpNet>, Problem> {
     by_family.retain(|nets| !nets.is_empty());
     match compact::fit(&by_family, most) {
         Ok(fitted) => Ok(fitted.concat()),
-        Err(fewest) => refuse!("the source needs at least {}", count(fewest, "range")),
+        Err(fewest) => refuse!("the source cannot be merged into fewer than {}", count(fewest, "range")),
     }
 }
 
@@ -307,7 +310,11 @@ impl Follow {
         let own_nets = own.iter().filter_map(|(_, rule)| rule.key.peer.net()).collect();
         let wanted = self.wanted(ranges.nets.clone(), &own_nets, room)?;
         if wanted.nets.len() * line.traffic.len() > MOST_RULES_IN_A_GROUP {
-            refuse!("{name}: no group can hold {} ranges; narrow the source, or use --fit {limit}", wanted.nets.len());
+            refuse!(
+                "{name}: no security group can hold {} ranges. Select fewer of them, or split them over several \
+                 groups. --fit {limit} would fit, but lets in other addresses too",
+                wanted.nets.len()
+            );
         }
 
         let present: HashSet<&RuleKey> = rules.iter().map(|(_, rule)| &rule.key).collect();
@@ -349,7 +356,7 @@ impl Follow {
         }
         if !others.is_empty() {
             let left_out = count(others.len(), "other range");
-            stager.note(format!("{} holds {}: left out {left_out}", list.name, list.family));
+            stager.note(format!("{} holds only {} ranges, so sgtui left out {left_out}", list.name, list.family));
         }
         let mut followed = Followed::new();
         for entry in list.all_entries() {

@@ -116,7 +116,11 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
             refuse!("{} cannot be deleted: {holders}", stager.snapshot.group_label(&group.id));
         }
         if unstaged > 0 {
-            stager.note(format!("{}: unstaged {}, which the deletion makes moot", group.name, count(unstaged, "edit")));
+            stager.note(format!(
+                "{}: unstaged {}, because the whole group will be deleted",
+                group.name,
+                count(unstaged, "edit")
+            ));
         }
         changeset.push(Edit::new(Change::of_group(id, GroupOp::Delete(Box::new(group))), stager.now()));
     }

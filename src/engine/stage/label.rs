@@ -65,7 +65,7 @@ pub fn choose(
         return Ok(SourceLabel { current: given.clone(), earlier: was_unnamed.then_some(current) });
     }
     if current.len() > LONGEST_LABEL {
-        refuse!("the traffic and the source are too long to make a label of; give a short one with --name");
+        refuse!("the traffic and the source are too long to use as a tag. Give this source a short name with --name");
     }
 
     let source = IpNet::aggregate(&ranges.nets);

@@ -84,7 +84,7 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     let snapshot = stager.snapshot();
     let name = snapshot.group_label(id);
     if stager.vacated(id, key).is_some() {
-        stager.note(format!("{name}: {key} is already staged to go"));
+        stager.note(format!("{name}: the removal of {key} is already staged"));
         return Ok(());
     }
 
@@ -92,15 +92,15 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     let access = Access::of_groups([id], snapshot, stager.review_context());
     let remainder = Remainder::whole(key, group, snapshot).subtract(&access, |_| true);
     if let Some(other) = remainder.shared_with.first() {
-        refuse!("{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one", other.rule.key);
+        refuse!("{name} has no rule {key}. That traffic is allowed by {}, so edit or remove that rule", other.rule.key);
     }
 
     let waiting = stager.basis.own.waiting.iter().find(|(_, change)| removes_rule(change, id, key));
     let caveat = match waiting {
-        Some((run, _)) => format!("; it comes back unless run {run} is kept"),
+        Some((run, _)) => format!(". It will come back unless you keep run {run}"),
         None => String::new(),
     };
-    let note = format!("{name}: {key} is not there{caveat}");
+    let note = format!("{name} has no rule {key}{caveat}");
     stager.note(note);
     Ok(())
 }

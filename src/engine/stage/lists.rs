@@ -79,7 +79,7 @@ pub fn as_staged(stager: &Stager, word: &str) -> Result<PrefixList, Problem> {
 fn check_entries(list: &PrefixList, entries: &[ListEntry]) -> Result<(), Problem> {
     for entry in entries {
         if Family::of(&entry.net) != list.family {
-            refuse!("{} holds {} ranges, and {} is not one; a list has one family", list.name, list.family, entry.net);
+            refuse!("{} is a list of {} ranges, so it cannot hold {}", list.name, list.family, entry.net);
         }
         check_text("description", entry.description_text())?;
     }
@@ -112,7 +112,7 @@ fn create(
 ) -> Result<(), Problem> {
     check_text("list's name", name)?;
     if name.is_empty() || name.starts_with("com.amazonaws") || !matches!(PeerSpec::parse(name), Ok(PeerSpec::Name(_))) {
-        refuse!("a list needs a name that is no address or ID, and does not start with com.amazonaws");
+        refuse!("a prefix list's name cannot be an address or an ID, or start with com.amazonaws");
     }
     if let Some(twin) = stager.snapshot.lists().find(|list| list.is_called(name)) {
         refuse!("there is a list named {} already ({})", twin.name, twin.id);
@@ -121,7 +121,7 @@ fn create(
     let wanted = PrefixList { name: name.to_owned(), family, ..PrefixList::default() }.with_entries(entries.to_vec());
     check_entries(&wanted, entries)?;
     if entries.is_empty() && size.is_none() {
-        refuse!("give the list's ranges, or its --size");
+        refuse!("give the ranges for the prefix list, or its --size");
     }
     let size = check_size(&wanted, size.map_or(wanted.nets().len(), |size| size as usize))?;
     let (_, edits) = list_creation(&PrefixList { max_entries: Some(size), ..wanted }, stager.snapshot(), stager.now());
@@ -147,7 +147,8 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
                 entry.net
             ),
             Some(there) if entry.description.is_some() && there != *entry => refuse!(
-                "{} has {there} already. AWS cannot change a description without a gap: remove the entry, apply, and add it",
+                "{} already has {there}. AWS cannot change an entry's description in place. Remove the entry, \
+                 apply that, and add it again. Its traffic is cut in between",
                 list.name
             ),
             Some(_) => {
@@ -176,7 +177,10 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
         match (list.entry(net), other) {
             (Some(entry), _) => ops.push((ListOp::Remove(entry), EditOrigin::Asked)),
             (None, Some(other)) => {
-                refuse!("{}: there is no entry {net}, but {other} has such addresses; remove that one", list.name)
+                refuse!(
+                    "{} has no entry {net}. Those addresses are in the entry {other}, so remove that one",
+                    list.name
+                )
             }
             (None, None) => {
                 stager.note(format!("{}: {net} is not there{}", list.name, unless_kept(stager, list, **net)))
@@ -264,17 +268,27 @@ pub fn replace(
     for list in projected.lists() {
         let Some(entry) = list.entry(&old) else { continue };
         if let Some(cause) = list.why_read_only(stager.account()) {
-            stager.note(format!("The list {} holds {old} too, and is read-only: {cause}", list.name));
+            stager.note(format!(
+                "The prefix list {} also contains {old}, and you cannot change it, because {cause}",
+                list.name
+            ));
             continue;
         }
         if let InLists::These(ids) = in_lists
             && !ids.contains(&list.id)
         {
-            stager.note(format!("The list {} holds {old} too; --lists replaces it there", list.name));
+            stager.note(format!(
+                "The prefix list {} also contains {old}, and is NOT changed. To replace it there too, add --lists",
+                list.name
+            ));
             continue;
         }
         let Some(net) = new.filter(|new| Family::of(new) == list.family && *new != old) else {
-            refuse!("the list {} holds {old}, and only another {} range can take its place", list.name, list.family)
+            refuse!(
+                "the prefix list {} contains {old}, which only another {} range can replace",
+                list.name,
+                list.family
+            )
         };
 
         let mut ops = Vec::new();

@@ -83,7 +83,7 @@ impl<'a> Stager<'a> {
         let is_cause = |change: &Change| change.parts_added().iter().chain(&change.parts_removed()).any(&is_meant);
         let run = self.basis.own.waiting.iter().rfind(|(_, change)| is_cause(change));
         match run {
-            Some((run, _)) => format!(", but only if run {run} is kept"),
+            Some((run, _)) => format!(", but only if you keep run {run}"),
             None => String::new(),
         }
     }
@@ -179,7 +179,7 @@ impl<'a> Stager<'a> {
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
         let caveat = match self.review_context().unconfirmed.of_rule(group, &rule.key) {
-            Some(Unconfirmed::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
+            Some(Unconfirmed::Waiting(run)) => format!(". It will be removed unless you keep run {run}"),
             _ => String::new(),
         };
         self.notes.push(format!("{name}: {} is already {state}{lifetime}{caveat}", rule.key));
@@ -206,7 +206,7 @@ impl<'a> Stager<'a> {
         };
         self.check_rule(group, &rule, Some(followed))?;
         let name = self.snapshot.group_label(group);
-        self.notes.push(format!("{name}: {} is there because of {sources}; {outcome}", rule.key));
+        self.notes.push(format!("{name}: {} was added by following {sources}. Now {outcome}", rule.key));
         self.restage(group, row, claims.written_on(&rule))
     }
 
@@ -226,16 +226,19 @@ impl<'a> Stager<'a> {
         let current = self.row(group, row).and_then(|row| row.result());
         let keeps_identity = current.is_some_and(|current| current.key == rule.key);
         if !keeps_identity && self.find(group, &rule.key).is_some() {
-            refuse!("{name}: {} is already there; remove this rule instead", rule.key);
+            refuse!("{name} already has the rule {}. Remove the rule that you are editing instead", rule.key);
         }
 
         let rule = if keeps_identity { rule } else { claims::unfollowed(rule) };
         if let Some(before) = &before {
             if !before.rule.is_readable() {
-                refuse!("{name}: sgtui cannot read {}, so it can only be removed", before.id);
+                refuse!("{name}: sgtui does not understand the rule {}, so it can only remove it", before.id);
             }
             if before.rule.tags.get(EXPIRES_TAG).is_none() && rule.tags.get(EXPIRES_TAG).is_some() {
-                refuse!("{name}: {} is permanent, and sgtui never makes an existing rule expire", before.rule.key);
+                refuse!(
+                    "{name}: {} is already there as a permanent rule. sgtui never makes a permanent rule expire",
+                    before.rule.key
+                );
             }
         }
         self.check_rule(group, &rule, before.as_ref().map(|before| &before.rule))?;
@@ -375,7 +378,7 @@ impl<'a> Stager<'a> {
             && owner != caller
         {
             refuse!(
-                "{}: account {owner} owns this group, and only it can edit it",
+                "{} belongs to account {owner}, and only that account can change it",
                 self.snapshot.group_label(&group.id)
             );
         }
@@ -389,7 +392,7 @@ impl<'a> Stager<'a> {
     fn check_rule(&self, group: &GroupId, rule: &Rule, live: Option<&Rule>) -> Result<(), Problem> {
         let name = self.snapshot.group_label(group);
         if !rule.is_readable() {
-            refuse!("{name}: sgtui cannot read {}, so it cannot create it", rule.key.peer);
+            refuse!("{name}: sgtui does not understand the rule {}, so it cannot create it", rule.key.peer);
         }
         if live.is_some_and(|live| live.description == rule.description) {
             return Ok(());

@@ -86,6 +86,12 @@ fn plan_tightening(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tig
             (None, Ok(narrower)) if narrower.len() > *room => "narrower rules would not fit the quota".to_owned(),
             (None, Ok(narrower)) => {
                 *room -= narrower.len();
+                let label = snapshot.rule_label(&live.rule, id);
+                tightening.notes.push(if narrower.is_empty() {
+                    format!("{label} goes: it allowed no traffic in that time")
+                } else {
+                    format!("{label} is narrowed to the traffic that was seen")
+                });
                 tightening.removed.push(RowId::Live(live.id.clone()));
                 tightening.added.extend(narrower.into_iter().map(|new| (new, live.rule.clone())));
                 continue;
@@ -107,7 +113,7 @@ fn why_left_alone(stager: &Stager, group: &GroupId, live: &LiveRule) -> Option<&
     if live.rule.tags.expiry().is_some() {
         Some("it is temporary")
     } else if live.rule.tags.get(FOLLOWS_TAG).is_some() {
-        Some("it follows a source")
+        Some("follow keeps it up to date")
     } else if live.rule.automation().is_some() {
         Some("a controller manages it")
     } else if stager.row(group, &RowId::Live(live.id.clone())).is_some_and(|row| row.edit.is_some()) {

@@ -31,7 +31,7 @@ impl Waive {
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
         let why = self.why.trim().to_owned();
         if !(1..=Waiver::LONGEST_REASON).contains(&why.chars().count()) {
-            refuse!("say why, in at most {} characters", Waiver::LONGEST_REASON);
+            refuse!("give a reason with --why, in at most {} characters", Waiver::LONGEST_REASON);
         }
         let WaiverTarget { group, rule } = self.subject(stager)?;
         let until = self.lifetime.map(|lifetime| time::after(stager.now(), lifetime));
@@ -70,7 +70,7 @@ impl Waive {
         issues.retain(|issue| issue.finding.code == code);
         match &issues[..] {
             [] if codes.is_empty() => refuse!("{target} has no finding"),
-            [] => refuse!("{target} has no finding {code}, only {}", some_of(codes, 20)),
+            [] => refuse!("{target} does not have the finding {code}. It has {}", some_of(codes, 20)),
             [first, rest @ ..] if rest.iter().all(|other| other.rule_id == first.rule_id) => {
                 let key = first.finding.rule.as_ref().map(|rule| rule.key.clone());
                 Ok(WaiverTarget { group: group.id.clone(), rule: first.rule_id.clone().zip(key) })

@@ -67,10 +67,15 @@ impl Checks<'_> {
             }
         }
         if lost * 2 > of {
-            let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
+            let message = format!(
+                "The followed source no longer lists {lost} of its {}, and those lose access. Check that the \
+                 source is complete.",
+                count(of, "range")
+            );
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         } else if edits.iter().any(|edit| edit.origin == EditOrigin::Shrunk) {
-            let message = "the source has lost more than half of its addresses; check that it is whole";
+            let message = "The followed source no longer lists over half of its addresses, and those lose access. Check \
+                 that the source is complete.";
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         }
 
@@ -79,7 +84,8 @@ impl Checks<'_> {
             is_reported |= self.followed_range(resource, &edit.change);
         }
         if !is_reported && edits.iter().any(|edit| edit.origin == EditOrigin::Grown) {
-            let message = "the source now has many times the addresses that it had; check that it is sound";
+            let message = "The followed source lists many times more addresses than before, and they all get access. Check \
+                 that the source is right.";
             self.report(Severity::Danger, MASS_ADDITION, resource.clone(), None, message);
         }
     }
@@ -97,7 +103,10 @@ impl Checks<'_> {
             let is_known =
                 |found: &Finding| found.code == OPEN_TO_WORLD && rule.is_some() && found.rule.as_ref() == rule;
             if !self.findings.iter().any(is_known) {
-                let message = format!("the source names {net}, which is the world; check that it is sound");
+                let message = format!(
+                    "The followed source lists {net}, which lets in most of the internet. Check that the source \
+                     is right."
+                );
                 self.report(Severity::Danger, OPEN_TO_WORLD, resource.clone(), rule, message);
             }
             return true;
@@ -110,8 +119,10 @@ impl Checks<'_> {
         if !rules.any(|rule| exposure::is_sensitive(&rule.key, self.review_context)) {
             return false;
         }
-        let message =
-            format!("the source opens a sensitive port to {net}, a very wide public range; check that it is sound");
+        let message = format!(
+            "The followed source opens a sensitive port to {net}, a very wide public range. Check that the \
+                 source is right."
+        );
         self.report(Severity::Danger, MASS_ADDITION, resource.clone(), rule, message);
         true
     }
@@ -132,7 +143,8 @@ impl Checks<'_> {
                 )
             };
             let message = format!(
-                "leaves its traffic to {}; then it is cut",
+                "This traffic will then depend on the rule {}. When that rule goes, the traffic is cut. Make \
+                 that rule permanent first, or keep this one.",
                 some_of(change.temporary_covers.iter().map(stopgap), 2)
             );
             self.report(Severity::Danger, "temporary-cover", id, Some(rule), message);
@@ -144,14 +156,14 @@ impl Checks<'_> {
             Some(other) => (
                 Severity::Danger,
                 format!(
-                    "this rule carries the replies of {other}. EC2 does not track those connections, so all that are \
-                     open are cut at once"
+                    "This rule lets through the replies for the rule {other}. Removing it cuts those connections \
+                     at once. Keep it, or remove that rule too."
                 ),
             ),
             None => (
                 Severity::Warning,
-                "EC2 does not track connections that are open to everywhere both ways, so they are cut at once, unless \
-                 they pass a network load balancer or a NAT gateway"
+                "Open connections are cut at once, unless they pass a network load balancer or a NAT gateway. \
+                 EC2 does not track connections that are open to everyone in both directions."
                     .to_owned(),
             ),
         };
@@ -191,16 +203,30 @@ impl Checks<'_> {
             // If it has no address too many, it has its members' addresses on ports that they did not have.
             let added = if by == 0 { added } else { by.min(added) };
             let noun = if added == 1 { "address" } else { "addresses" };
-            let message = format!("admits {added} {noun} more than asked for, to save room");
+            let message = format!(
+                "To save rules, this lets in {added} {noun} that you did not ask for. Use a second group or a \
+                 higher quota instead."
+            );
             self.report(Severity::Danger, "widens", id, Some(rule), message);
         }
         if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.review_context) {
             let message = match &change.via {
-                PathScope::At(_) => format!("opens {what} of {} to the world", snapshot.label_of(cause)),
+                PathScope::At(_) => format!(
+                    "Anyone on the internet will be able to reach {what} of {}. Attach a group that allows only \
+                     the addresses that need it.",
+                    snapshot.label_of(cause)
+                ),
                 PathScope::Entries(_) => {
-                    format!("opens {what} to the world through {}; narrow the entry", snapshot.label_of(cause))
+                    format!(
+                        "Anyone on the internet will be able to reach {what}, through the prefix list {}. Add a \
+                         narrower range instead.",
+                        snapshot.label_of(cause)
+                    )
                 }
-                PathScope::Whole | PathScope::Member(_) => format!("opens {what} to the world; narrow the peer"),
+                PathScope::Whole | PathScope::Member(_) => format!(
+                    "Anyone on the internet will be able to reach {what}. Allow only the addresses that need it \
+                     instead."
+                ),
             };
             return self.report(Severity::Danger, OPEN_TO_WORLD, id, Some(rule), message);
         }
@@ -217,7 +243,13 @@ impl Checks<'_> {
         };
         if change.via == PathScope::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
             let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
-            self.report(Severity::Warning, "covered", id, Some(rule), format!("already covered by {wider}"));
+            self.report(
+                Severity::Warning,
+                "covered",
+                id,
+                Some(rule),
+                format!("This rule adds nothing, because the rule {wider} already allows all of its traffic."),
+            );
         } else if let Some((code, how)) = how_wide {
             self.report(Severity::Warning, code, id, Some(rule), how);
         }

@@ -14,14 +14,21 @@ use crate::model::{Acl, AclEntry, AclId, Family, Rule};
 pub fn acl_overflow(acl: &Acl, new: &AclEntry, limit: usize) -> Option<String> {
     let held = acl.entries_for(new.direction, Family::of(&new.net)).count();
     let direction = new.direction.adjective();
-    (held > limit)
-        .then(|| format!("the ACL is full: it takes {limit} {direction} entries; remove one, or raise the quota"))
+    (held > limit).then(|| {
+        format!("The network ACL is full, with {limit} {direction} rules. Remove one, or ask AWS for a higher quota.")
+    })
 }
 
 impl Checks<'_> {
     pub(super) fn acl(&mut self, id: &AclId) {
         let Some((before, after)) = self.snapshot.acl(id).zip(self.projected.acl(id)) else {
-            return self.report(Severity::Error, "not-loaded", id, None, "the ACL has not been read; refresh");
+            return self.report(
+                Severity::Error,
+                "not-loaded",
+                id,
+                None,
+                "sgtui has not read this network ACL. Refresh, and try again.",
+            );
         };
         self.owner(id.into(), before.owner.as_ref(), "foreign-acl", "ACL");
         let added: Vec<&AclChange> =
@@ -39,14 +46,18 @@ impl Checks<'_> {
     fn blocked_range(&mut self, acl: &Acl, net: IpNet) {
         let longest_wide_prefix = if Family::of(&net) == Family::V4 { 8 } else { 16 };
         if net.prefix_len() <= longest_wide_prefix {
-            let message = format!("{net} is a large part of all addresses; narrow it");
+            let message = format!(
+                "{net} is a large part of the internet, so this may cut off real users. Block a narrower range \
+                 instead."
+            );
             self.report(Severity::Danger, "wide-block", &acl.id, None, message);
         }
         if let Some(user) = self.user_of(net) {
-            let message = format!("{net} {user}, so this cuts your own traffic");
+            let message = format!("{net} {user}, so this may cut your own traffic. Block a narrower range instead.");
             self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
         } else if let Some(rules) = self.rules_naming(acl, net) {
-            let message = format!("{net} has addresses that a rule names: {rules}");
+            let message =
+                format!("This also blocks addresses that a security group allows on purpose: {net} overlaps {rules}.");
             self.report(Severity::Warning, "blocks-named-peer", &acl.id, None, message);
         }
     }
@@ -72,15 +83,15 @@ impl Checks<'_> {
         let snapshot = self.snapshot;
         let meets = |other: &IpNet| net.contains(other) || other.contains(&net);
         let Some(vpcs) = snapshot.vpcs.get() else {
-            return exposure::has_private_part(&net).then(|| "is private and may be in use".to_owned());
+            return exposure::has_private_part(&net).then(|| "is a private range that may be in use".to_owned());
         };
         if let Some(vpc) = vpcs.values().find(|vpc| vpc.cidrs.iter().any(meets)) {
-            return Some(format!("has addresses of the VPC {}", vpc.name.as_deref().unwrap_or(vpc.id.as_str())));
+            return Some(format!("overlaps the VPC {}", vpc.name.as_deref().unwrap_or(vpc.id.as_str())));
         }
         let names_it = |rule: &Rule| {
             snapshot.nets_of(&rule.key.peer).into_iter().flatten().any(|own| exposure::is_private(own) && meets(own))
         };
         let group = snapshot.groups().find(|group| group.plain_rules().any(names_it))?;
-        Some(format!("is private space that a rule of {} names", snapshot.group_label(&group.id)))
+        Some(format!("overlaps a private range that a rule of {} allows", snapshot.group_label(&group.id)))
     }
 }

@@ -16,7 +16,9 @@ pub const TRACKED: &str = "tracked-connections";
 
 pub fn check_unmanaged(interface: &Interface) -> Result<(), Problem> {
     match interface.managed_through() {
-        Some(way) => refuse!("a service manages {}; change its groups on {way}", interface.id),
+        Some(way) => {
+            refuse!("an AWS service manages the interface {}. Change the groups on {way} instead", interface.id)
+        }
         None => Ok(()),
     }
 }
@@ -26,11 +28,23 @@ impl Checks<'_> {
         let snapshot = self.snapshot;
         let projected = self.projected;
         let Some((before, after)) = snapshot.interface(id).zip(projected.interface(id)) else {
-            return self.report(Severity::Error, "not-loaded", id, None, "the interface has not been read; refresh");
+            return self.report(
+                Severity::Error,
+                "not-loaded",
+                id,
+                None,
+                "sgtui has not read this interface. Refresh, and try again.",
+            );
         };
         self.owner(id.into(), before.owner.as_ref(), "foreign-interface", "interface");
         if let Err(problem) = check_unmanaged(before) {
-            return self.report(Severity::Error, "managed-interface", id, None, problem.message);
+            return self.report(
+                Severity::Error,
+                "managed-interface",
+                id,
+                None,
+                format!("This cannot be sent, because {problem}."),
+            );
         }
         self.number_of_groups(before, after);
         for group in after.groups.iter().filter(|group| !before.groups.contains(group)) {
@@ -38,14 +52,18 @@ impl Checks<'_> {
         }
 
         if snapshot.is_isolated(id) && after.groups.len() > 1 && after.groups.contains(&before.groups[0]) {
-            let message =
-                "it is isolated, and this admits traffic again; undo releases it, and isolate --allow admits a little";
+            let message = "This instance is isolated, and attaching a group lets traffic in again. To allow only a little, \
+                 use isolate --allow. To end the isolation, undo its run.";
             self.report(Severity::Danger, "ends-isolation", id, None, message);
         }
         let isolates = projected.is_isolated(id);
         for direction in Direction::BOTH {
             if !isolates && may_admit(before, direction, snapshot) && !may_admit(after, direction, projected) {
-                let message = format!("leaves it no {} rule", direction.adjective());
+                let message = format!(
+                    "This leaves the interface with no {} rule, so it can have no new connections in that \
+                     direction. Attach a group that has the rules it needs.",
+                    direction.adjective()
+                );
                 self.report(Severity::Danger, "empties-direction", id, None, message);
             }
         }
@@ -56,7 +74,8 @@ impl Checks<'_> {
             .flat_map(|effect| &effect.changes)
             .any(|change| change.connections == Some(OpenConnections::LiveOn));
         if isolates || leaves_connections_open {
-            let message = "open, tracked connections outlive this; block ADDRESS cuts them at the other end";
+            let message = "Connections that are already open stay open, an attacker's too. To cut them, run block with the \
+                 address at their other end.";
             self.report(Severity::Warning, TRACKED, id, None, message);
         }
     }
@@ -64,11 +83,14 @@ impl Checks<'_> {
     fn number_of_groups(&mut self, before: &Interface, after: &Interface) {
         let groups = after.groups.len();
         if groups > MOST_GROUPS {
-            let message = format!("would have {groups} groups, and AWS allows {MOST_GROUPS} at most");
+            let message = format!(
+                "The interface would have {groups} groups, and AWS allows at most {MOST_GROUPS}. Detach some first."
+            );
             self.report(Severity::Error, "too-many-groups", &before.id, None, message);
         } else if groups > USUAL_GROUPS.max(before.groups.len()) {
             let message = format!(
-                "would have {groups} groups; AWS refuses more than {USUAL_GROUPS} unless that quota was raised"
+                "The interface would have {groups} groups. AWS refuses more than {USUAL_GROUPS}, unless that \
+                 quota was raised."
             );
             self.report(Severity::Warning, "over-assumed-quota", &before.id, None, message);
         }
@@ -76,14 +98,23 @@ impl Checks<'_> {
 
     fn attached_group(&mut self, interface: &Interface, id: &GroupId) {
         if self.projected.lacks(id) {
-            self.report(Severity::Error, "unknown-group", &interface.id, None, format!("{id} will not exist"));
+            self.report(
+                Severity::Error,
+                "unknown-group",
+                &interface.id,
+                None,
+                format!("The group {id} will not exist. Discard this edit, or the edit that deletes the group."),
+            );
         }
         if let Some(group) = self.projected.group(id)
             && interface.vpc.is_some()
             && group.vpc != interface.vpc
         {
             let vpc = self.snapshot.vpc_label(group);
-            let message = format!("{} is in {vpc}; AWS refuses it unless it is associated with this VPC", group.name);
+            let message = format!(
+                "{} is in the VPC {vpc}. AWS refuses it unless that group is associated with this interface's VPC.",
+                group.name
+            );
             self.report(Severity::Warning, "other-vpc", &interface.id, None, message);
         }
     }

@@ -49,7 +49,13 @@ pub(super) fn admits(group: &Group, direction: Direction, snapshot: &Snapshot) -
 impl Checks<'_> {
     pub(super) fn group(&mut self, id: &GroupId, edits: &[Edit]) {
         let Some(before) = self.snapshot.group(id).filter(|group| group.rules.is_read()) else {
-            return self.report(Severity::Error, "not-loaded", id, None, "its rules have not been read; refresh");
+            return self.report(
+                Severity::Error,
+                "not-loaded",
+                id,
+                None,
+                "sgtui has not read this group's rules. Refresh, and try again.",
+            );
         };
         self.ownership(before, edits);
         let Some(after) = self.projected.group(id) else { return self.deletion(before) };
@@ -65,12 +71,12 @@ impl Checks<'_> {
     fn ownership(&mut self, group: &Group, edits: &[Edit]) {
         self.owner((&group.id).into(), group.owner.as_ref(), "foreign-group", "group");
         if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
-            let message = format!("managed by {tool}, which may undo this; make the change there too");
+            let message = format!("{tool} manages this group, and may undo your change. Make the change there too.");
             self.report(Severity::Warning, "automation", &group.id, None, message);
         }
         for before in edits.iter().filter_map(|edit| edit.change.before()) {
             if let Some(tool) = before.rule.automation() {
-                let message = format!("belongs to {tool}, which finds it by its description and may put it back");
+                let message = format!("This rule belongs to {tool}, which may put it back. Make the change there too.");
                 self.report(Severity::Warning, "automation", &group.id, Some(&before.rule), message);
             }
         }
@@ -79,12 +85,24 @@ impl Checks<'_> {
     fn deletion(&mut self, group: &Group) {
         let usage = UsageIndex::with_evidence(self.projected, self.review_context).of(&group.id);
         if let Some(holders) = holders(group, self.projected) {
-            self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
+            self.report(
+                Severity::Error,
+                "group-in-use",
+                &group.id,
+                None,
+                format!("The group cannot be deleted, because {holders}."),
+            );
         } else if !usage.unknown.is_empty() {
             let message = if usage.unknown.contains(&RECENT_USE) {
-                "the group had traffic on an interface that has gone, so a scheduled job may still need it".to_owned()
+                "A deleted interface recently used this group, so a scheduled job may still need it. Check your \
+                 jobs before you delete it."
+                    .to_owned()
             } else {
-                format!("it may still be in use, because sgtui could not read: {}", usage.unknown.join(", "))
+                format!(
+                    "The group may still be in use, and deleting it would break whatever names it. sgtui could \
+                     not check {}. Check that first.",
+                    usage.unknown.join(", ")
+                )
             };
             // No service is set up with a group that `isolate` made, and releasing an instance must not be held up.
             let severity = if group.isolates() { Severity::Warning } else { Severity::Danger };
@@ -97,18 +115,21 @@ impl Checks<'_> {
         if let Some(Unconfirmed::Waiting(run)) =
             touched.find_map(|rule| self.review_context.unconfirmed.of_rule(&group.id, &rule.key))
         {
-            let message =
-                format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
+            let message = format!(
+                "Run {run} added this rule, and still has a timer running. If that run is reverted, this \
+                     edit may be lost too."
+            );
             self.report(Severity::Warning, "waiting-run", &group.id, edit.change.rule(), message);
         }
         let Some(rule) = edit.change.after() else { return };
         let before = edit.change.before().map(|before| &before.rule);
         if !rule.is_readable() {
-            let message = "sgtui cannot create this rule; discard the edit";
+            let message = "sgtui does not understand this rule, so it cannot create it. Discard the edit.";
             return self.report(Severity::Error, "unreadable-rule", &group.id, Some(rule), message);
         }
         if edit.origin == EditOrigin::Pinned {
-            let message = "only the flow logs vouch for this address. Check whose it is, and that it will not change";
+            let message = "This gives a lasting rule to an address only because the flow logs show it. Check who owns the \
+                 address, and that it will not change.";
             self.report(Severity::Danger, "pins-address", &group.id, Some(rule), message);
         }
         self.expiry(group, edit, rule);
@@ -129,11 +150,13 @@ impl Checks<'_> {
         let old_expiry = edit.change.before().map(|old| old.rule.tags.expiry());
         let extends_nothing = old_expiry.is_some_and(|old| old.is_none_or(|old| expiry <= old));
         if was_overdue_when_staged || extends_nothing {
-            let message = format!("this rule expired {ago} ago, so the next expire removes it");
+            let message = format!("This rule expired {ago} ago, so the next expire will remove it again.");
             self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
         } else {
-            let message =
-                format!("the time for this rule ran out {ago} ago; discard the edit, or add the rule again with --for");
+            let message = format!(
+                "This temporary rule expired {ago} ago, before it was sent. Discard the edit, and add the \
+                     rule again with --for."
+            );
             self.report(Severity::Error, "expiry-passed", &group.id, Some(rule), message);
         }
     }
@@ -142,13 +165,13 @@ impl Checks<'_> {
         let traffic = rule.key.traffic;
         let (code, message) = match (traffic, rule.key.peer.kind()) {
             (Traffic::Icmp(_), PeerKind::Net(Family::V6)) => {
-                ("icmp-family", "icmp admits nothing over IPv6; use icmpv6".to_owned())
+                ("icmp-family", "This rule allows nothing, because icmp is only for IPv4. Use icmpv6.".to_owned())
             }
             (Traffic::IcmpV6(_), PeerKind::Net(Family::V4)) => {
-                ("icmp-family", "icmpv6 admits nothing over IPv4; use icmp".to_owned())
+                ("icmp-family", "This rule allows nothing, because icmpv6 is only for IPv6. Use icmp.".to_owned())
             }
             (Traffic::Tcp(ports) | Traffic::Udp(ports), _) if ports.last() == 0 => {
-                ("port-zero", format!("port 0 is only port 0; for every port write {} all", traffic.protocol()))
+                ("port-zero", format!("This opens only port 0. To open every port, write {} all.", traffic.protocol()))
             }
             _ => return,
         };
@@ -158,12 +181,16 @@ impl Checks<'_> {
     fn peer_group(&mut self, group: &Group, rule: &Rule) {
         let Some(id) = rule.key.peer.group() else { return };
         let Some(peer) = self.snapshot.group(id) else {
-            let message = format!("{id} was not found here; AWS refuses it unless it is in a linked VPC");
+            let message = format!(
+                "There is no group {id} in this account and region. AWS refuses the rule unless the group is in \
+                 a connected VPC."
+            );
             return self.report(Severity::Warning, "unknown-peer", &group.id, Some(rule), message);
         };
         if peer.vpc != group.vpc {
             let vpc = self.snapshot.vpc_label(peer);
-            let message = format!("{} is in {vpc}; AWS refuses it unless the VPCs are linked", peer.name);
+            let message =
+                format!("{} is in the VPC {vpc}. AWS refuses the rule unless the two VPCs are connected.", peer.name);
             self.report(Severity::Warning, "other-vpc", &group.id, Some(rule), message);
         }
     }
@@ -171,7 +198,13 @@ impl Checks<'_> {
     fn peer_list(&mut self, group: &Group, rule: &Rule) {
         let Some(id) = rule.key.peer.prefix_list() else { return };
         if self.snapshot.lacks_list(id) {
-            self.report(Severity::Warning, "unknown-peer", &group.id, Some(rule), format!("{id} was not found here"));
+            self.report(
+                Severity::Warning,
+                "unknown-peer",
+                &group.id,
+                Some(rule),
+                format!("There is no prefix list {id} in this account and region. Check the ID."),
+            );
         } else if self.snapshot.prefix_list(id).is_none_or(|list| !list.entries.is_read()) {
             // The list may hold the whole world.
             let severity = if exposure::is_sensitive(&rule.key, self.review_context) {
@@ -179,7 +212,10 @@ impl Checks<'_> {
             } else {
                 Severity::Warning
             };
-            let message = format!("the entries of {id} could not be read, so it is not known whom this lets in");
+            let message = format!(
+                "sgtui could not read the entries of {id}, so this rule may let in anyone. Check the prefix list \
+                 first."
+            );
             self.report(severity, "unknown-entries", &group.id, Some(rule), message);
         }
     }
@@ -193,17 +229,26 @@ impl Checks<'_> {
             let is_over = |family: &Family| peak(*family) > limit.rules.max(used(before, *family, self.snapshot));
             let Some(family) = Family::BOTH.into_iter().find(is_over) else { continue };
 
-            let need = format!("{} {family} would use {} of {}", direction.adjective(), peak(family), limit.rules);
+            let need = format!(
+                "The {} {family} rules would number {}, and the quota is {}",
+                direction.adjective(),
+                peak(family),
+                limit.rules
+            );
             let names_a_list = |rule: &Rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some();
             let why =
                 if after.plain_rules().any(names_a_list) { " (a prefix list counts as its maximum size)" } else { "" };
             let (severity, code, verdict) = if limit.is_known {
-                (Severity::Danger, OVER_QUOTA, "AWS will refuse it")
+                (Severity::Danger, OVER_QUOTA, "AWS will refuse this")
             } else {
-                (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it")
+                (
+                    Severity::Warning,
+                    "over-assumed-quota",
+                    "sgtui only assumes that quota, so AWS may or may not refuse this",
+                )
             };
             let remedy = self.how_to_make_room(after, direction, limit.rules);
-            self.report(severity, code, &before.id, None, format!("{need} rules{why}; {verdict}. {remedy}"));
+            self.report(severity, code, &before.id, None, format!("{need}{why}. {verdict}. {remedy}"));
         }
     }
 
@@ -240,15 +285,19 @@ impl Checks<'_> {
                 && interfaces != Some(0)
             {
                 let usage = match interfaces {
-                    Some(number) => format!("is on {}", count(number, "interface")),
+                    Some(number) => format!("is attached to {}", count(number, "interface")),
                     None => "may be in use".to_owned(),
                 };
                 let what = if after.rule_count(direction) == Some(0) {
-                    "removes the last"
+                    "This removes the last"
                 } else {
-                    "leaves nothing to the last"
+                    "This empties the prefix list of the last"
                 };
-                let message = format!("{what} {} rule of a group that {usage}", direction.adjective());
+                let message = format!(
+                    "{what} {} rule of a group that {usage}. The group will then allow no new connections in \
+                     that direction. If some are needed, add a rule for them first.",
+                    direction.adjective()
+                );
                 self.report(Severity::Danger, "empties-direction", &before.id, None, message);
             }
         }
@@ -263,15 +312,16 @@ impl Checks<'_> {
             self.emptied(before, after);
         }
         for edit in edits.iter().filter(|edit| edit.origin == EditOrigin::Swept) {
-            let message =
-                "it is for more than the address that was asked for; peer:ADDRESS finds only the rules that name it";
+            let message = "This rule also allows other addresses than the one you searched for, and they lose access too. \
+                 To match only rules for exactly that address, search for peer:ADDRESS.";
             self.report(Severity::Danger, "wider-than-asked", &before.id, edit.change.rule(), message);
         }
         let pruned = edits.iter().filter(|edit| edit.origin == EditOrigin::Pruned).count();
         let total = before.live_rules().len();
         if pruned * 2 > total {
             let message = format!(
-                "the file removes {pruned} of its {}; check that it lists the whole group",
+                "The file removes {pruned} of this group's {}. Check that the file lists every rule that should \
+                 stay.",
                 count(total, "rule")
             );
             self.report(Severity::Danger, "mass-removal", &before.id, None, message);

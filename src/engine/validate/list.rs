@@ -20,24 +20,45 @@ pub fn list_holders(list: &PrefixList, snapshot: &Snapshot) -> Option<String> {
 impl Checks<'_> {
     pub(super) fn list(&mut self, id: &PrefixListId, edits: &[Edit]) {
         let Some(before) = self.snapshot.prefix_list(id).filter(|list| list.entries.is_read()) else {
-            return self.report(Severity::Error, "not-loaded", id, None, "its entries have not been read; refresh");
+            return self.report(
+                Severity::Error,
+                "not-loaded",
+                id,
+                None,
+                "sgtui has not read this prefix list's entries. Refresh, and try again.",
+            );
         };
         if let Some(cause) = before.why_read_only(self.caller()) {
-            let message = format!("this list is read-only: {cause}");
+            let message = format!("You cannot change this prefix list, because {cause}.");
             return self.report(Severity::Error, "read-only-list", id, None, message);
         }
         if before.state == ListState::Busy {
-            self.report(Severity::Warning, "list-busy", id, None, "AWS is still making an earlier change to it");
+            self.report(
+                Severity::Warning,
+                "list-busy",
+                id,
+                None,
+                "AWS is still making an earlier change to this prefix list. sgtui will wait for that.",
+            );
         }
         let Some(after) = self.projected.prefix_list(id) else {
             if let Some(holders) = list_holders(before, self.projected) {
-                self.report(Severity::Error, "list-in-use", id, None, format!("cannot be deleted: {holders}"));
+                self.report(
+                    Severity::Error,
+                    "list-in-use",
+                    id,
+                    None,
+                    format!("The prefix list cannot be deleted, because {holders}."),
+                );
             }
             return;
         };
         if after.nets().len() > after.size() as usize {
-            let message =
-                format!("would have {} and holds {}; resize it", count(after.nets().len(), "entry"), after.size());
+            let message = format!(
+                "The prefix list would have {}, but its size is {}. Make it larger with prefix-list resize.",
+                count(after.nets().len(), "entry"),
+                after.size()
+            );
             self.report(Severity::Error, LIST_FULL, id, None, message);
         }
         self.other_users(before, edits);
@@ -56,7 +77,11 @@ impl Checks<'_> {
             if let EditOrigin::Widened { by } = edit.origin
                 && let Change::List(ListChange { op: ListOp::Add(entry), .. }) = &edit.change
             {
-                let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);
+                let message = format!(
+                    "To save entries, {} lets in {by} addresses that the source does not list. Use a larger \
+                     prefix list instead.",
+                    entry.net
+                );
                 self.report(Severity::Danger, "widens", id, None, message);
             }
         }
@@ -75,13 +100,19 @@ impl Checks<'_> {
         }
         match &list.other_users {
             Known::Read(users) if !users.is_empty() => {
-                let message =
-                    format!("this also changes {}, and sgtui cannot check the effect there", some_of(users, 5));
+                let message = format!(
+                    "This prefix list is also used by {}, where sgtui cannot check what the change does. \
+                         Check there first.",
+                    some_of(users, 5)
+                );
                 let severity = if by_hand.is_empty() { Severity::Warning } else { Severity::Danger };
                 self.report(severity, "other-users", &list.id, None, message);
             }
             Known::Failed(cause) => {
-                let message = format!("route tables and other accounts may use it too; unknown: {cause}");
+                let message = format!(
+                    "Route tables and other accounts may use this prefix list too, so check them first. sgtui \
+                     could not: {cause}"
+                );
                 let removes_by_hand = by_hand.iter().any(|op| op.removed().is_some());
                 let severity = if removes_by_hand { Severity::Danger } else { Severity::Warning };
                 self.report(severity, "usage-unknown", &list.id, None, message);

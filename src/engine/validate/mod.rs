@@ -82,7 +82,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
         effects: Vec::new(),
     };
     for Conflict { edit, cause, .. } in &merged.conflicts {
-        let message = format!("{cause}; choose mine or theirs with resolve");
+        let message = format!("This edit is in conflict, because {cause}. Run resolve --mine or resolve --theirs.");
         checks.report(Severity::Error, Finding::CONFLICT, edit.change.resource(), edit.change.rule(), message);
     }
 
@@ -176,18 +176,29 @@ impl Checks<'_> {
     fn order_of_calls(&mut self, plan: &Plan) {
         for (resource, rule) in &plan.gaps {
             let cause = match resource {
-                ResourceId::Group(_) => "the group is full, so this goes before its replacement comes",
-                ResourceId::List(_) => "the list is full, so some of this goes before its replacement comes",
+                ResourceId::Group(_) => {
+                    "The group is full, so this rule must be removed before its replacement can be added"
+                }
+                ResourceId::List(_) => {
+                    "The prefix list is full, so some entries must be removed before their replacements can be \
+                     added"
+                }
                 ResourceId::Interface(_) | ResourceId::Acl(_) => {
-                    "this goes in one call and its replacement comes in another"
+                    "This access is removed in one call and put back in another"
                 }
             };
-            let message = format!("{cause}: traffic is cut in between");
+            let message = format!(
+                "{cause}. Traffic is cut in between. To avoid that, add the replacement first, in a run of its \
+                 own, and make room for it if need be."
+            );
             self.report(Severity::Danger, ACCESS_GAP, resource.clone(), Some(rule), message);
         }
         for (group, direction) in &plan.tight {
-            let message =
-                format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
+            let message = format!(
+                "For a moment the group will have more {} rules than the usual quota. If AWS refuses that, \
+                     run apply again.",
+                direction.adjective()
+            );
             self.report(Severity::Warning, "over-assumed-quota", group, None, message);
         }
     }
@@ -205,7 +216,7 @@ impl Checks<'_> {
             } else {
                 Severity::Warning
             };
-            let message = format!("account {owner} owns this {noun}, and only it can edit it");
+            let message = format!("This {noun} belongs to account {owner}, and only that account can change it.");
             self.report(severity, code, resource, None, message);
         }
     }

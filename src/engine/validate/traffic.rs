@@ -9,7 +9,7 @@ use crate::analysis::effect::{AccessChange, AccessShift};
 use crate::analysis::flows::cuts::{Cuts, ObservedFlow, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
 use crate::engine::{Edit, EditOrigin};
-use crate::model::text::grouped;
+use crate::model::text::{grouped, some_of};
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
 pub const CUTS_TRAFFIC: &str = "cuts-traffic";
@@ -121,7 +121,7 @@ impl Checks<'_> {
             if replay.is_newer_than_the_load(group, rule) {
                 // The logs are no evidence on this rule at all, as if none were loaded.
                 if is_attached {
-                    self.unchecked(loss, Severity::Warning, "the rule was made after they were loaded");
+                    self.unchecked(loss, Severity::Warning, "the rule was added after the logs were loaded");
                 }
             } else if let Some(Some(gap)) = gaps.get(&loss.place()) {
                 self.unchecked(loss, Severity::Danger, gap);
@@ -159,7 +159,10 @@ impl Checks<'_> {
         }
         let is_followed = self.edits_behind(loss).any(|edit| edit.origin.is_removed_by_a_source());
         let severity = if is_followed { Severity::Warning } else { severity };
-        let message = format!("the flow logs cannot show whether this cuts traffic, because {cause}");
+        let message = format!(
+            "The flow logs cannot show whether anyone uses this access, because {cause}. Check that nobody needs \
+             it, or apply with a timer."
+        );
         self.report(severity, UNCHECKED_TRAFFIC, &loss.change.group, None, message);
     }
 
@@ -185,20 +188,12 @@ impl Checks<'_> {
         let one = |ObservedFlow { flow, records, last, .. }: &ObservedFlow| {
             let way = flow.direction.pick("from", "to");
             let ago = time::between(instant(*last), self.now);
-            let plural = if *records == 1 { "" } else { "s" };
-            format!(
-                "{} {way} {}, in {} record{plural}, last {ago} ago",
-                flow.traffic(),
-                replay.peer(flow.peer),
-                grouped(*records)
-            )
+            let records = format!("{} record{}", grouped(*records), if *records == 1 { "" } else { "s" });
+            format!("{} {way} {} ({records}, last {ago} ago)", flow.traffic(), replay.peer(flow.peer))
         };
         let verb = if cuts.first()?.is_certain { "cuts" } else { "may cut" };
-        let mut parts: Vec<String> = cuts.iter().take(NAMED).map(one).collect();
-        if cuts.len() > NAMED {
-            parts.push(format!("and {} more", cuts.len() - NAMED));
-        }
-        Some(format!("{verb} {}", parts.join("; ")))
+        let flows = some_of(cuts.iter().map(one), NAMED);
+        Some(format!("This {verb} traffic that is in use: {flows}. If it is still needed, allow it another way first."))
     }
 }
 

@@ -186,7 +186,7 @@ impl Sending {
             Readiness::Ready => self.begin_step(turn),
             Readiness::Blocked => self.skip_step(turn),
             Readiness::Unconfirmed => {
-                let message = "an earlier call is not confirmed, so nothing that relies on it was sent";
+                let message = "AWS does not show an earlier call yet, so the calls that depend on it were not sent";
                 self.settle(SendState::Confirming(message.to_owned()))
             }
         }
@@ -230,7 +230,10 @@ impl Sending {
             }
             Ok(_) => {
                 self.is_overtaken = self.failure.is_none();
-                self.stop(Failure::new(FailureKind::Unsettled, format!("{} was changed meanwhile", step.label)));
+                self.stop(Failure::new(
+                    FailureKind::Unsettled,
+                    format!("someone else changed {} during the run", step.label),
+                ));
             }
             Err(failure) => self.stop(failure),
         }
@@ -363,7 +366,7 @@ impl Sending {
             causes.push(failure.to_string());
         }
         if let Some(failure) = &self.draft_failure {
-            causes.push(format!("the draft could not be updated: {failure}"));
+            causes.push(format!("the staged edits could not be saved: {failure}"));
         }
         if !causes.is_empty() {
             Some(StopCause::Failed(causes.join("; ")))
@@ -407,9 +410,9 @@ impl RolloutPhase for Sending {
                 self.run.started = turn.now.wall;
                 PhaseStep::Do(RolloutEffect::Begin(Box::new(self.run.clone())))
             }
-            (SendState::Beginning, RolloutEvent::Begun(Err(failure))) => {
-                PhaseStep::fail(Failure::failed(format!("{failure}. Without a journal, nothing was sent")))
-            }
+            (SendState::Beginning, RolloutEvent::Begun(Err(failure))) => PhaseStep::fail(Failure::failed(format!(
+                "{failure}. Nothing was sent, because sgtui could not record the run"
+            ))),
             (SendState::Beginning, RolloutEvent::Begun(Ok((id, length)))) => {
                 self.run.id = id;
                 self.run.length = length;
@@ -421,7 +424,8 @@ impl RolloutPhase for Sending {
             }
             (SendState::StartingWatchdog, RolloutEvent::Done(started)) => {
                 if let Err(failure) = started {
-                    let message = format!("{failure}. Nothing could revert the run, so nothing was sent");
+                    let message =
+                        format!("{failure}. Nothing was sent, because sgtui would not have been able to revert it");
                     self.stop(Failure { message, ..failure });
                 }
                 self.start_calls(turn)

@@ -112,7 +112,7 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
         let row = CsvRow { header: &header, record: &record };
         let place = place(line);
         if has_swallowed_rows(&record, delimiter) {
-            parsed.report_error(&place, "a quote that opens in this row is not closed, and takes in the rows below");
+            parsed.report_error(&place, "a quote in this row is never closed, so it swallows the rows below");
             return;
         }
         if line < header_line && looks_like_a_rule(record.iter()) {

@@ -243,7 +243,7 @@ impl<'a> CsvRow<'a> {
         match self.cell(near).filter(|cell| !is_group(cell)) {
             None => Ok(self.cell(far)),
             Some(cell) => refuse!(
-                "the {} of an {} rule is its whole group, so it cannot be {cell}",
+                "the {} of an {} rule is always the group itself, so it cannot be {cell}",
                 direction.pick("destination", "source"),
                 direction.adjective()
             ),

@@ -141,7 +141,7 @@ impl<'a, S: RecordSink> Interpreter<'a, S> {
                 format!("it has {}, where {} were expected", count(fields.count(), "field"), self.layout.count)
             }
             RowError::In(column) => {
-                format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name())
+                format!("{:?} is not a valid {}", self.layout.text_of(column, fields), column.name())
             }
         };
         let is_a_record = fields.all().any(|field| field.starts_with(b"eni-"))

@@ -45,7 +45,7 @@ impl Partitions {
         let keys = text.split(',').map(|name| PartitionKey { name: name.trim().to_owned(), pattern: None });
         let partitions = Self(keys.collect());
         if !partitions.is_by_date() {
-            refuse!("none of these is a date; write date, day, dt or year,month,day, or write none");
+            refuse!("none of these keys is a date. Give date, day, dt or year,month,day, or give none");
         }
         Ok(partitions)
     }

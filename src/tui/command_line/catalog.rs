@@ -47,12 +47,15 @@ pub fn find(word: &str) -> Result<&'static CatalogEntry, Problem> {
         return Ok(exact);
     }
     if SetupCommand::has_subcommand(word) {
-        refuse!("that is for a shell: sgtui {word}");
+        refuse!("this command works only in a shell. There, run: sgtui {word}");
     }
     let candidates: Vec<&CatalogEntry> = catalog().iter().filter(|entry| entry.name.starts_with(word)).collect();
     match candidates[..] {
         [only] => Ok(only),
-        [] => refuse!("{word} is no command{}", suggestion(word, catalog().iter().map(|entry| entry.name.as_str()))),
+        [] => refuse!(
+            "there is no command called {word}{}",
+            suggestion(word, catalog().iter().map(|entry| entry.name.as_str()))
+        ),
         _ => {
             let names: Vec<&str> = candidates.iter().map(|entry| entry.name.as_str()).collect();
             refuse!("several commands start with {word}: {}", names.join(", "))

@@ -109,7 +109,9 @@ fn execute_shared(
         Task::Undo(args) => Job::Undo(args.run),
         Task::Confirm(args) => Job::Confirm(args),
         Task::LoadFlows(args) => load_flows(*args, line)?,
-        Task::TryWrites(_) | Task::Setup(_) => refuse!("that is for a shell: sgtui {}", line.unwrap_or_default()),
+        Task::TryWrites(_) | Task::Setup(_) => {
+            refuse!("this command works only in a shell. There, run: sgtui {}", line.unwrap_or_default())
+        }
     };
     ask([Request::Start(job)], ctx)
 }
@@ -178,14 +180,17 @@ fn review(only: &[String], ctx: &mut ScreenContext) -> Result<(), Failure> {
 
 fn load_flows(args: LoadFlowsArgs, line: Option<&str>) -> Result<Job, Problem> {
     if args.order.origins.iter().any(|origin| matches!(origin, FlowLogSource::Athena(_))) {
-        refuse!("a query costs money, so it is for a shell: sgtui {}", line.unwrap_or_default());
+        refuse!(
+            "an Athena query costs money, so it works only in a shell, which asks first. There, run: sgtui {}",
+            line.unwrap_or_default()
+        );
     }
     Ok(Job::LoadFlows(Box::new(args.order), Arc::default()))
 }
 
 fn require_open_site(name: &str, app: &AppState) -> Result<(), Problem> {
     if app.fleet_state.is_shown {
-        refuse!(":{name} is for one site; open one first");
+        refuse!(":{name} works on one account and region. Pick a row and press enter to open one first");
     }
     Ok(())
 }
@@ -287,9 +292,9 @@ fn interfaces_called<'a>(word: &str, snapshot: &'a Snapshot) -> Result<Vec<&'a I
     };
     if found.is_empty() {
         let is_certain = snapshot.interfaces.is_read() && snapshot.instance_names.is_read();
-        let doubt = if is_certain { "" } else { " that is known" };
+        let doubt = if is_certain { "" } else { ", as far as sgtui could read" };
         let names = all.iter().filter_map(|interface| snapshot.instance_name(interface));
-        refuse!("{word} is no instance or interface{doubt}{}", suggestion(word, names));
+        refuse!("there is no instance or interface called {word}{doubt}{}", suggestion(word, names));
     }
     Ok(found)
 }

@@ -107,7 +107,7 @@ fn parse(line: &str, focus: &BrowseSelection, app: &AppState) -> Result<ConsoleC
         refuse!("the console cannot read from stdin or write to stdout; name a file");
     }
     if let Some(flag) = words.iter().take_while(|word| *word != "--").find(|word| SITE_FLAGS.contains(&word.as_str())) {
-        refuse!("{flag} is for a shell. To choose accounts and regions here, use :profile, :region or :fleet");
+        refuse!("{flag} works only in a shell. To choose accounts and regions here, use :profile, :region or :fleet");
     }
     let mut grammar = ConsoleCommand::command();
     let matches = grammar.try_get_matches_from_mut(words).map_err(|error| in_one_line(&error))?;
@@ -129,10 +129,13 @@ fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, app: &AppSt
         }
         if SENDING_FLAGS.contains(&flag) {
             let key = app.keymap.key(Action::Review);
-            refuse!("--{flag} is for a shell; here {key} opens the review, which takes a reason and a timer");
+            refuse!(
+                "--{flag} works only in a shell. Here, stage the edit without it, and press {key} to review and \
+                 send. The review can set a timer and a reason"
+            );
         }
         if SCRIPTING_FLAGS.contains(&flag) {
-            refuse!("--{flag} is for a shell");
+            refuse!("--{flag} works only in a shell");
         }
     }
     Ok(())
@@ -142,6 +145,7 @@ fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, app: &AppSt
 fn in_one_line(error: &clap::Error) -> Problem {
     let text = error.to_string();
     let cause = text.strip_prefix("error: ").and_then(|text| text.split("\n\n").next());
-    let words: Vec<&str> = cause.unwrap_or("? lists the commands and what they take").split_whitespace().collect();
+    let words: Vec<&str> =
+        cause.unwrap_or("press ? to see the commands and their arguments").split_whitespace().collect();
     Problem::new(words.join(" "))
 }

@@ -272,8 +272,8 @@ impl Console {
         let mut farewell = self.runs.last_report.clone();
         if staged_here + staged_elsewhere > 0 {
             let edits = count(staged_here + staged_elsewhere, "edit");
-            let flags = if staged_elsewhere > 0 { ", with the flags for their sites," } else { "" };
-            farewell.lines.push(plain(format!("{edits} still staged; sgtui plan{flags} shows what.")));
+            let flags = if staged_elsewhere > 0 { " with the flags for their accounts and regions" } else { "" };
+            farewell.lines.push(plain(format!("{edits} still staged. To review, run sgtui plan{flags}")));
         }
         farewell
     }

@@ -28,7 +28,7 @@ pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: 
     }
     let notes = fleet_run::notes(&plan.notes, plan.spread);
     if plan.parts.is_empty() {
-        ui.say("Nothing is left to do.");
+        ui.say("No edit is left to send.");
         ui.notices.extend(notes);
         return;
     }
@@ -89,7 +89,7 @@ impl RunReports {
             },
             RunOutcome::NothingToDo => {
                 ui.screens.run = None;
-                ui.say("Nothing is left to do.");
+                ui.say("No edit is left to send.");
             }
             RunOutcome::NeedsReview(plan, overtaken) => {
                 ui.screens.run = None;

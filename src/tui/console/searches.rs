@@ -46,7 +46,10 @@ impl Searches {
         if results.conflicts.len() > ui.app.conflicts.len() && ui.screens.are_only_panes() {
             let conflicts = count(results.conflicts.len(), "conflict");
             let key = ui.app.keymap.key(Action::Conflicts);
-            let warning = format!("{conflicts} with what is live now. {key} shows mine and theirs.");
+            let warning = format!(
+                "Someone else has changed the same things, which gives {conflicts}. Press {key} to choose what \
+                 to keep."
+            );
             ui.notices.insert(0, line(Tone::Danger, warning));
         }
         ui.app.conflicts = std::mem::take(&mut results.conflicts);

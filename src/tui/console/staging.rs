@@ -14,6 +14,8 @@ use crate::tui::message::Effect;
 use crate::workflow::StagedIntent;
 use crate::workflow::fleet::Fleet;
 
+const TAKEN_BACK: &str = "Your last staging step is taken back. Nothing was sent.";
+
 pub fn set_changeset(changeset: Changeset, ui: &mut Ui) {
     let app = &mut ui.app;
     let has_other_resources =
@@ -58,7 +60,7 @@ pub fn take_staged(staged: Fleet<StagedIntent>, site: &mut OpenSite, ui: &mut Ui
 
 fn next_keys(ui: &Ui) -> String {
     let keymap = &ui.app.keymap;
-    format!("{} reviews, {} undoes.", keymap.key(Action::Review), keymap.key(Action::Undo))
+    format!("Press {} to review and send, or {} to unstage.", keymap.key(Action::Review), keymap.key(Action::Undo))
 }
 
 /// Tells what was staged at the open site, and puts the cursor on it.
@@ -66,7 +68,7 @@ fn announce(delta: Delta, remarks: Vec<Line>, ui: &mut Ui) {
     match (delta.added.len(), delta.removed.len()) {
         (0, 0) => ui.say("Nothing to change."),
         (0, dropped) => ui.say(format!("Unstaged {}.", count(dropped, "edit"))),
-        (staged, _) => ui.say(format!("Staged {}; nothing is sent yet. {}", count(staged, "edit"), next_keys(ui))),
+        (staged, _) => ui.say(format!("Staged {}. Nothing is sent yet. {}", count(staged, "edit"), next_keys(ui))),
     }
     let browse = &mut ui.screens.browse;
     let out_of_sight = delta.added.iter().filter(|edit| edit.change.resource().group() != browse.group());
@@ -105,14 +107,17 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
     let added: usize = deltas.iter().map(|(_, delta)| delta.added.len()).sum();
     let changed = deltas.iter().map(|(_, delta)| delta.added.len().max(delta.removed.len())).sum();
     let edits = count(changed, "edit");
-    let sites = count(deltas.len(), "site");
+    let sites = Site::count(deltas.iter().map(|(site, _)| site));
     match &deltas[..] {
         [] => ui.say("Nothing to change."),
         [(site, _)] if !ui.app.fleet_state.is_shown => {
-            ui.say(format!("Staged {edits} in {site}; nothing is sent yet. Switch there for the review."));
+            ui.say(format!(
+                "Staged {edits} in {site}. Nothing is sent yet. Switch to that account and region to review and \
+                 send."
+            ));
         }
-        _ if added == 0 => ui.say(format!("Unstaged {edits} at {sites}.")),
-        _ => ui.say(format!("Staged {edits} at {sites}; nothing is sent yet. {}", next_keys(ui))),
+        _ if added == 0 => ui.say(format!("Unstaged {edits} in {sites}.")),
+        _ => ui.say(format!("Staged {edits} in {sites}. Nothing is sent yet. {}", next_keys(ui))),
     }
     if !deltas.is_empty() && ui.app.fleet_state.is_shown {
         ui.app.fleet_state.undo.push(deltas);
@@ -124,25 +129,27 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
 }
 
 pub fn undo(ui: &mut Ui) {
-    let Some(step) = ui.app.undo.pop() else { return ui.say("Nothing to undo.") };
+    let Some(step) = ui.app.undo.pop() else {
+        return ui.say("There is no staging step to take back. To undo a run that was sent, use :undo.");
+    };
     let delta = step.reversed();
     if !delta.can_be_applied_to(&ui.app.changeset) {
-        return ui.say("Cannot undo that step: its edits were applied or changed since.");
+        return ui.say("That staging step cannot be taken back, because its edits have been sent or changed since.");
     }
     save(&delta, ui);
     ui.app.redo.push(delta);
-    ui.say("Undone.");
+    ui.say(TAKEN_BACK);
 }
 
 pub fn redo(ui: &mut Ui) {
     let Some(step) = ui.app.redo.pop() else { return ui.say("Nothing to redo.") };
     let delta = step.reversed();
     if !delta.can_be_applied_to(&ui.app.changeset) {
-        return ui.say("Cannot redo that step: its edits were applied or changed since.");
+        return ui.say("That staging step cannot be repeated, because its edits have been sent or changed since.");
     }
     save(&delta, ui);
     ui.app.undo.push(delta);
-    ui.say("Redone.");
+    ui.say("The staging step is repeated. Nothing was sent.");
 }
 
 fn save_at_sites(deltas: &[(Site, Delta)], ui: &mut Ui) {
@@ -160,14 +167,16 @@ pub fn commit_at_sites(deltas: Vec<(Site, Delta)>, ui: &mut Ui) {
 }
 
 pub fn undo_at_sites(ui: &mut Ui) {
-    let Some(step) = ui.app.fleet_state.undo.pop() else { return ui.say("Nothing to undo.") };
+    let Some(step) = ui.app.fleet_state.undo.pop() else {
+        return ui.say("There is no staging step to take back. To undo a run that was sent, use :undo.");
+    };
     let deltas: Vec<(Site, Delta)> = step.into_iter().map(|(site, delta)| (site, delta.reversed())).collect();
     let site_states = &ui.app.fleet_state.site_states;
     let is_intact =
         |(site, delta): &(Site, Delta)| site_states.get(site).is_some_and(|at| delta.can_be_applied_to(&at.staged));
     if !deltas.iter().all(is_intact) {
-        return ui.say("Cannot undo that step: its edits were applied or changed since.");
+        return ui.say("That staging step cannot be taken back, because its edits have been sent or changed since.");
     }
     save_at_sites(&deltas, ui);
-    ui.say("Undone.");
+    ui.say(TAKEN_BACK);
 }

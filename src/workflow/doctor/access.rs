@@ -11,7 +11,7 @@ use crate::workflow::{Session, load};
 /// Checks the sign-in, the clock and each read. With a group, each write is dry-run on it too.
 pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check>, Failure> {
     if session.options.source.is_snapshot() {
-        return Err(Failure::usage("doctor examines a connection, and a snapshot has none"));
+        return Err(Failure::usage("doctor checks your connection to AWS, so it cannot be used with --snapshot"));
     }
 
     let aws = &*session.aws;
@@ -42,7 +42,7 @@ async fn check_sign_in(aws: &Aws) -> Check {
         Err(error) if matches!(error.kind, ErrorKind::Credentials | ErrorKind::Setup) => {
             Check::new("sign-in", Health::Broken, error.message)
         }
-        Err(error) => Check::new("sign-in", Health::Impaired, format!("the account is only a guess: {error}")),
+        Err(error) => Check::new("sign-in", Health::Impaired, format!("sgtui had to guess the account: {error}")),
     }
 }
 
@@ -64,7 +64,7 @@ fn allowed(action: &str) -> Check {
 
 /// `lost` is what cannot be done without the action.
 fn unavailable(action: &str, error: &AwsError, lost: &str) -> Check {
-    Check::new(action, Health::Impaired, format!("{}; you lose {lost}", denied_or_failed(error)))
+    Check::new(action, Health::Impaired, format!("{}. Without it you lose {lost}", denied_or_failed(error)))
 }
 
 fn untried(action: &str, missing: &str) -> Check {
@@ -133,7 +133,7 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
         checks.push(optional(first_call_to(service), &uses, "knowing that a group is unused"));
     }
     let events = aws.trail("CreateSecurityGroup", None, 1).await;
-    let lost = "blame, but for this machine's runs, and the ages of rules that flow logs are judged by";
+    let lost = "who changed a rule from another machine, and how old each rule is";
     checks.push(optional("LookupEvents", &events, lost));
     let flow_logs = aws.flow_logs().await;
     checks.push(optional("DescribeFlowLogs", &flow_logs, "flows load without a source"));
@@ -157,7 +157,7 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     let scratch_names = groups.iter().map(|group| &group.name).filter(|name| is_scratch_name(name));
     let left = some_of(scratch_names, 5);
     if !left.is_empty() {
-        let detail = format!("doctor --write left {left}; use sgtui group delete");
+        let detail = format!("an earlier doctor --write left {left} behind. Remove it with sgtui group delete");
         checks.push(Check::new("scratch-groups", Health::Impaired, detail));
     }
     checks
@@ -184,7 +184,7 @@ async fn check_prefix_lists(aws: &Aws, lists: &[PrefixList]) -> Vec<Check> {
     let scratch_names = lists.iter().map(|list| &list.name).filter(|name| is_scratch_name(name));
     let left = some_of(scratch_names, 5);
     if !left.is_empty() {
-        let detail = format!("doctor --write left {left}; use sgtui prefix-list delete");
+        let detail = format!("an earlier doctor --write left {left} behind. Remove it with sgtui prefix-list delete");
         checks.push(Check::new("scratch-lists", Health::Impaired, detail));
     }
     checks

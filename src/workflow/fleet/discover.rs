@@ -93,7 +93,7 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
         if span.has_many_accounts() { "give its number, its name or its label" } else { "add --org or --profiles" };
     match unknown {
         Some(word) if missed.is_empty() => {
-            return Err(Failure::usage(format!("none of these accounts is {word}; {hint}")));
+            return Err(Failure::usage(format!("none of the chosen accounts is called {word}; {hint}")));
         }
         // A profile that cannot sign in matters only if it may be for an account that is still sought.
         None if !span.accounts.is_empty() && !span.profiles.is_empty() => missed.clear(),
@@ -122,7 +122,7 @@ fn is_called(member: &Member, word: &str) -> bool {
 
 async fn logins(options: &SessionOptions, span: &TargetSelector) -> Result<Vec<AccountLogin>, Failure> {
     match (&span.org, &span.profiles[..]) {
-        (Some(_), [_, ..]) => Err(Failure::usage("choose the accounts by profiles or by organisation, not both")),
+        (Some(_), [_, ..]) => Err(Failure::usage("use either --profiles or --org to choose accounts, not both")),
         (Some(role), []) => organisation(options, span, role).await,
         (None, []) => Ok(vec![AccountLogin { name: "the account".to_owned(), options: options.clone() }]),
         (None, globs) => profiles(options, globs).await,

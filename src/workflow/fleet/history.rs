@@ -135,11 +135,16 @@ impl<'a> RunHistory<'a> {
             Some(RunName::Fleet(id)) => self.find_over_many(id)?,
             None => None,
         };
-        found.ok_or_else(|| Failure::refused(format!("there is no run {name} for {}; see history", self.place())))
+        found.ok_or_else(|| {
+            Failure::refused(format!("there is no run {name} in {}. Run history to see the runs", self.place()))
+        })
     }
 
     fn find_own(&self, id: RunId) -> Result<Option<RunRecord>, Failure> {
-        SiteError::any(&self.fleet.missed, &format!("which site's run {id} is meant is not known"))?;
+        SiteError::any(
+            &self.fleet.missed,
+            &format!("sgtui cannot tell which run {id} you mean, because some accounts or regions could not be read"),
+        )?;
         let mut holders: Vec<&Member> =
             self.members().filter(|member| member.workspace.scope.runs().ids().contains(&id)).collect();
         // A fleet's history lists a part of a run over many sites under that run's name, so no number means it.
@@ -152,7 +157,8 @@ impl<'a> RunHistory<'a> {
             [] => Ok(None),
             [member] => Ok(Some(RunRecord::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
             _ => Err(Failure::usage(format!(
-                "each site numbers its own runs, and there is a run {id} in {}. Choose one with --accounts and --regions",
+                "every account and region numbers its own runs, and there is a run {id} in {}. Choose one with \
+                 --accounts and --regions",
                 some_of(holders.iter().map(|member| &member.name), 5)
             ))),
         }
@@ -193,7 +199,9 @@ impl<'a> RunHistory<'a> {
                 [only] => self.whole(only),
                 several => {
                     let names = some_of(several.iter().map(|run| self.full_name(run)), 20);
-                    Err(Failure::refused(format!("runs {names} wait; name one")))
+                    Err(Failure::refused(format!(
+                        "several runs wait to be kept: {names}. Give the number of the one you mean"
+                    )))
                 }
             };
         };
@@ -202,7 +210,8 @@ impl<'a> RunHistory<'a> {
         if !run.has_window() {
             let id = run.id;
             return Err(Failure::refused(format!(
-                "run {id} does not wait to be kept; to take it back, use undo {id} with the same flags"
+                "run {id} has no timer, so there is nothing to keep or revert. To take it back, run undo {id} \
+                 with the same flags"
             )));
         }
         // Only the ledger can tell whether the revert of a version 1 run has begun.
@@ -255,7 +264,7 @@ impl<'a> RunHistory<'a> {
 
     /// Silence must not pass for "kept" when the countdown has just run out.
     fn just_decided(&self) -> Result<RunRecord, Failure> {
-        SiteError::any(&self.fleet.missed, "whether a run waits to be kept is not known")?;
+        SiteError::any(&self.fleet.missed, "sgtui cannot tell whether a run waits to be kept")?;
         let list = self.list();
         let mut recent = list.runs().filter(|run| run.cause() == RunCause::User || run.has_window()).take(2);
         match recent.find(|run| run.decision().is_some()) {

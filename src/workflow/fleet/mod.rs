@@ -163,9 +163,9 @@ impl<T> Fleet<T> {
         let is_absent = |site: &&&Site| self.sites.iter().all(|(member, _)| member.name.site != ***site);
         let absent = some_of(sites.iter().filter(is_absent), 5);
         if !absent.is_empty() {
-            self.whole(&format!("{what} is also for {absent}, and these could not be reached"))?;
-            let advice = "choose accounts and regions that include all its sites";
-            return Err(Failure::refused(format!("{what} needs {absent}; {advice}")));
+            self.whole(&format!("{what} also covers {absent}, which could not be reached"))?;
+            let advice = "Add --profiles or --org, and --regions or --all-regions, so that they are included";
+            return Err(Failure::refused(format!("{what} also covers {absent}, which your flags leave out. {advice}")));
         }
         let wanted = self.filter_map(|member, earlier| sites.contains(&&member.name.site).then_some(earlier));
         Ok(Self { missed: Vec::new(), ..wanted })

@@ -10,8 +10,8 @@ use crate::model::{Failure, Site};
 use crate::rollout::{self, EditSource, Prepared};
 use crate::workflow::{self, Spread, StageTarget};
 
-const DONE_BY_A_WAITING_RUN: &str = "Some of this is done only by a run that will be reverted unless you keep it. \
-                                     Keep that run with confirm, or repeat this command after the revert";
+const DONE_BY_A_WAITING_RUN: &str = "Some of this needs no change now, but only because of a run that will be reverted unless you keep it. Keep \
+     that run with confirm, or repeat this command after the revert";
 
 #[derive(Clone, Debug, Default)]
 pub struct FleetPlan {
@@ -43,7 +43,10 @@ impl FleetPlan {
 
     fn of_whole(prepared: Fleet<Prepared>) -> Result<Self, Failure> {
         let spread = prepared.spread;
-        Ok(Self::of(prepared.whole("not every site could be read and checked, so nothing was sent")?, spread))
+        Ok(Self::of(
+            prepared.whole("nothing was sent, because some accounts or regions could not be read and checked")?,
+            spread,
+        ))
     }
 
     /// Overdue access must be closed wherever it can be, so one site does not hold up the others.
@@ -108,7 +111,7 @@ impl FleetPlan {
         for (member, _) in &self.parts {
             let Err(mut failure) = member.workspace.write_access() else { continue };
             if self.spread.is_fleet() && !member.session.options.read_only {
-                failure.message += ". To change only the other sites, choose those with --accounts";
+                failure.message += ". To change only the other accounts, choose them with --accounts";
             }
             return Err(self.at(member, failure));
         }
@@ -194,8 +197,8 @@ fn check_their_runs_are_decided(chosen: &[(Member, Changeset)]) -> Result<(), Fa
             if has_left_them {
                 let name = waiting.title();
                 return Err(Failure::refused(format!(
-                    "these edits are the rest of run {name}, which still waits to be kept. Decide that first: \
-                     confirm {name} keeps what it has changed so far, and confirm {name} --revert takes it all back"
+                    "these edits are the rest of run {name}, whose timer is still running. First run confirm \
+                     {name} to keep what it has changed so far, or confirm {name} --revert to take that back"
                 )));
             }
         }

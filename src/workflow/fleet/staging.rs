@@ -91,7 +91,9 @@ pub async fn with_intent(members: Fleet<()>, intent: &Intent) -> Result<Fleet<In
             return Ok(members.filter_map(|member, ()| Some(Intent::Adopt(proposal.at(&member.name.site).into()))));
         }
         Intent::Import(_) if members.sites.len() + members.missed.len() > 1 => {
-            return Err(Failure::usage("a rules file is for one site").with_hint(Hint::ChooseOneSite));
+            return Err(
+                Failure::usage("a rules file works on one account and region at a time").with_hint(Hint::ChooseOneSite)
+            );
         }
         _ => {}
     }
@@ -131,7 +133,7 @@ pub(super) async fn try_at_each(
         ));
     }
     match unknown_everywhere(unknown_by_site.into_iter()).first() {
-        Some(unknown) => Err(Failure::refused(format!("at every site that was read, {unknown}"))),
+        Some(unknown) => Err(Failure::refused(format!("in every account and region that was read, {unknown}"))),
         None => Ok(tried),
     }
 }

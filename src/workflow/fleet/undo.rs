@@ -35,11 +35,15 @@ impl RunHistory<'_> {
             let id = run.id;
             if !names_the_part {
                 return Err(Failure::refused(format!(
-                    "run {whole} also went to other accounts or regions. To undo all of it, give undo the \
-                     flags that the run had. To undo it only here, run undo {id}"
+                    "run {whole} also changed other accounts or regions. To undo all of it, repeat this command \
+                     with the same --org or --profiles and region flags as that run. To undo it only here, run \
+                     undo {id}"
                 )));
             }
-            notes.push(format!("Run {id} is one part of {whole}. This undo leaves its other sites as they are."));
+            notes.push(format!(
+                "Run {id} is part of run {whole}. This undo does not touch the other accounts and regions of \
+                 that run."
+            ));
         }
         notes.extend(check_unknown_calls(&runs)?);
 
@@ -56,7 +60,7 @@ impl RunHistory<'_> {
     /// The user's last run that changed anything or left edits staged, after the runs that it finished.
     fn last_act(&self, notes: &mut Vec<String>) -> Result<Vec<RunRecord>, Failure> {
         // The last run may have been at a site that was missed.
-        SiteError::any(&self.fleet.missed, "which run was the last is not known; name it")?;
+        SiteError::any(&self.fleet.missed, "sgtui cannot tell which run was your last, so give its number")?;
         let list = self.list();
         let position = self.position_of_last_act(&list)?;
         let (newer, rest) = list.0.split_at(position);
@@ -70,8 +74,7 @@ impl RunHistory<'_> {
             self.check_is_no_unfinished_undo(last, &list.act_of(earlier))?;
             if !earlier.is_complete() && earlier.decision() != Some(Decision::Reverted) {
                 let name = self.full_name(earlier);
-                notes
-                    .push(format!("Run {name} before it was only partly applied, and this undo leaves that as it is."));
+                notes.push(format!("The earlier run {name} was only partly applied. This undo does not change that."));
             }
         }
         if !runs.iter().any(RunRecord::may_have_changed_anything) {
@@ -92,8 +95,8 @@ impl RunHistory<'_> {
             return Ok(());
         }
         Err(Failure::refused(format!(
-            "your last run, {0}, was to take back run {1} and did not finish. \
-             To finish it, run apply --only run:{0} with the same flags. To take back run {0} itself, run undo {0}",
+            "your last run, {0}, was undoing run {1} and did not finish. To finish it, run apply --only run:{0} \
+             with the same flags. To take back run {0} instead, run undo {0}",
             last.id, earlier.id
         )))
     }
@@ -123,7 +126,8 @@ impl RunHistory<'_> {
             }
         }
         let message = if list.runs().any(RunRecord::may_have_changed_anything) {
-            "only expire, follow and reverts have changed anything here. To undo such a run, name it; see history"
+            "the only runs here were made by expire, follow or a revert. To undo one of those, give its number \
+             from history"
                 .to_owned()
         } else {
             format!("no run has changed anything in {}", self.place())
@@ -142,9 +146,9 @@ impl RunHistory<'_> {
     fn already_reverted(&self, run: &RunRecord) -> Failure {
         let name = self.full_name(run);
         let advice = if run.site_runs().all(|part| part.skipped.is_empty()) {
-            "To undo another run, name it; see history".to_owned()
+            "To undo another run, give its number from history".to_owned()
         } else {
-            format!("Its revert skipped some changes, which undo {} takes back", run.id)
+            format!("The revert skipped some changes. To take those back too, run undo {}", run.id)
         };
         Failure::refused(format!("your last run, {name}, was not kept and has already been reverted. {advice}"))
     }
@@ -188,8 +192,8 @@ fn check_journals(run: &RunRecord) -> Result<(), Failure> {
             && run.is_cut_short()
         {
             return Err(Failure::refused(format!(
-                "the journal of run {0} in {1} is cut short, so what the run changed is unknown. history {0} shows \
-                 what it set out to do",
+                "the record of run {0} in {1} is incomplete, so sgtui does not know what the run changed. To see \
+                 what it planned, run history {0}",
                 run.id, run.site
             )));
         }
@@ -204,7 +208,7 @@ fn check_unknown_calls(runs: &[RunRecord]) -> Result<Option<String>, Failure> {
         return Ok(None);
     };
     let message = format!(
-        "{} on {} got no answer, and AWS does not show its change. Reads can lag, so undo the run again after {}",
+        "{} on {} got no answer, and AWS does not show its change. It may still appear, so run undo again after {}",
         step.action,
         step.label,
         time::rfc3339(step.visible_by())

@@ -11,7 +11,8 @@ impl FlowLoad<'_> {
     pub(super) async fn add_query(&mut self, table: TableName) -> Result<(), Failure> {
         if self.workspace.write_access().is_err() {
             return Err(Failure::refused(
-                "this session is read-only, and a query costs money; run what flows sql prints, and load its CSV",
+                "sgtui does not start Athena queries in read-only mode, because they cost money. Run the query \
+                 that flows sql prints, and load its result as CSV",
             ));
         }
 

@@ -46,7 +46,10 @@ impl FlowLoad<'_> {
                 }
                 LogDestination::LogGroup(name) => self.add(FlowLogSource::LogGroup(name.clone())).await?,
                 LogDestination::Elsewhere(arn) => {
-                    self.loader.leave_out(id.clone(), format!("it goes to {arn}; name the place where that stores it"));
+                    self.loader.leave_out(
+                        id.clone(),
+                        format!("it is delivered to {arn}. Give flows load the bucket or files where that stores it"),
+                    );
                 }
             }
         }

@@ -153,7 +153,8 @@ impl FlowLoad<'_> {
         let is_ambiguous = |layout: &Layout| current.iter().any(|other| layout.is_ambiguous_with(other));
         if given_format.is_none() && current.iter().any(is_ambiguous) {
             return Err(
-                "flow logs of different formats write to it, and its lines do not say whose they are".to_owned()
+                "flow logs with different formats write to it, and sgtui cannot tell which line has which format"
+                    .to_owned(),
             );
         }
 

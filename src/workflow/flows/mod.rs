@@ -156,7 +156,9 @@ impl DownloadEstimate {
 
 /// Runs slow work where it does not hold up the runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::failed(format!("the load broke off: {error}")))
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Failure::failed(format!("the load was interrupted: {error}")))
 }
 
 /// Finds out what there is to load. It downloads nothing yet.
@@ -321,7 +323,8 @@ impl FlowLoad<'_> {
 
         match failure {
             Some(Failure { message, kind, .. }) if loaded.logs > 0 => {
-                let message = format!("{message}\nWhat came before it is kept. Load again to go on from there.");
+                let message =
+                    format!("{message}\nWhat was loaded before this is kept. Run flows load again to continue.");
                 Err(Failure::new(kind, message))
             }
             Some(failure) => Err(failure),

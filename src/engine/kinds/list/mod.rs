@@ -112,7 +112,11 @@ impl ListChange {
             return if live == after {
                 MergeOutcome::Done
             } else {
-                MergeOutcome::conflict("the list was resized meanwhile", None, [resize_to(after)])
+                MergeOutcome::conflict(
+                    "someone has resized the prefix list since you staged this",
+                    None,
+                    [resize_to(after)],
+                )
             };
         }
 
@@ -169,7 +173,9 @@ impl ChangeKind for ListChange {
             (ListOp::Delete(_) | ListOp::Remove(_), None) if snapshot.lacks_list(&self.list) => {
                 return MergeOutcome::Done;
             }
-            (_, None) if snapshot.lacks_list(&self.list) => return MergeOutcome::dead_end("the list is gone"),
+            (_, None) if snapshot.lacks_list(&self.list) => {
+                return MergeOutcome::dead_end("the prefix list has been deleted");
+            }
             (_, Some(list)) if list.entries.is_read() => list,
             _ => return keep(),
         };
@@ -181,20 +187,26 @@ impl ChangeKind for ListChange {
             }
             (ListOp::Create(_), _) | (ListOp::Add(_), None) => keep(),
             (ListOp::Add(entry), Some(live)) if entry.description.is_some() && *entry != live => {
-                MergeOutcome::dead_end("the entry is there with another description")
+                MergeOutcome::dead_end("the entry already exists, with another description")
             }
             (ListOp::Add(_), Some(_)) | (ListOp::Remove(_), None) => MergeOutcome::Done,
             (ListOp::Remove(entry), Some(live)) if *entry == live => keep(),
-            (ListOp::Remove(_), Some(live)) => {
-                MergeOutcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
-            }
+            (ListOp::Remove(_), Some(live)) => MergeOutcome::conflict(
+                "someone has removed the entry and added it again since you staged this",
+                None,
+                [self.with(ListOp::Remove(live))],
+            ),
             (ListOp::Resize { before, after }, _) => self.merge_resize(*before, *after, list, siblings),
             (ListOp::Delete(image), _) => {
                 let delete = self.with(ListOp::Delete(ListOp::image(list)));
                 if list.nets().iter().all(|net| image.has(net)) {
                     MergeOutcome::Keep(delete)
                 } else {
-                    MergeOutcome::conflict("the list has gained entries meanwhile", None, [delete])
+                    MergeOutcome::conflict(
+                        "someone has added entries to the prefix list since you staged this",
+                        None,
+                        [delete],
+                    )
                 }
             }
         }

@@ -5,19 +5,19 @@ use crate::engine::merge::{MergeOutcome, merge_tags, three_way};
 use crate::engine::{Change, Edit};
 use crate::model::{EXPIRES_TAG, Group, LiveRule, Rule, Snapshot, Tags};
 
-const CHANGED: &str = "the rule was changed meanwhile";
+const CHANGED: &str = "someone has changed the rule since you staged this";
 
 pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
     let peer = change.op.after().and_then(|after| after.key.peer.group());
     if peer.is_some_and(|peer| peer.is_staged() && snapshot.lacks(peer)) {
-        return MergeOutcome::dead_end("its peer is a group that is no longer staged");
+        return MergeOutcome::dead_end("the rule names a new group that is no longer staged");
     }
     let list = change.op.arrival().and_then(|after| after.key.peer.prefix_list());
     if list.is_some_and(|list| list.is_staged() && snapshot.lacks_list(list)) {
-        return MergeOutcome::dead_end("its peer is a list that is no longer staged");
+        return MergeOutcome::dead_end("the rule names a new prefix list that is no longer staged");
     }
     let group = match snapshot.group(&change.group) {
-        None if snapshot.lacks(&change.group) => return MergeOutcome::dead_end("the group is gone"),
+        None if snapshot.lacks(&change.group) => return MergeOutcome::dead_end("the group has been deleted"),
         Some(group) if group.rules.is_read() => group,
         _ => return MergeOutcome::Keep(Change::Rule(change.clone())),
     };
@@ -75,11 +75,11 @@ fn addition(rule: &Rule, group: &Group) -> MergeOutcome {
     let Some(change) = topping_up(live, rule, group) else { return MergeOutcome::Done };
     let has_other_value = |(key, value)| key != EXPIRES_TAG && live.rule.tags.get(key).is_some_and(|own| own != value);
     let cause = if live.rule.tags.expiry().is_some() && rule.tags.expiry().is_none() {
-        "the rule was added meanwhile, but only for a time"
+        "someone has added the same rule as a temporary rule"
     } else if change.after().is_some_and(|result| result.description != live.rule.description) {
-        "the rule was added meanwhile with another description"
+        "someone has added the same rule with another description"
     } else if rule.tags.iter().any(has_other_value) {
-        "the rule was added meanwhile with other tags"
+        "someone has added the same rule with other tags"
     } else {
         return MergeOutcome::Combined(vec![change]);
     };
@@ -92,9 +92,11 @@ fn update(before: &Rule, after: &Rule, live: Option<&LiveRule>, group: &Group) -
         .filter(|new| before.key != after.key && live.is_none_or(|old| old.id != new.id));
     match (live, arrived) {
         (None, Some(_)) => addition(after, group),
-        (None, None) => {
-            MergeOutcome::conflict("the rule is gone", None, [Change::of_rule(&group.id, RuleOp::Add(after.clone()))])
-        }
+        (None, None) => MergeOutcome::conflict(
+            "the rule has been removed",
+            None,
+            [Change::of_rule(&group.id, RuleOp::Add(after.clone()))],
+        ),
         (Some(live), Some(new)) => {
             let rest = topping_up(new, after, group).into_iter().chain([removal(live, group)]);
             if !live.rule.same_as(before) {

@@ -15,7 +15,7 @@ pub fn summary(stats: &RuleStats, app: &AppState) -> Line {
         return alerts;
     }
     if let Some(doubt) = &stats.doubt {
-        return alerts.and(Tone::Warning, format!(" Not all could be checked: {doubt}"));
+        return alerts.and(Tone::Warning, format!(" Some rules could not be checked: {doubt}"));
     }
     if alerts.width() == 0 {
         return line(Tone::Dim, " No sensitive port is open to the world, and nothing is overdue.");

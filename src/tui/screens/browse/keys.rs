@@ -70,7 +70,7 @@ impl Browse {
             Action::Exposed => self.show(PaneTarget::Matches("is:risky".to_owned()), ctx),
             Action::Overdue => {
                 self.show(PaneTarget::Matches("is:expired".to_owned()), ctx);
-                ctx.say("AWS expires nothing itself. :expire stages the removal of every overdue rule.");
+                ctx.say("AWS does not remove expired rules by itself. Type :expire to stage their removal.");
             }
             Action::Waiting if app.memory.own.waiting.is_empty() => ctx.say("No run waits to be kept."),
             Action::Waiting => ctx.ask(Request::Recover),
@@ -293,7 +293,8 @@ impl Screen for Browse {
         if let Freshness::Failed(cause) = &app.freshness
             && app.snapshot.groups.is_empty()
         {
-            let advice = format!("{} tries again. :profile and :region switch.", app.keymap.key(Action::Refresh));
+            let advice =
+                format!("Press {} to try again. To switch, type :profile or :region.", app.keymap.key(Action::Refresh));
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }

@@ -31,7 +31,7 @@ pub fn neighbours_of(browse: &Browse, group: &Group, app: &AppState) -> Neighbou
 
 pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbourhood: &Neighbourhood) {
     let app = canvas.app;
-    let title = line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end");
+    let title = line(Tone::Strong, "Neighbours").and(Tone::Dim, "  going by the rules of either group");
     let inner = canvas.panel(area, title, FocusState::Unfocused);
     let height = usize::from(inner.height);
 

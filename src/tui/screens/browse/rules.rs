@@ -124,7 +124,7 @@ fn title(browse: &Browse, app: &AppState) -> Line {
 
     if let Some(interface) = browse.shown_interfaces().first() {
         let holder = name(Tone::Strong, app.snapshot.holder_of(interface));
-        return line(Tone::Strong, "What guards ").then(holder).then(search);
+        return line(Tone::Strong, "Rules that apply to ").then(holder).then(search);
     }
     if let Some(matches) = browse.shown_matches() {
         let rules = count(browse.rules.rows().len(), "rule");
@@ -142,7 +142,7 @@ fn about_interfaces(interfaces: &[Interface], app: &AppState) -> Line {
     let group_sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
     if group_sets.len() > 1 {
         let key = app.keymap.key(Action::Instances);
-        let warning = format!("{} interfaces, not all with the same groups; {key} picks one", interfaces.len());
+        let warning = format!("Its {} interfaces have different groups. Press {key} to pick one.", interfaces.len());
         return line(Tone::Warning, warning);
     }
 
@@ -190,7 +190,7 @@ fn quota_use(app: &AppState, group: &Group, direction: Direction) -> Line {
     };
 
     let has_list = rules.any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
-    if has_list { fullness.and(Tone::Dim, "  a list counts as its size") } else { fullness }
+    if has_list { fullness.and(Tone::Dim, "  a prefix list counts as its size") } else { fullness }
 }
 
 /// One cell for each of [`COLUMNS`].

@@ -116,7 +116,7 @@ impl Screen for ConfirmDialog {
             (KeyCode::Enter, Some(field)) if field.text().trim().eq_ignore_ascii_case("accept") => {
                 return self.send(ctx);
             }
-            (KeyCode::Enter, Some(_)) => ctx.say("With a danger, only the word accept sends the plan."),
+            (KeyCode::Enter, Some(_)) => ctx.say("This plan has a danger. To send it anyway, type the word accept."),
             (_, Some(field)) => field.handle_key(key),
             (_, None) => {}
         }
@@ -133,7 +133,7 @@ impl Screen for ConfirmDialog {
         let last = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {
             Some(field) => {
-                canvas.field(last, &line(Tone::Danger, "Type accept to go ahead: "), field, FocusState::Focused)
+                canvas.field(last, &line(Tone::Danger, "Type accept to send it anyway: "), field, FocusState::Focused)
             }
             None => canvas.row(last, 0, &line(Tone::Strong, "y").and(Tone::Plain, " sends it now.")),
         }

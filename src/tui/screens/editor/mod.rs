@@ -41,7 +41,7 @@ struct EditorError {
 impl Editor {
     pub fn open(group: Option<&Group>, ctx: &mut ScreenContext) {
         let Some(group) = group.filter(|group| group.rules.is_read()) else {
-            return ctx.say("Pick a group whose rules are read.");
+            return ctx.say("Pick a group, and wait until its rules have been read.");
         };
         let rows = rows(group, ctx.app.changeset.of(&group.id));
         let rules: Vec<Rule> =
@@ -133,7 +133,7 @@ impl Screen for Editor {
             (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.original_lines => return ScreenFlow::Close,
             (KeyCode::Esc, _) => {
                 self.is_leaving = true;
-                ctx.say("The text has changed. Esc again drops it; ctrl-s stages it.");
+                ctx.say("You have changed the text. Press ctrl-s to stage the changes, or esc again to drop them.");
             }
             (KeyCode::Char('s'), KeyModifiers::CONTROL) => return self.submit(ctx),
             _ => input::type_into(&mut self.area, key),

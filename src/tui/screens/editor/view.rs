@@ -12,7 +12,7 @@ const MOST_ERRORS: usize = 3;
 
 pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
     let title = name(Tone::Strong, canvas.app.snapshot.group_label(&editor.group))
-        .and(Tone::Dim, "  one rule a line; a line taken out is removed");
+        .and(Tone::Dim, "  one rule a line; delete a line to remove its rule");
     let (top, bottom) = split_bottom(body, 5);
 
     let inner = canvas.panel(top, title, FocusState::Focused);

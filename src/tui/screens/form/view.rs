@@ -47,9 +47,9 @@ pub fn draw(form: &RuleForm, canvas: &mut Canvas, body: Rect) {
 
 fn input_rows(form: &RuleForm) -> [InputRow<'_>; 4] {
     let expiry_placeholder = if form.row.is_some() {
-        "empty keeps it; 2h sets a new time; never"
+        "leave empty to keep the expiry, or type a time like 2h, or never"
     } else {
-        "optional: 30m, 2h, 7d. Once due, :expire removes it"
+        "optional: 30m, 2h, 7d. After that, :expire removes it"
     };
     [
         InputRow {

@@ -62,7 +62,7 @@ pub fn sites(fleet_state: &FleetState) -> Listing {
         Column("STAGED", Number),
         Column("NOTE", Text),
     ];
-    let if_empty = if fleet_state.is_reading { "Signing in…" } else { "No site could be read." };
+    let if_empty = if fleet_state.is_reading { "Signing in…" } else { "No account or region could be read." };
     let entries = fleet_state.ranked().into_iter().map(site_entry);
     Listing::new(sites_title(fleet_state), COLUMNS, entries, if_empty)
         .with_notes(fleet::missed(&fleet_state.missed, "read"))
@@ -149,7 +149,7 @@ pub fn matches(fleet_state: &FleetState, text: &str, query: Query, now: Timestam
             // Nearly every group lets everything out, and that matches most searches.
             rows.sort_by_key(|rule| rule.row.rule.key.direction);
             let sites: BTreeSet<&Site> = rows.iter().map(|rule| &rule.site.name.site).collect();
-            let title = format!("{} at {}", count(rows.len(), "rule"), count(sites.len(), "site"));
+            let title = format!("{} in {}", count(rows.len(), "rule"), Site::count(sites));
             reply.table(search.data.spread, Caption::new(title, search.no_match("rule")), rows);
         });
     });

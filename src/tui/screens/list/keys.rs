@@ -90,7 +90,7 @@ impl Listing {
                 return ScreenFlow::Close;
             }
             ListItem::ActionOf(context) => {
-                ctx.say(format!("That key is for {}.", context.place()));
+                ctx.say(format!("That key works only in {}.", context.place()));
                 return ScreenFlow::Stay;
             }
             ListItem::Answer(subject) => {
@@ -206,7 +206,7 @@ impl Listing {
             ListItem::Answer(RowSubject::Reference(_)) => "follow",
             ListItem::Answer(RowSubject::PrefixList(_)) => "entries",
             ListItem::Answer(RowSubject::Run(..)) => "details",
-            ListItem::Answer(RowSubject::Interface(_)) => "what guards it",
+            ListItem::Answer(RowSubject::Interface(_)) => "its rules",
             ListItem::Answer(_) | ListItem::There(_) => "go there",
             ListItem::Command(_)
             | ListItem::Prompt(_)
@@ -314,7 +314,7 @@ impl Screen for Listing {
                 ctx.ask(waive_prompt(group, row.as_ref(), code));
             }
             (Action::UndoRun, RowSubject::Run(..)) if self.has_marks() => {
-                ctx.say("Runs are undone one at a time; unmark these first.");
+                ctx.say("You can undo only one run at a time. Unmark the rows first.");
             }
             (Action::UndoRun, RowSubject::Run(id, _)) => ctx.undo_run(id),
             (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, ctx),
@@ -367,7 +367,7 @@ impl Screen for Listing {
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
-                (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "take it back"),
+                (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "undo this run"),
                 (matches!(self.kind, ListKind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (
                     !is_replace && matches!(subject, RowSubject::PrefixList(_) | RowSubject::ListEntry(_)),

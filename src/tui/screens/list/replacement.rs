@@ -11,7 +11,7 @@ use crate::present::{self, Tone, line, name, plain};
 use crate::tui::state::AppState;
 
 const COLUMNS: &[Column] =
-    &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
+    &[Column("WHERE", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
 
 #[derive(Clone, Debug)]
 pub struct Replacement {

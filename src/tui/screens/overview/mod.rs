@@ -155,7 +155,7 @@ impl Overview {
         let intents: Vec<(Site, Intent)> =
             by_site.into_iter().filter_map(|(site, locations)| Some((site, intent(locations)?))).collect();
         if intents.is_empty() {
-            return ctx.say("That does not apply here. Search or audit, and pick a row.");
+            return ctx.say("That works on a rule or a finding. Search or audit first, and pick a row.");
         }
         self.listing.unmark();
         ctx.ask(Request::Start(Job::StageAt(intents)));

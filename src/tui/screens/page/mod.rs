@@ -97,7 +97,7 @@ impl Screen for Page {
             &app.keymap,
             &[
                 (!offer.is_empty(), Action::Fix, offer),
-                (matches!(self.subject, PageSubject::Run(_)), Action::UndoRun, "take it back"),
+                (matches!(self.subject, PageSubject::Run(_)), Action::UndoRun, "undo this run"),
                 (true, Action::Copy, "copy"),
                 (true, Action::Back, "back"),
             ],

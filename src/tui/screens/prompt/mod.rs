@@ -144,7 +144,7 @@ impl Screen for FooterPrompt {
         let sign = match self.kind {
             PromptKind::Search(_) => " /",
             PromptKind::Command(_) => " :",
-            PromptKind::Reason => " Reason, for the journal: ",
+            PromptKind::Reason => " Reason, for the history: ",
         };
         Footer::Typing { sign, field: &self.field, help: self.help() }
     }

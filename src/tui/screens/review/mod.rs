@@ -216,7 +216,7 @@ impl Review {
             return ScreenFlow::Stay;
         }
         if self.plan.spread.is_fleet() {
-            ctx.say("A conflict is settled at its site: go back, and open that.");
+            ctx.say("To settle a conflict, go back and open its account and region.");
             return ScreenFlow::Stay;
         }
         ctx.run(ConsoleCommand::Conflicts);

@@ -87,17 +87,18 @@ impl RunScreen {
 
         let mut lines = present::run::report(run);
         if run.landed().iter().any(|landed| verdict::adds_expiry(&landed.change)) {
-            lines.push(line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " Here that is :expire."));
+            lines.push(line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " In the console, type :expire."));
         }
         if run.revert_due().is_some() {
             self.phase = RunScreenPhase::holding(run.clone());
         } else if run.is_complete() {
             let key = app.keymap.key(Action::History);
-            let advice = format!("After closing this, {key} shows the history, where a run can be undone.");
+            let advice = format!("To undo this run later, press {key} for the history.");
             lines.push(line(Tone::Dim, advice));
         } else {
             let key = app.keymap.key(Action::Refresh);
-            lines.push(line(Tone::Dim, format!("If you had to log in again, close this and {key} reconnects.")));
+            lines
+                .push(line(Tone::Dim, format!("If you had to log in again, close this and press {key} to reconnect.")));
         }
         self.log = Document::new(lines);
     }
@@ -203,9 +204,12 @@ impl Screen for RunScreen {
                 FocusState::Focused,
             );
             let how = match self.visited {
-                None => "Quitting reverts. If this terminal is lost, the countdown goes on.",
+                None => {
+                    "If you quit, the change is reverted now. If this terminal is lost, it is reverted when the \
+                     time is up."
+                }
                 Some(presence) if presence.has_watchdog => {
-                    "Another sgtui made this run. Its countdown goes on by itself."
+                    "Another sgtui made this run. It is reverted when the time is up, even if you close this."
                 }
                 Some(_) => present::run::NO_WATCHDOG,
             };

@@ -69,7 +69,7 @@ impl Screen for Waiting {
     }
 
     fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
-        let label = if self.shows_progress() { "let it go on unseen" } else { "cancel" };
+        let label = if self.shows_progress() { "hide this" } else { "cancel" };
         Footer::of(&app.keymap, &[(true, Action::Back, label)])
     }
 }

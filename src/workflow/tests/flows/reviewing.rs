@@ -134,7 +134,7 @@ async fn assert_unchecked(rig: &Rig, group: &str, rule: &str, cause: &str) {
     assert_eq!(rig.codes().await, ["danger unchecked-traffic"]);
     let verdict = rig.verdict().await;
     assert_says(&verdict, cause);
-    assert!(!verdict.contains("checked against flow logs of"), "{verdict}");
+    assert!(!verdict.contains("Checked against"), "{verdict}");
 }
 
 #[tokio::test(start_paused = true)]
