@@ -121,6 +121,16 @@ impl ScreenContext<'_> {
         self.ask(Request::Start(Job::Undo(Some(name.to_owned()))));
     }
 
+    /// For the key that unstages, pressed on a run. Doing nothing is safer than guessing which of the two was meant.
+    pub fn say_how_to_undo_a_run(&mut self) {
+        let keymap = &self.app.keymap;
+        self.say(format!(
+            "To undo this run, press {}. {} only unstages edits.",
+            keymap.key(Action::UndoRun),
+            keymap.key(Action::Undo)
+        ));
+    }
+
     /// Works out a screen off the drawing thread.
     pub fn work_out<S: Screen + 'static>(&mut self, work: impl FnOnce() -> Result<S, Problem> + Send + 'static) {
         self.ask(Request::Start(Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
@@ -136,7 +146,7 @@ impl ScreenContext<'_> {
                 }
                 self.review();
             }
-            Action::UndoRun => self.ask(Request::Undo),
+            Action::Undo => self.ask(Request::Undo),
             Action::Suspend => self.ask(Request::Suspend),
             _ => {}
         }

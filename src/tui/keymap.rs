@@ -147,7 +147,7 @@ const TABLE: [DefaultBinding; 58] = [
     (Action::Reason, KeyContext::Review, "reason", "w", "Give a reason, which is saved in the history"),
     (Action::Fix, KeyContext::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
     (Action::Waive, KeyContext::List, "waive", "w", "Waive the finding: accept it, with a reason"),
-    (Action::UndoRun, KeyContext::List, "undo-run", "u", "Undo this run: stage the reverse of what it sent"),
+    (Action::UndoRun, KeyContext::List, "undo-run", "U", "Undo this run: stage the reverse of what it sent"),
     (Action::AddEntry, KeyContext::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
     (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked entries or the prefix list. Press it again to keep them"),
     (Action::Mine, KeyContext::List, "mine", "m", "Keep my edit"),
@@ -173,7 +173,8 @@ const TABLE: [DefaultBinding; 58] = [
 
 /// The actions that lose a default key if the config binds that key to something else. This lets a config load that
 /// was written before they existed.
-pub const YIELDING: [Action; 16] = [
+pub const YIELDING: [Action; 17] = [
+    Action::UndoRun,
     Action::Denied,
     Action::Tighten,
     Action::Blame,
@@ -193,7 +194,8 @@ pub const YIELDING: [Action; 16] = [
 ];
 
 /// Actions that also work in another context, with those of their keys that the other context does not bind itself.
-const ALSO_IN: [(Action, KeyContext); 8] = [
+const ALSO_IN: [(Action, KeyContext); 9] = [
+    (Action::Undo, KeyContext::List),
     (Action::Replace, KeyContext::List),
     (Action::Conflicts, KeyContext::Review),
     (Action::Left, KeyContext::Review),

@@ -333,7 +333,7 @@ impl Screen for Browse {
                 (has_marks, Action::Edit, "describe"),
                 (has_marks, Action::Duplicate, "copy to"),
                 (has_marks, Action::Back, "unmark"),
-                (!app.undo.is_empty(), Action::Undo, "undo"),
+                (!app.undo.is_empty(), Action::Undo, "unstage"),
                 (self.shows_matches(), Action::Sort, "sort"),
                 (self.query.is_some() && !has_marks, Action::Back, "clear"),
                 (true, Action::Search, "search"),

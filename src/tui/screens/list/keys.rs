@@ -317,6 +317,7 @@ impl Screen for Listing {
                 ctx.say("You can undo only one run at a time. Unmark the rows first.");
             }
             (Action::UndoRun, RowSubject::Run(id, _)) => ctx.undo_run(id),
+            (Action::Undo, RowSubject::Run(..)) => ctx.say_how_to_undo_a_run(),
             (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, ctx),
             (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, ctx),
             _ => ctx.act_anywhere(action, KeyContext::List),

@@ -287,7 +287,7 @@ impl Screen for Overview {
                 (on_rule, Action::Delete, "delete"),
                 (on_rule, Action::Edit, "edit"),
                 (on_rule, Action::Replace, "replace peer"),
-                (!app.fleet_state.undo.is_empty(), Action::Undo, "undo"),
+                (!app.fleet_state.undo.is_empty(), Action::Undo, "unstage"),
                 (true, Action::Search, if is_top { "search all" } else { "search" }),
                 (location.code.is_none(), Action::Audit, "audit"),
                 (!is_top, Action::Mark, "mark"),

@@ -63,6 +63,7 @@ impl Screen for Page {
             (Action::Move(motion), _) => self.document.scroll(motion),
             (Action::Copy, _) => ctx.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
             (Action::UndoRun, PageSubject::Run(id)) => ctx.undo_run(id),
+            (Action::Undo, PageSubject::Run(_)) => ctx.say_how_to_undo_a_run(),
             (Action::Fix, PageSubject::Offer(offer)) => return accept(offer, ctx),
             _ => ctx.act_anywhere(action, KeyContext::List),
         }
