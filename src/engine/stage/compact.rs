@@ -20,6 +20,8 @@ pub struct CompactOptions {
     pub merges_descriptions: bool,
 }
 
+const MERGE_DESCRIPTIONS: &str = ". To merge rules whose descriptions differ, add --merge-descriptions";
+
 type ResultingRules = [(RowId, Rule)];
 
 pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result<(), Problem> {
@@ -36,9 +38,13 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result
         if let Some(most) = how.fit {
             let fixed = fixed_weight(&stager.snapshot, &rows, direction, &classes);
             let widest = widened(classes, most.saturating_sub(fixed));
-            classes = widest.map_err(|fewest| cannot_fit(&name, direction, fixed + fewest, how))?;
+            let refusal = |fewest| {
+                let would_help = fits_with_merged_descriptions(stager, id, &rows, direction, most);
+                cannot_fit(&name, direction, fewest, if would_help { MERGE_DESCRIPTIONS } else { "" })
+            };
+            classes = widest.map_err(|fewest| refusal(fixed + fewest))?;
             if fixed > most {
-                return Err(cannot_fit(&name, direction, fixed, how));
+                return Err(refusal(fixed));
             }
         }
 
@@ -70,17 +76,46 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result
     }
 
     if new.is_empty() {
-        let has_options = how.merges_descriptions || how.fit.is_some();
-        let hint = if has_options { "" } else { "; --merge-descriptions or --fit N may find some" };
-        stager.note(format!("{name}: no rules need to merge{hint}"));
+        let hint = if helps_to_merge_descriptions(stager, id, &rows, how) { MERGE_DESCRIPTIONS } else { "" };
+        stager.note(format!("{name}: no rules can be merged{hint}"));
     }
     note_rule_counts(stager, &name, &rows, &old, &new);
     stager.replace_rows(id, &old, new, |_| EditOrigin::Asked);
     Ok(())
 }
 
-fn cannot_fit(name: &str, direction: Direction, fewest: usize, how: CompactOptions) -> Problem {
-    let hint = if how.merges_descriptions { "" } else { "; try --merge-descriptions" };
+/// How much of its quota the group would use after `compact`. `None` if that would be refused.
+pub fn room_used_after(mut stager: Stager, id: &GroupId, direction: Direction, how: CompactOptions) -> Option<u32> {
+    compact(&mut stager, id, how).ok()?;
+    let rules = stager.resulting_rules(id);
+    let projected = stager.changeset.projected(&stager.snapshot);
+    Some(quota::fullest(rules.iter().map(|(_, rule)| rule), direction, &projected))
+}
+
+/// Whether there would be fewer rules with `--merge-descriptions`.
+fn helps_to_merge_descriptions(stager: &Stager, id: &GroupId, rows: &ResultingRules, how: CompactOptions) -> bool {
+    let rules_with = |how| -> usize {
+        let of_direction = |direction| classes(stager, id, rows, direction, how).iter().map(Vec::len).sum::<usize>();
+        Direction::BOTH.into_iter().map(of_direction).sum()
+    };
+    rules_with(CompactOptions { merges_descriptions: true, ..how }) < rules_with(how)
+}
+
+/// Whether `--merge-descriptions` would get the direction down to `most` rules.
+fn fits_with_merged_descriptions(
+    stager: &Stager,
+    id: &GroupId,
+    rows: &ResultingRules,
+    direction: Direction,
+    most: usize,
+) -> bool {
+    let how = CompactOptions { fit: Some(most), merges_descriptions: true };
+    let classes = classes(stager, id, rows, direction, how);
+    let fixed = fixed_weight(&stager.snapshot, rows, direction, &classes);
+    fixed <= most && widened(classes, most - fixed).is_ok()
+}
+
+fn cannot_fit(name: &str, direction: Direction, fewest: usize, hint: &str) -> Problem {
     Problem::new(format!(
         "{name}: the {} rules cannot be merged into fewer than {}. Only ranges with the same ports, description \
          and tags can merge{hint}",

@@ -1,16 +1,12 @@
 //! The checks on a group and its rules.
 
-use std::collections::HashSet;
-
 use super::{Checks, OVER_QUOTA};
 use crate::analysis::access::Unconfirmed;
 use crate::analysis::usage::{RECENT_USE, UsageIndex};
 use crate::analysis::{Severity, exposure, quota};
-use crate::engine::{Change, Edit, EditOrigin};
+use crate::engine::{Edit, EditOrigin};
 use crate::model::text::{count, some_of};
-use crate::model::{
-    Direction, FOLLOWS_TAG, Family, Group, GroupId, PeerKind, ResourceId, Rule, Snapshot, Traffic, time,
-};
+use crate::model::{Direction, Family, Group, GroupId, PeerKind, Rule, Snapshot, Traffic, time};
 
 /// What keeps a group from being deleted, as far as is known.
 pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
@@ -250,30 +246,6 @@ impl Checks<'_> {
             let remedy = self.how_to_make_room(after, direction, limit.rules);
             self.report(severity, code, &before.id, None, format!("{need}{why}. {verdict}. {remedy}"));
         }
-    }
-
-    /// The advice for a group that would be over its quota. If a source fills it, `follow` has to make fewer rules.
-    fn how_to_make_room(&self, group: &Group, direction: Direction, limit: u32) -> String {
-        let followed =
-            || self.changeset.edits().filter(|edit| edit.origin.is_added_by_a_source()).map(|edit| &edit.change);
-        let label = followed()
-            .filter(|change| change.resource().group() == Some(&group.id))
-            .find_map(|change| change.after()?.tags.get(FOLLOWS_TAG));
-        let lists: HashSet<ResourceId> =
-            followed().map(Change::resource).filter(|resource| resource.list().is_some()).collect();
-        let follows = |rule: &Rule| {
-            label.is_some_and(|label| rule.tags.get(FOLLOWS_TAG) == Some(label))
-                || rule.key.peer.resource().is_some_and(|peer| lists.contains(&peer))
-        };
-
-        let way = if group.plain_rules().any(follows) {
-            let others = group.plain_rules().filter(|rule| !follows(rule));
-            let room = limit.saturating_sub(quota::fullest(others, direction, self.projected));
-            format!("give follow --fit {room}")
-        } else {
-            format!("try compact {}, if need be with --fit {limit}", self.snapshot.group_label(&group.id))
-        };
-        format!("Remove rules, raise the quota, or {way}")
     }
 
     /// Reports a group that no longer admits anything in some direction. A rule whose list is empty admits nothing.

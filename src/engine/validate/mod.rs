@@ -6,6 +6,7 @@ mod attachment;
 mod group;
 mod lag;
 mod list;
+mod room;
 mod traffic;
 
 use std::collections::HashSet;
