@@ -139,7 +139,7 @@ impl ReadSet {
             read_set.datasets.extend(Dataset::NAMES);
         }
         if query.has_words() {
-            read_set.datasets.insert(Dataset::Interfaces);
+            read_set.datasets.extend([Dataset::Interfaces, Dataset::AllEntries]);
         }
         if query.needs_usage() {
             read_set.datasets.extend(Dataset::USAGE);

@@ -5,6 +5,7 @@ use std::fmt;
 
 use ipnet::IpNet;
 
+use super::text::contains_ignoring_case;
 use super::text::equals_ignoring_case;
 use super::{AccountId, Family, Known, PrefixListId, Tags};
 
@@ -76,6 +77,13 @@ impl PrefixList {
         let nets = Known::Read(entries.keys().copied().collect());
         let descriptions = entries.into_iter().filter_map(|(net, text)| Some((net, text?))).collect();
         Self { entries: nets, descriptions, ..self }
+    }
+
+    /// The entries whose description has this text, which must be in lower case.
+    pub fn entries_mentioning<'a>(&'a self, text: &'a str) -> impl Iterator<Item = ListEntry> + 'a {
+        let described =
+            self.descriptions.iter().filter(move |(_, description)| contains_ignoring_case(description, text));
+        described.map(|(net, description)| ListEntry::new(*net, description))
     }
 
     /// Those that were read.

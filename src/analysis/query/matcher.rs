@@ -212,6 +212,7 @@ impl<'a> Matcher<'a> {
     fn mentions(&self, word: &str, group: &Group, candidate: &Candidate) -> bool {
         let rule = candidate.rule;
         let key = &candidate.rule.key;
+        let list = key.peer.prefix_list().and_then(|id| self.snapshot.prefix_list(id));
         let could_be_peer = word.contains(['.', ':', '/']) || is_id_like(word);
         contains(rule.description_text(), word)
             || self.snapshot.peer_name(&key.peer, &group.id).is_some_and(|name| contains(name, word))
@@ -221,6 +222,7 @@ impl<'a> Matcher<'a> {
                 && candidate.live.is_some_and(|live| live.id.aws_id().is_some_and(|id| id.contains(word))))
             || (could_be_peer && rule.peer_text().contains(word))
             || mentions_in_tags(&rule.tags, word)
+            || list.is_some_and(|list| list.entries_mentioning(word).next().is_some())
     }
 }
 

@@ -9,6 +9,7 @@ use grammar::Condition;
 use ipnet::IpNet;
 pub use matcher::{Candidate, Matcher, NameMatching};
 
+use crate::model::text::some_of;
 use crate::model::text::{contains_ignoring_case, nearest, suggestion};
 use crate::model::{
     Direction, Group, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic,
@@ -179,6 +180,21 @@ impl Query {
                 Predicate::Resource(_) | Predicate::Address(_) | Predicate::Is(RuleState::Unused | RuleState::Idle)
             )
         })
+    }
+
+    /// A sentence on each prefix list whose entries' descriptions have one of its words. A rule's row does not show those.
+    pub fn entries_found(&self, snapshot: &Snapshot) -> Vec<String> {
+        let mut found = Vec::new();
+        for term in self.terms.iter().filter(|term| !term.negated) {
+            let Predicate::Word(word) = &term.test else { continue };
+            for list in snapshot.lists() {
+                let entries = some_of(list.entries_mentioning(word), 10);
+                if !entries.is_empty() {
+                    found.push(format!("The prefix list {} contains {entries}", list.name));
+                }
+            }
+        }
+        found
     }
 
     /// Whether a word in it may turn out to be the name of an instance.

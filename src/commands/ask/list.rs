@@ -32,6 +32,7 @@ impl Question for ListArgs {
 
 pub fn show(search: &Search, reply: &mut Reply) -> Exit {
     reply.caveats(search.unknown_names());
+    reply.caveats(present::fleet::of_each_site(&search.data, |site| search.query.entries_found(&site.snapshot)));
     let caption = Caption::new("Rules", search.no_match("rule"));
     search.with_matches(|matches| {
         let rows = matches.flat_map(|found| RuleTableRow::all(found, search.now));

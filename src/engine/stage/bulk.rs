@@ -173,6 +173,7 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
         refuse!("an empty query would match every rule. Say which rules to remove");
     }
     let QueryMatches { removable, mut notes } = find_matches(stager, query)?;
+    notes.extend(query.entries_found(stager.snapshot()));
     if removable.is_empty() && notes.is_empty() {
         notes.push("No rule matches".to_owned());
     } else if removable.is_empty() && !query.spans_sites {
@@ -241,6 +242,7 @@ fn with_empty_lists(snapshot: &Snapshot) -> Snapshot {
     if let Some(lists) = emptied.lists_mut() {
         for list in lists.values_mut() {
             list.entries = Known::Read(Vec::new());
+            list.descriptions.clear();
         }
     }
     emptied
