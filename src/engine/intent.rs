@@ -377,6 +377,9 @@ impl Intent {
                 if let Some(old_net) = stager.names().net_of(old) {
                     let new_net = stager.names().net_of(new);
                     lists::replace(stager, old_net, new_net, old_peer, in_lists)?;
+                    if old_peer == OldPeer::Remove {
+                        bulk::note_parts_that_stay(stager, old_net, new_net);
+                    }
                 }
             }
             Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how)?,

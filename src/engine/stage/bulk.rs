@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
+use ipnet::IpNet;
+
 use super::Stager;
 use crate::analysis::query::{Matcher, NameMatching, Query};
 use crate::analysis::unknown;
 use crate::engine::{EditOrigin, ReplaceScope, RowId, RowRef};
+use crate::model::text::some_of;
 use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, refuse};
 
 /// A note for the user, if the peer is a name that no group or prefix list here is known to have.
@@ -125,6 +128,25 @@ pub fn replace(
         }
     }
     Ok(())
+}
+
+/// Names the rules and entries for a part of the `old` range. They go on allowing addresses that the user has given up.
+pub fn note_parts_that_stay(stager: &mut Stager, old: IpNet, new: Option<IpNet>) {
+    let stays = |net: &IpNet| *net != old && old.contains(net) && new.is_none_or(|new| !new.contains(net));
+    let after = stager.changeset.projected(stager.snapshot());
+    let mut parts = Vec::new();
+    for group in after.groups_by_name() {
+        for rule in group.plain_rules().filter(|rule| rule.key.peer.net().as_ref().is_some_and(stays)) {
+            parts.push(format!("the rule {} of {}", after.rule_label(rule, &group.id), after.group_label(&group.id)));
+        }
+    }
+    for list in after.lists() {
+        let nets = list.nets().iter().filter(|net| stays(net));
+        parts.extend(nets.map(|net| format!("the entry {net} of the prefix list {}", list.name)));
+    }
+    if !parts.is_empty() {
+        stager.note(format!("A part of {old} is still allowed, and is NOT changed: {}", some_of(parts, 20)));
+    }
 }
 
 /// Copies rules, unless `to` has them. A rule that names its own group names the new one.
