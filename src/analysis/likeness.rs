@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::renaming::{Renaming, renamed};
 use crate::model::{Group, LiveRule, Peer, PrefixList, Problem, Rule, RuleKey, Snapshot, Tags, refuse};
 
 /// One of the two groups, with the snapshot that names its peers.
@@ -9,6 +10,8 @@ use crate::model::{Group, LiveRule, Peer, PrefixList, Problem, Rule, RuleKey, Sn
 pub struct ComparedGroup<'a> {
     pub group: &'a Group,
     pub snapshot: &'a Snapshot,
+    /// How the names of its peers turn into those of the other group's.
+    pub renamings: &'a [Renaming],
 }
 
 /// A rule in which the two groups differ.
@@ -45,13 +48,12 @@ fn list_name(list: &PrefixList, snapshot: &Snapshot) -> String {
     }
 }
 
-/// The groups of `to` that may stand for `peer`, a group of `from`. They all have its name.
+/// The groups of `to` that may stand for `peer`, a group of `from`. They all have `name`.
 ///
 /// A peer in the group's own VPC stands for its namesake in the other group's VPC. A peer in another VPC stands for
 /// the first that exists of: itself, a namesake in a VPC of the same name, one in the other group's VPC, and any.
-fn counterpart_groups<'a>(peer: &Group, from: ComparedGroup, to: ComparedGroup<'a>) -> Vec<&'a Group> {
-    let namesakes: Vec<&Group> =
-        to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(&peer.name)).collect();
+fn counterpart_groups<'a>(peer: &Group, name: &str, from: ComparedGroup, to: ComparedGroup<'a>) -> Vec<&'a Group> {
+    let namesakes: Vec<&Group> = to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(name)).collect();
     let in_own_vpc: Vec<&Group> = namesakes.iter().copied().filter(|other| other.vpc == to.group.vpc).collect();
     if peer.vpc == from.group.vpc {
         return in_own_vpc;
@@ -70,19 +72,28 @@ fn counterpart_groups<'a>(peer: &Group, from: ComparedGroup, to: ComparedGroup<'
 fn counterpart(peer: &Peer, from: ComparedGroup, to: ComparedGroup) -> Result<Peer, Problem> {
     let is_same_region = from.snapshot.region == to.snapshot.region;
     let is_used_there = is_same_region && to.group.plain_rules().any(|rule| rule.key.peer == *peer);
-    let (name, found): (&str, Vec<Peer>) = match peer {
+    let (name, found): (String, Vec<Peer>) = match peer {
         Peer::Group(id) if *id == from.group.id => return Ok(Peer::Group(to.group.id.clone())),
         Peer::Group(id) if let Some(group) = from.snapshot.group(id) => {
-            let namesakes = counterpart_groups(group, from, to);
-            (&group.name, namesakes.iter().map(|other| Peer::Group(other.id.clone())).collect())
+            let name = renamed(&group.name, from.renamings).unwrap_or_else(|| group.name.clone());
+            let namesakes = counterpart_groups(group, &name, from, to);
+            (name, namesakes.iter().map(|other| Peer::Group(other.id.clone())).collect())
+        }
+        Peer::PrefixList(id)
+            if let Some(list) = from.snapshot.prefix_list(id)
+                && let Some(name) = renamed(&list.name, from.renamings) =>
+        {
+            let namesakes = to.snapshot.lists().filter(|other| other.name.eq_ignore_ascii_case(&name));
+            let found = namesakes.map(|other| Peer::PrefixList(other.id.clone())).collect();
+            (name, found)
         }
         Peer::PrefixList(id) if is_same_region && to.snapshot.prefix_list(id).is_some() => return Ok(peer.clone()),
         Peer::PrefixList(id) if let Some(list) = from.snapshot.prefix_list(id) => {
             let namesakes =
                 to.snapshot.lists().filter(|other| list_name(other, to.snapshot) == list_name(list, from.snapshot));
-            (&list.name, namesakes.map(|other| Peer::PrefixList(other.id.clone())).collect())
+            (list.name.clone(), namesakes.map(|other| Peer::PrefixList(other.id.clone())).collect())
         }
-        Peer::PrefixList(id) => (id.as_str(), Vec::new()),
+        Peer::PrefixList(id) => (id.to_string(), Vec::new()),
         Peer::Group(_) | Peer::Net(_) | Peer::Unreadable(_) => return Ok(peer.clone()),
     };
     match &found[..] {
@@ -92,6 +103,16 @@ fn counterpart(peer: &Peer, from: ComparedGroup, to: ComparedGroup) -> Result<Pe
         [] => refuse!("the account and region of {} have no prefix list called {name}", to.group.name),
         _ => refuse!("the account and region of {} have several groups or prefix lists called {name}", to.group.name),
     }
+}
+
+/// The `--map` that the two groups' names suggest, if with it every peer has a counterpart, and without it some have none.
+pub fn helpful_renaming([a, b]: [ComparedGroup; 2]) -> Option<Renaming> {
+    let matches_all =
+        |from: ComparedGroup| a.group.plain_rules().all(|rule| counterpart(&rule.key.peer, from, b).is_ok());
+    let renamings = [Renaming::between(&a.group.name, &b.group.name)?];
+    let helps = a.renamings.is_empty() && !matches_all(a) && matches_all(ComparedGroup { renamings: &renamings, ..a });
+    let [renaming] = renamings;
+    helps.then_some(renaming)
 }
 
 /// The rule of `from` as `to` would have it. Of its tags only an expiry goes with it.
@@ -144,5 +165,9 @@ pub fn remarks([a, b]: [ComparedGroup; 2]) -> BTreeSet<String> {
             (own != theirs).then(|| format!("the two lists called {} have different entries", list.name))
         }
     };
-    a.group.plain_rules().filter_map(remark).collect()
+    let mut remarks: BTreeSet<String> = a.group.plain_rules().filter_map(remark).collect();
+    if let Some(renaming) = helpful_renaming([a, b]) {
+        remarks.insert(format!("to match groups whose names differ in one word, add --map {renaming}"));
+    }
+    remarks
 }

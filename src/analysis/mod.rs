@@ -16,6 +16,7 @@ pub mod query;
 pub mod quota;
 pub mod ranges;
 pub mod reach;
+pub mod renaming;
 pub mod unknown;
 pub mod usage;
 pub mod waiver;

@@ -22,7 +22,7 @@ pub fn cells<'a>(unlike: &RuleDifference<'a>, sides: [ComparedGroup<'a>; 2]) -> 
 }
 
 /// Names the group that is side A or B, with its account and region.
-pub fn heading(letter: &str, ComparedGroup { group, snapshot }: ComparedGroup) -> Line {
+pub fn heading(letter: &str, ComparedGroup { group, snapshot, .. }: ComparedGroup) -> Line {
     let mut place = String::new();
     if let Some(account) = &snapshot.account {
         place += &format!("  {}", account.as_str());

@@ -3,6 +3,7 @@
 use super::site_data::SiteData;
 use super::{SessionOptions, Sites, StagedEdits};
 use crate::analysis::likeness::ComparedGroup;
+use crate::analysis::renaming::Renaming;
 use crate::engine::{Intent, MatchGroup, ReadSet};
 use crate::model::{Dataset, Failure, GroupId, regions};
 use crate::store::config::TargetSelector;
@@ -14,6 +15,8 @@ pub struct Located {
     pub group: GroupId,
     /// Whether it took more than the command's own site to find it.
     pub is_elsewhere: bool,
+    /// How the names of its peers turn into those of the group that it is compared with.
+    pub renamings: Vec<Renaming>,
 }
 
 /// The parts of `[PROFILE:][REGION:]GROUP`.
@@ -67,7 +70,7 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         }
         (Err(problem), None) => return Err(problem.into()),
     };
-    Ok(Located { sites: there, site, group, is_elsewhere })
+    Ok(Located { sites: there, site, group, is_elsewhere, renamings: Vec::new() })
 }
 
 /// The one site that the address names, or of those that it allows, the one that has the group.
@@ -109,14 +112,19 @@ fn span_of(address: &GroupAddress, flags: &TargetSelector) -> TargetSelector {
 impl Located {
     pub fn side(&self) -> Result<ComparedGroup<'_>, Failure> {
         let snapshot = &self.site.snapshot;
-        Ok(ComparedGroup { group: snapshot.find_group(self.group.as_str())?, snapshot })
+        Ok(ComparedGroup { group: snapshot.find_group(self.group.as_str())?, snapshot, renamings: &self.renamings })
     }
 
     /// What makes `group` like this one.
     pub fn as_model_for(&self, group: &GroupId) -> Result<Intent, Failure> {
         let model = self.side()?.group.clone().into();
         let surroundings = self.site.snapshot.clone().into();
-        Ok(Intent::Resemble(MatchGroup { group: group.clone(), model, surroundings }))
+        Ok(Intent::Resemble(MatchGroup {
+            group: group.clone(),
+            model,
+            surroundings,
+            renamings: self.renamings.clone(),
+        }))
     }
 }
 

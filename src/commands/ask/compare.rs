@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::Question;
 use crate::analysis::likeness::{self, ComparedGroup, RuleDifference};
+use crate::analysis::renaming::Renaming;
 use crate::commands::edit::ThenApply;
 use crate::commands::record::record;
 use crate::commands::table::Width::{Main, Whole};
@@ -24,6 +25,9 @@ pub struct CompareArgs {
     /// Stage making B like A
     #[arg(long, conflicts_with = "exit_code")]
     sync: bool,
+    /// Match groups and prefix lists whose names differ in this word, such as prod=staging; repeatable
+    #[arg(long, value_name = "A=B", value_parser = Renaming::parse)]
+    map: Vec<Renaming>,
     /// Exit with 5 if they differ
     #[arg(long)]
     exit_code: bool,
@@ -39,7 +43,8 @@ impl Question for CompareArgs {
         if self.then.apply && !self.sync {
             return Err(Failure::usage("compare can apply only what --sync stages. Add --sync, or leave out --apply"));
         }
-        let (a, b) = tokio::try_join!(Box::pin(locate(sites, &self.a)), Box::pin(locate(sites, &self.b)))?;
+        let (mut a, b) = tokio::try_join!(Box::pin(locate(sites, &self.a)), Box::pin(locate(sites, &self.b)))?;
+        a.renamings.clone_from(&self.map);
         let sides = [a.side()?, b.side()?];
         reply.caveats(a.site.snapshot.gaps());
         reply.caveats(b.site.snapshot.gaps());

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::declare::{Declaration, declare_or_refuse};
 use super::{DeclareMode, Stager};
-use crate::analysis::likeness::{ComparedGroup, translated};
+use crate::analysis::likeness::{ComparedGroup, helpful_renaming, translated};
+use crate::analysis::renaming::Renaming;
 use crate::engine::EditOrigin;
 use crate::model::{Extent, Group, GroupId, Problem, Snapshot, refuse};
 
@@ -15,6 +16,7 @@ pub struct MatchGroup {
     pub model: Arc<Group>,
     /// The model's site, by which its peers are named.
     pub surroundings: Arc<Snapshot>,
+    pub renamings: Vec<Renaming>,
 }
 
 impl MatchGroup {
@@ -22,8 +24,9 @@ impl MatchGroup {
         if !self.model.rules.is_read() || self.surroundings.extent == Extent::CutShort {
             refuse!("the rules of {} are not all known", self.model.name);
         }
-        let from = ComparedGroup { group: &self.model, snapshot: &self.surroundings };
-        let to = ComparedGroup { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() };
+        let from = ComparedGroup { group: &self.model, snapshot: &self.surroundings, renamings: &self.renamings };
+        let to =
+            ComparedGroup { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot(), renamings: &[] };
         let mut rules = Vec::new();
         let mut problems = Vec::new();
         let mut notes = Vec::new();
@@ -37,7 +40,11 @@ impl MatchGroup {
                 Err(problem) => problems.push(problem.at(place)),
             }
         }
-        Problem::all(problems)?;
+        if let Err(problem) = Problem::all(problems) {
+            let advice =
+                helpful_renaming([from, to]).map(|renaming| format!("\nTo match them by name, add --map {renaming}"));
+            refuse!("{problem}{}", advice.unwrap_or_default());
+        }
         stager.notes.extend(notes);
 
         let declaration =

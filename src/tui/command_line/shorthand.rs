@@ -17,7 +17,7 @@ pub fn syntax(name: &str) -> Option<&'static str> {
         "add" => "[GROUP] RULE [--for TIME]",
         "blame" | "doctor" | "usage" => "[GROUP]",
         "compact" => "[GROUP] [--fit N] [--merge-descriptions]",
-        "compare" => "OTHER [GROUP] [--sync]",
+        "compare" => "OTHER [GROUP] [--sync] [--map A=B]",
         "flows" => "[rules [QUERY] | denied [GROUP] | load [SOURCE...] [--since TIME] | clear | sql TABLE]",
         "follow" => "DIRECTION TRAFFIC SOURCE | LIST SOURCE [--select PATH] [--name LABEL] [--fit N]",
         "prefix-list" => {
