@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::explanation::Explanation;
 use crate::model::{ResourceId, Rule};
 
 /// Most serious first.
@@ -48,6 +49,7 @@ impl Finding {
         resource: impl Into<ResourceId>,
         message: impl Into<String>,
     ) -> Self {
+        debug_assert!(Explanation::of(code).is_some(), "{code} is missing from assets/findings.toml");
         Self { severity, code, resource: resource.into(), rule: None, message: message.into() }
     }
 

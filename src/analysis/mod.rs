@@ -7,6 +7,7 @@ pub mod blame;
 pub mod compact;
 pub mod coverage;
 pub mod effect;
+pub mod explanation;
 pub mod exposure;
 mod finding;
 pub mod flows;

@@ -7,7 +7,7 @@ use super::args::Cli;
 
 const JOBS: [(&str, &str); 7] = [
     ("Look", "groups list usage reach blame compare graph"),
-    ("Find what is risky or unused", "audit waive flows tighten"),
+    ("Find what is risky or unused", "audit explain waive flows tighten"),
     ("Stage changes", "add edit remove replace group prefix-list attach detach follow compact import expire"),
     ("In an emergency", "block unblock isolate"),
     ("Review, apply and go back", "plan apply discard resolve confirm history undo"),

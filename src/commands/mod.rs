@@ -102,6 +102,8 @@ pub enum Command {
     Confirm(run::confirm::ConfirmArgs),
     /// Check the live rules for risks and clutter
     Audit(ask::audit::AuditArgs),
+    /// Say what a finding means, why it matters and what to do
+    Explain(ask::explain::ExplainArgs),
     /// Say whether security groups and network ACLs let one thing reach another
     Reach(ask::reach::ReachArgs),
     /// Load flow logs, and see which rules are used and what is rejected
@@ -175,6 +177,7 @@ impl Command {
             Self::List(args) => Task::Ask(Box::new(args)),
             Self::History(args) => Task::Ask(Box::new(args)),
             Self::Audit(args) => Task::Ask(Box::new(args)),
+            Self::Explain(args) => Task::Ask(Box::new(args)),
             Self::Reach(args) => Task::Ask(Box::new(args)),
             Self::Usage(args) => Task::Ask(Box::new(args)),
             Self::Blame(args) => Task::Ask(Box::new(args)),

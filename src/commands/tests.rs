@@ -1,7 +1,7 @@
 //! Keeps `docs/schema.json` true. The end-to-end tests check real output against it.
 
 use super::ask::{
-    audit, blame, compare, doctor, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, usage,
+    audit, blame, compare, doctor, explain, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, usage,
 };
 use crate::present::json::{self, AtSite};
 
@@ -12,6 +12,7 @@ fn the_schema_is_current() {
         ("list", generator.subschema_for::<Vec<list::RuleRecord>>()),
         ("groups", generator.subschema_for::<Vec<groups::GroupRecord>>()),
         ("audit", generator.subschema_for::<Vec<audit::FindingRecord>>()),
+        ("explain", generator.subschema_for::<Vec<explain::ExplanationRecord>>()),
         ("blame", generator.subschema_for::<Vec<blame::BlameRecord>>()),
         ("compare", generator.subschema_for::<Vec<compare::ComparisonRecord>>()),
         ("graph", generator.subschema_for::<Vec<graph::LinkRecord>>()),

@@ -11,6 +11,8 @@ use super::screens::browse::BrowseSelection;
 use super::screens::list::fleet::Location;
 use super::screens::list::pickers;
 use super::state::{AppState, ReviewChoices};
+use crate::commands::Command;
+use crate::commands::ask::explain::ExplainArgs;
 use crate::engine::{Changeset, Delta, EditId, Intent, RowId, StagingResult};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, GroupId, PeerSpec, Problem, Site};
@@ -131,6 +133,21 @@ impl ScreenContext<'_> {
         ));
     }
 
+    /// Opens the explanations of these findings, each once.
+    pub fn explain<'c>(&mut self, findings: impl IntoIterator<Item = &'c str>) {
+        let mut codes: Vec<String> = Vec::new();
+        for code in findings {
+            if !codes.iter().any(|known| known == code) {
+                codes.push(code.to_owned());
+            }
+        }
+        if codes.is_empty() {
+            self.say("There is no finding here. To read about any finding, type :explain and its code.");
+        } else {
+            self.run(Command::Explain(ExplainArgs { codes }));
+        }
+    }
+
     /// Works out a screen off the drawing thread.
     pub fn work_out<S: Screen + 'static>(&mut self, work: impl FnOnce() -> Result<S, Problem> + Send + 'static) {
         self.ask(Request::Start(Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
@@ -147,6 +164,7 @@ impl ScreenContext<'_> {
                 self.review();
             }
             Action::Undo => self.ask(Request::Undo),
+            Action::Explain => self.explain([]),
             Action::Suspend => self.ask(Request::Suspend),
             _ => {}
         }

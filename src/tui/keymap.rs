@@ -28,6 +28,7 @@ pub enum Action {
     Mark,
     MarkAll,
     Copy,
+    Explain,
     Help,
     Suspend,
     Quit,
@@ -110,7 +111,7 @@ impl KeyContext {
 type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [DefaultBinding; 58] = [
+const TABLE: [DefaultBinding; 59] = [
     (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule, permanent or temporary"),
     (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
     (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
@@ -166,6 +167,7 @@ const TABLE: [DefaultBinding; 58] = [
     (Action::Mark, KeyContext::Anywhere, "mark", "space", "Mark a row. In the review, mark the edits to send on their own"),
     (Action::MarkAll, KeyContext::Anywhere, "mark-all", "*", "Mark all rows, or none"),
     (Action::Copy, KeyContext::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
+    (Action::Explain, KeyContext::Anywhere, "explain", "x", "Explain the findings here: what they mean, and what to do"),
     (Action::Help, KeyContext::Anywhere, "help", "?", "Search all actions, and run one"),
     (Action::Suspend, KeyContext::Anywhere, "suspend", "ctrl-z", "Suspend to the shell; fg comes back"),
     (Action::Quit, KeyContext::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
@@ -173,7 +175,8 @@ const TABLE: [DefaultBinding; 58] = [
 
 /// The actions that lose a default key if the config binds that key to something else. This lets a config load that
 /// was written before they existed.
-pub const YIELDING: [Action; 17] = [
+pub const YIELDING: [Action; 18] = [
+    Action::Explain,
     Action::UndoRun,
     Action::Denied,
     Action::Tighten,

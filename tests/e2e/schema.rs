@@ -30,6 +30,7 @@ fn every_commands_json_fits_the_schema() {
         ("discard", "discard"),
         ("reach", "reach bastion db-main postgres"),
         ("doctor", "doctor app"),
+        ("explain", "explain covered"),
         ("usage", "usage app"),
         ("blame", "blame bastion --removed"),
         ("compare", "compare app staging-app"),

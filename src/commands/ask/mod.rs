@@ -5,6 +5,7 @@ pub mod blame;
 pub mod compare;
 pub mod diff;
 pub mod doctor;
+pub mod explain;
 pub mod export;
 pub mod flow_clear;
 pub mod flow_denials;

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::Browse;
 use crate::analysis::audit;
 use crate::analysis::flows::RuleUsage;
-use crate::engine::RuleRow;
+use crate::engine::{RuleRow, assess, merge};
 use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
@@ -51,6 +51,22 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, scope: DetailScope
 
     let inner = canvas.panel(area, line(Tone::Dim, title), FocusState::Unfocused);
     canvas.text(inner, &lines);
+}
+
+/// The codes of the findings on the staged edits, and then on the selected rule, or without one on the whole group.
+pub fn finding_codes(browse: &Browse, app: &AppState) -> Vec<&'static str> {
+    let AppState { snapshot, review_context, changeset, now, .. } = app;
+    let staged = assess(&merge(changeset, snapshot), snapshot, review_context, *now).findings;
+    let mut codes: Vec<&str> = staged.iter().map(|finding| finding.code).collect();
+
+    let Some(group) = browse.group_in(app) else { return codes };
+    let mut issues = audit::of_rules(group, snapshot, review_context, *now);
+    issues.extend(audit::idle(group, &app.verdicts, snapshot, *now));
+    if let Some((_, row)) = browse.selected_row().and_then(|row| app.find(row)) {
+        issues.retain(|issue| issue.rule_id.as_ref() == row.live.map(|live| &live.id));
+    }
+    codes.extend(issues.iter().map(|issue| issue.finding.code));
+    codes
 }
 
 fn about_rule(app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {

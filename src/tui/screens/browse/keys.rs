@@ -106,6 +106,7 @@ impl Browse {
                 let group = self.group().map(ToString::to_string);
                 ctx.run(Command::Flows(FlowsCommand::Denied(DeniedArgs { group })));
             }
+            Action::Explain => ctx.explain(details::finding_codes(self, app)),
             Action::Fleet => ctx.ask(Request::Fleet),
             Action::Conflicts => ctx.run(ConsoleCommand::Conflicts),
             Action::Instances => ctx.run(ConsoleCommand::Instance { name: None }),

@@ -6,6 +6,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
 use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, view};
+use crate::analysis::Finding;
 use crate::analysis::audit::Fix;
 use crate::commands::Command;
 use crate::commands::ask::usage::UsageArgs;
@@ -318,6 +319,8 @@ impl Screen for Listing {
             }
             (Action::UndoRun, RowSubject::Run(id, _)) => ctx.undo_run(id),
             (Action::Undo, RowSubject::Run(..)) => ctx.say_how_to_undo_a_run(),
+            (Action::Explain, RowSubject::Finding { code, .. }) => ctx.explain([*code]),
+            (Action::Explain, _) if is_conflict => ctx.explain([Finding::CONFLICT]),
             (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, ctx),
             (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, ctx),
             _ => ctx.act_anywhere(action, KeyContext::List),
@@ -368,6 +371,7 @@ impl Screen for Listing {
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
+                (matches!(subject, RowSubject::Finding { .. }), Action::Explain, "explain"),
                 (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "undo this run"),
                 (matches!(self.kind, ListKind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (

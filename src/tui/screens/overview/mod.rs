@@ -241,6 +241,7 @@ impl Screen for Overview {
                     ctx.ask(waive_prompt(group, location.row.as_ref(), code));
                 }
             }
+            Action::Explain => ctx.explain(location.code),
             Action::Help => ctx.act_anywhere(action, KeyContext::Fleet),
             // The fleet's screen stays open whatever its list says.
             _ => {
@@ -284,6 +285,7 @@ impl Screen for Overview {
                 (self.location().is_some(), Action::Open, "go there"),
                 (location.fix.is_some(), Action::Fix, "fix"),
                 (location.code.is_some(), Action::Waive, "waive"),
+                (location.code.is_some(), Action::Explain, "explain"),
                 (on_rule, Action::Delete, "delete"),
                 (on_rule, Action::Edit, "edit"),
                 (on_rule, Action::Replace, "replace peer"),

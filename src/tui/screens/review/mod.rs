@@ -183,6 +183,13 @@ impl Review {
         ctx.ask(Request::Choose(ReviewChoices { window, ..ctx.app.choices.clone() }));
     }
 
+    /// The most serious first.
+    fn finding_codes(&self) -> Vec<&'static str> {
+        let mut findings: Vec<_> = self.plan.plans().flat_map(|prepared| &prepared.assessment.findings).collect();
+        findings.sort_by_key(|finding| finding.severity);
+        findings.into_iter().map(|finding| finding.code).collect()
+    }
+
     fn has_conflicts(&self) -> bool {
         self.plan.plans().any(|prepared| !prepared.merged.conflicts.is_empty())
     }
@@ -292,6 +299,7 @@ impl Screen for Review {
             Action::Left => self.list_edits(Folding::Folded, ctx.app.now),
             Action::Right => self.list_edits(Folding::Unfolded, ctx.app.now),
             Action::Conflicts => return self.settle_conflicts(ctx),
+            Action::Explain => ctx.explain(self.finding_codes()),
             Action::View => self.next_view(ctx),
             Action::Timer => self.next_timer(ctx),
             Action::Reason => FooterPrompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), ctx),
@@ -355,11 +363,13 @@ impl Screen for Review {
     fn footer<'a>(&'a self, app: &'a AppState) -> Footer<'a> {
         let next_step = self.next_step();
         let can_go_on = next_step != NextStep::Apply || !app.is_read_only();
+        let has_findings = self.plan.plans().any(|prepared| !prepared.assessment.findings.is_empty());
         let is_on_fold = self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1);
         Footer::of(
             &app.keymap,
             &[
                 (can_go_on, Action::Open, next_step.hint()),
+                (has_findings, Action::Explain, "explain"),
                 (is_on_fold, Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (!app.is_read_only(), Action::Timer, "timer"),
