@@ -28,3 +28,15 @@ pub fn on_every_core(count: usize, work: impl Fn(&mut dyn Iterator<Item = usize>
         }
     });
 }
+
+/// The result of `work` for each item, in their order.
+pub fn map_on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let results = Mutex::new(Vec::with_capacity(items.len()));
+    on_every_core(items.len(), |indexes| {
+        let own: Vec<(usize, R)> = indexes.map(|index| (index, work(&items[index]))).collect();
+        locked(&results).extend(own);
+    });
+    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

@@ -12,6 +12,7 @@ use super::waiver::Waiver;
 use super::{Finding, ReviewContext, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, RuleId, Snapshot, time};
+use crate::threads::map_on_every_core;
 
 /// The edit that would clear a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,8 +77,12 @@ pub fn audit(snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp
     let usage = UsageIndex::with_evidence(snapshot, review_context);
     let verdicts = review_context.verdicts(snapshot, now);
     let mut issues = Vec::new();
-    for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
-        issues.extend(of_rules(group, snapshot, review_context, now));
+    let mut groups = snapshot.groups_by_name();
+    groups.retain(|group| !group.id.is_staged());
+    // Checking the rules is most of the work.
+    let rule_issues = map_on_every_core(&groups, |group| of_rules(group, snapshot, review_context, now));
+    for (group, rule_issues) in groups.into_iter().zip(rule_issues) {
+        issues.extend(rule_issues);
         issues.extend(of_group(group, &usage, snapshot, review_context, now));
         issues.extend(idle(group, &verdicts, snapshot, now));
     }
