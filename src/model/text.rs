@@ -111,10 +111,10 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
-/// `a, b and c`, or `a, b and 3 more`.
+/// `a, b and c`, or `a, b and 3 more`. A single item beyond `most` is named too, since counting it is no shorter.
 pub fn and_list(items: &[String], most: usize) -> String {
     match items {
-        [rest @ .., last] if !rest.is_empty() && items.len() <= most => format!("{} and {last}", rest.join(", ")),
+        [rest @ .., last] if !rest.is_empty() && rest.len() <= most => format!("{} and {last}", rest.join(", ")),
         _ => some_of(items, most),
     }
 }

@@ -52,8 +52,8 @@ pub fn end_of_addresses(line: &Line) -> usize {
         }
         start += word.width() + 1;
     }
-    // What follows an address takes a column too, for its bracket or for the ellipsis.
-    if end > 0 && end < text.width() { end + 1 } else { end }
+    // Text after an address needs up to two columns, for a bracket and an ellipsis.
+    if end > 0 { text.width().min(end + 2) } else { 0 }
 }
 
 /// Fits the lines of one column, each to its own width.

@@ -276,7 +276,8 @@ impl AppState {
         let snapshot = changeset.with_new_resources(&self.snapshot);
         let findings = findings_added(delta, changeset, &snapshot, &self.review_context, self.now);
         let mut remarks: Vec<Line> = undone_by_reverts.iter().map(|message| line(Tone::Danger, message)).collect();
-        remarks.extend(findings.iter().map(|finding| verdict::finding(finding, &snapshot)));
+        let lines = findings.iter().map(|finding| (finding.severity, verdict::finding(finding, &snapshot)));
+        remarks.extend(verdict::in_brief(lines.collect()));
         remarks.extend(notes.iter().map(plain));
         remarks
     }

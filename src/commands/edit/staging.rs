@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::analysis::Finding;
+use crate::analysis::{Finding, Severity};
 use crate::commands::{CommandResult, Exit, Reply};
 use crate::engine::{Changeset, Edit, Intent, findings_added};
 use crate::model::text::count;
@@ -35,8 +35,9 @@ pub struct NewFindings {
 }
 
 impl NewFindings {
-    pub fn lines(&self) -> Vec<Line> {
-        verdict::condensed(&self.findings).iter().map(|finding| verdict::finding(finding, &self.snapshot)).collect()
+    pub fn lines(&self) -> Vec<(Severity, Line)> {
+        let findings = verdict::condensed(&self.findings);
+        findings.iter().map(|finding| (finding.severity, verdict::finding(finding, &self.snapshot))).collect()
     }
 }
 
@@ -66,7 +67,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, sites: &Sites, reply: &mut Repl
         for edit in edits::in_folds(&added, &found.snapshot).into_iter().flatten() {
             lines.push(edits::named_change(&edit.change, &found.snapshot).and(Tone::Dim, format!("  {}", edit.id())));
         }
-        lines.extend(found.lines());
+        lines.extend(found.lines().into_iter().map(|(_, line)| line));
         reply.text(fleet_run::at_each(&member.name, lines, spread));
         documents.push((&member.name, json::Staged::new(staging, &found.findings, &found.snapshot)));
     }

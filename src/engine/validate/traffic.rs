@@ -9,7 +9,6 @@ use crate::analysis::effect::{AccessChange, AccessShift};
 use crate::analysis::flows::cuts::{Cuts, ObservedFlow, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
 use crate::engine::{Edit, EditOrigin};
-use crate::model::text::{grouped, some_of};
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
 pub const CUTS_TRAFFIC: &str = "cuts-traffic";
@@ -185,15 +184,21 @@ impl Checks<'_> {
 
     fn describe(&self, cuts: Cuts, replay: &Replay) -> Option<String> {
         let cuts = cuts.ranked();
-        let one = |ObservedFlow { flow, records, last, .. }: &ObservedFlow| {
-            let way = flow.direction.pick("from", "to");
-            let ago = time::between(instant(*last), self.now);
-            let records = format!("{} record{}", grouped(*records), if *records == 1 { "" } else { "s" });
-            format!("{} {way} {} ({records}, last {ago} ago)", flow.traffic(), replay.peer(flow.peer))
-        };
         let verb = if cuts.first()?.is_certain { "cuts" } else { "may cut" };
-        let flows = some_of(cuts.iter().map(one), NAMED);
-        Some(format!("This {verb} traffic that is in use: {flows}. If it is still needed, allow it another way first."))
+        let mut flows = Vec::new();
+        let mut previous_traffic = String::new();
+        for ObservedFlow { flow, .. } in cuts.iter().take(NAMED) {
+            let traffic = format!("{} {} ", flow.traffic(), flow.direction.pick("from", "to"));
+            let start = if traffic == previous_traffic { "" } else { &traffic };
+            flows.push(format!("{start}{}", replay.peer(flow.peer)));
+            previous_traffic = traffic;
+        }
+        let rest = if cuts.len() > NAMED { format!(" and {} more", cuts.len() - NAMED) } else { String::new() };
+        let ago = time::between(instant(cuts.iter().map(|cut| cut.last).max()?), self.now);
+        Some(format!(
+            "This {verb} {}{rest}, last used {ago} ago. If that is still needed, allow it another way first.",
+            flows.join(", ")
+        ))
     }
 }
 

@@ -1,11 +1,11 @@
 //! Findings and conflicts, in words.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{MOST_NAMED, VerdictItem};
 use crate::analysis::{Finding, Severity};
 use crate::engine::Conflict;
-use crate::model::text::{count, some_of};
+use crate::model::text::{and_list, count, some_of};
 use crate::model::{ResourceId, Snapshot, Tags};
 use crate::present::edits::{change, folded, retagging, rule_text};
 use crate::present::{Line, Tone, line, name, plain};
@@ -50,6 +50,22 @@ pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
         .and(Tone::Plain, snapshot.label_of(&finding.resource))
         .then(statement(finding, snapshot))
         .and(Tone::Dim, format!(" [{}]", finding.code))
+}
+
+/// For a notice, which has little room: the lines of a few findings, or else their number. The review has them all.
+pub fn in_brief(findings: Vec<(Severity, Line)>) -> Vec<Line> {
+    const MOST_LISTED: usize = 2;
+    if findings.len() <= MOST_LISTED {
+        return findings.into_iter().map(|(_, line)| line).collect();
+    }
+    let mut by_severity: BTreeMap<Severity, usize> = BTreeMap::new();
+    for (severity, _) in findings {
+        *by_severity.entry(severity).or_default() += 1;
+    }
+    let tone = by_severity.keys().next().map_or(Tone::Warning, |severity| (*severity).into());
+    let counts: Vec<String> =
+        by_severity.iter().map(|(severity, found)| count(*found, &severity.to_string())).collect();
+    vec![line(tone, format!("The review will show {}.", and_list(&counts, 3)))]
 }
 
 /// A conflict, with what each choice would do. Choosing mine need not give the edit as it was staged.

@@ -10,7 +10,7 @@ mod sentence;
 
 use std::collections::HashMap;
 
-pub use findings::{condensed, conflict, finding};
+pub use findings::{condensed, conflict, finding, in_brief};
 pub use notes::{EXPIRY, adds_expiry};
 use sentence::AccessOutcome;
 
@@ -48,7 +48,6 @@ pub struct VerdictItem {
 /// Which sections get room first on a small screen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    Grave,
     Ordinary,
     Aside,
 }
@@ -137,7 +136,7 @@ fn sites_in_brief(sites: &[&SiteName]) -> Line {
 pub fn findings(plans: &[SitePlan], severity: Severity) -> VerdictSection {
     let points = across_sites(plans, |prepared| findings::points(prepared, severity));
     let is_grave = severity != Severity::Warning || points.iter().any(|point| point.code == Some(TRACKED));
-    let urgency = if is_grave { Urgency::Grave } else { Urgency::Aside };
+    let urgency = if is_grave { Urgency::Ordinary } else { Urgency::Aside };
     VerdictSection::new(&severity.to_string(), severity.into(), urgency, points)
 }
 
@@ -166,8 +165,12 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
 pub fn sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
     let mut sections = vec![findings(plans, Severity::Error), findings(plans, Severity::Danger)];
     sections.extend(access_sections(plans));
+    // The last of those says whom the plan affects. For a fleet that sums it all up, so it goes first.
+    if plans.iter().any(|plan| plan.site.is_some()) {
+        sections.rotate_right(1);
+    }
     sections.push(findings(plans, Severity::Warning));
-    sections.push(VerdictSection::new("note", Tone::Dim, Urgency::Aside, across_sites(plans, notes::points)));
+    sections.push(VerdictSection::new("note", Tone::Dim, Urgency::Aside, notes::points(plans)));
     sections.retain(|section| !section.points.is_empty());
     sections
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::VerdictItem;
 use super::access::access_changes;
+use super::{SitePlan, VerdictItem, across_sites};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
 use crate::engine::{AclChange, Change, ChangeVerb, Precondition};
@@ -15,10 +15,22 @@ use crate::rollout::Prepared;
 pub const EXPIRY: &str = "AWS does not remove a temporary rule by itself. Run sgtui expire when its time is up.";
 const NO_FLOW_LOGS: &str = "No flow logs are loaded, so sgtui cannot tell whether anyone uses the access that closes.";
 
-pub fn points(prepared: &Prepared) -> Vec<VerdictItem> {
+/// The reminders are true anywhere, so they name no site.
+pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
+    let mut said = Vec::new();
+    for reminder in plans.iter().flat_map(|plan| reminders(plan.prepared)) {
+        if !said.contains(&reminder) {
+            said.push(reminder);
+        }
+    }
+    let mut points: Vec<VerdictItem> = said.into_iter().map(|reminder| VerdictItem::of(plain(reminder))).collect();
+    points.extend(across_sites(plans, of_site));
+    points
+}
+
+fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
-    let mut notes: Vec<String> = reminders(prepared).into_iter().map(str::to_owned).collect();
-    notes.extend(flow_log_basis(prepared));
+    let mut notes: Vec<String> = flow_log_basis(prepared).into_iter().collect();
     notes.extend(prepared.merged.notes.iter().cloned());
     notes.extend(snapshot.gaps());
 

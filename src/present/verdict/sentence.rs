@@ -129,7 +129,7 @@ impl Sentence<'_> {
 
         let mut more = Vec::new();
         for names in [&self.peers, &self.holders, &traffic] {
-            if names.len() > NAMED_IN_A_SENTENCE {
+            if names.len() > NAMED_IN_A_SENTENCE + 1 {
                 let rest = some_of(&names[NAMED_IN_A_SENTENCE..], MOST_NAMED);
                 more.push(line(Tone::Dim, format!("  also {rest}")));
             }

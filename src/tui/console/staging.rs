@@ -8,7 +8,7 @@ use crate::commands::edit::new_findings;
 use crate::engine::{Change, Changeset, Delta, RowId, RowRef, RuleOp, StagingResult};
 use crate::model::Site;
 use crate::model::text::count;
-use crate::present::{self, Line, edits, fleet_run};
+use crate::present::{self, Line, edits, fleet_run, verdict};
 use crate::tui::keymap::Action;
 use crate::tui::message::Effect;
 use crate::workflow::StagedIntent;
@@ -60,7 +60,7 @@ pub fn take_staged(staged: Fleet<StagedIntent>, site: &mut OpenSite, ui: &mut Ui
 
 fn next_keys(ui: &Ui) -> String {
     let keymap = &ui.app.keymap;
-    format!("Press {} to review and send, or {} to unstage.", keymap.key(Action::Review), keymap.key(Action::Undo))
+    format!("{} opens the review, {} unstages.", keymap.key(Action::Review), keymap.key(Action::Undo))
 }
 
 /// Tells what was staged at the open site, and puts the cursor on it.
@@ -101,7 +101,8 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
             deltas.push((member.name.site.clone(), delta.clone()));
         }
         let findings = new_findings(staged, ui.app.now);
-        remarks.extend(findings.lines().into_iter().map(|finding| fleet_run::at(&member.name, finding)));
+        remarks
+            .extend(findings.lines().into_iter().map(|(severity, line)| (severity, fleet_run::at(&member.name, line))));
     }
 
     let added: usize = deltas.iter().map(|(_, delta)| delta.added.len()).sum();
@@ -124,7 +125,7 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
     }
     ui.notices.extend(present::fleet::missed(&staged.missed, "changed"));
     ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.undone_by_reverts), staged.spread));
-    ui.notices.extend(remarks);
+    ui.notices.extend(verdict::in_brief(remarks));
     ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), staged.spread));
 }
 

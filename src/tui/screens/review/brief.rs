@@ -1,4 +1,4 @@
-//! Fits the verdict into a given number of rows. Every section shows, and a sentence shows whole or is only counted.
+//! Fits the verdict into a given number of rows. A sentence shows whole, or is only counted.
 
 use crate::present::verdict::{LABEL_WIDTH, Urgency, VerdictSection};
 use crate::present::{Line, Tone, line};
@@ -56,6 +56,11 @@ impl<'a> BriefSection<'a> {
         }
     }
 
+    /// An aside that has no room is not worth a row to count it. The pane's title counts the warnings.
+    fn is_left_out(&self, shown: usize) -> bool {
+        shown == 0 && self.section.urgency == Urgency::Aside
+    }
+
     /// Whether the count of the hidden points takes a row of its own.
     fn counts_apart(&self, shown: usize) -> bool {
         let last_row = self.points[..shown].last().and_then(|rows| rows.last());
@@ -63,6 +68,9 @@ impl<'a> BriefSection<'a> {
     }
 
     fn height(&self, shown: usize) -> usize {
+        if self.is_left_out(shown) {
+            return 0;
+        }
         let rows: usize = self.points[..shown].iter().map(Vec::len).sum();
         rows + usize::from(self.counts_apart(shown))
     }
@@ -82,6 +90,9 @@ impl<'a> BriefSection<'a> {
     }
 
     fn rows(&self) -> Vec<Line> {
+        if self.is_left_out(self.shown) {
+            return Vec::new();
+        }
         let mut rows = self.points[..self.shown].concat();
         let start = if self.counts_apart(self.shown) { None } else { rows.pop() };
         rows.push(start.unwrap_or_default().then(self.hidden(self.shown)));
@@ -89,18 +100,13 @@ impl<'a> BriefSection<'a> {
     }
 }
 
-/// The first point of each section comes before the others, and an aside comes last.
+/// The sections take turns to show a point, from the top. Asides get only the rows that are left.
 pub fn in_rows(sections: &[VerdictSection], width: usize, height: usize) -> Brief {
     let width = width.saturating_sub(LABEL_WIDTH);
     let most_points = height.min(MOST_POINTS);
     let mut briefs: Vec<_> = sections.iter().map(|section| BriefSection::new(section, width, most_points)).collect();
-    let mut room = height.saturating_sub(briefs.len());
+    let mut room = height.saturating_sub(briefs.iter().map(|brief| brief.height(0)).sum());
 
-    for urgency in [Urgency::Grave, Urgency::Ordinary] {
-        for brief in briefs.iter_mut().filter(|brief| brief.section.urgency == urgency) {
-            brief.grow(&mut room);
-        }
-    }
     for least_urgency in [Urgency::Ordinary, Urgency::Aside] {
         let mut has_grown = true;
         while has_grown {

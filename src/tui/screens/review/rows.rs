@@ -13,7 +13,7 @@ use crate::tui::fit;
 use crate::workflow::fleet::FleetPlan;
 
 /// An edit whose addresses reach beyond this column goes on in the next row, so that they show whole at 80 columns.
-const WIDEST_EDIT: usize = 64;
+const WIDEST_EDIT: usize = 66;
 
 /// An edit, with the index of its site's part of the plan.
 pub type PlannedEdit = (usize, Edit);
@@ -60,7 +60,7 @@ pub fn of_fold(fold: &[PlannedEdit], plan: &FleetPlan, now: Timestamp) -> Vec<Ed
     let mut site = if !plan.spread.is_fleet() {
         Line::default()
     } else if fold.iter().all(|(part, _)| part == first_part) {
-        fleet::site(&member.name)
+        fleet::account(&member.name)
     } else {
         line(Tone::Strong, accounts_or_regions(fold, plan))
     };

@@ -29,7 +29,7 @@ const SMALL_PAYLOADS: u16 = 8;
 /// A table of edits up to this height shows in full.
 const FEW_EDITS: u16 = 7;
 /// A taller table gets at least this much.
-const LEAST_EDITS: u16 = 6;
+const LEAST_EDITS: u16 = 5;
 /// With less room than this, the details do not show.
 const LEAST_DETAILS: u16 = 4;
 
@@ -96,7 +96,7 @@ pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     } else if edits_wanted <= FEW_EDITS {
         edits_wanted
     } else {
-        edits_wanted.min(LEAST_EDITS.max(room / 3))
+        edits_wanted.min(LEAST_EDITS.max(room * 3 / 10))
     };
     let verdict_limit = room.saturating_sub(edits_reserved).max(framed(review.parts.len()));
     let (verdict, rest) = split_top(column, verdict_height(review, inside(column).width, verdict_limit));
