@@ -1,6 +1,7 @@
 //! The real binary, against the stand-in on loopback and against moto. `tests/run` starts moto.
 #![cfg(test)]
 
+mod advice;
 mod commands;
 mod completion;
 mod doctor;
@@ -20,5 +21,6 @@ mod spreadsheets;
 mod starting;
 mod support;
 mod terminal;
+mod tutorial;
 mod unknown;
 mod watchdog;

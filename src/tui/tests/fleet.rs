@@ -6,7 +6,7 @@ use crate::store::config::TargetSelector;
 use crate::testing::{Rig, organisation};
 
 impl TestConsole {
-    async fn on_fleet(rig: Rig) -> Self {
+    pub(super) async fn on_fleet(rig: Rig) -> Self {
         Self::start(rig, Some(TargetSelector { all_regions: true, ..organisation() }), None).await
     }
 }

@@ -5,6 +5,7 @@ mod command_line;
 mod finding;
 mod fleet;
 mod flows;
+mod legibility;
 mod lists;
 mod reviewing;
 mod screens;

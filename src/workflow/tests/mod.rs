@@ -1,5 +1,6 @@
 //! Reading, applying, recovering and reverting, on the stand-in.
 
+mod advising;
 mod applying;
 mod attaching;
 mod blaming;
@@ -21,6 +22,7 @@ mod relying;
 mod reverting;
 mod schedules;
 mod undoing;
+mod verdicts;
 mod waiting;
 mod waiving;
 

@@ -1,0 +1,65 @@
+//! What the verdict says, and what it leaves out.
+
+use super::web_in_use;
+use crate::testing::{Rig, assert_says};
+
+async fn verdict_on_demo(command: &str) -> String {
+    let rig = Rig::demo().await;
+    rig.say(command).await.unwrap();
+    rig.verdict().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inbound_rule_is_told_from_its_source() {
+    let verdict = verdict_on_demo("add db-main 'in postgres bastion'").await;
+    assert_says(&verdict, "opens: bastion can now reach db-main on tcp 5432.");
+    assert!(!verdict.contains("closes"), "{verdict}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outbound_rule_is_told_from_its_group() {
+    let rig = web_in_use("", &["out https 10.0.0.1", "out ssh 10.0.0.2"]).await;
+    rig.say("remove web 'out https 10.0.0.1'").await.unwrap();
+    assert_says(rig.verdict().await, "closes: web can no longer connect out to 10.0.0.1/32 on tcp 443.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_and_ports_that_go_together_share_a_sentence() {
+    let verdict = verdict_on_demo("add app 'in tcp 81,82 10.1.1.1, 10.1.1.3'").await;
+    assert_says(verdict, "10.1.1.1/32 and 10.1.1.3/32 can now reach app on tcp 81 and tcp 82.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_is_never_joined_with_a_port_that_it_does_not_get() {
+    let verdict = verdict_on_demo("add app 'in tcp 81 10.1.1.1' 'in tcp 82 10.1.1.3'").await;
+    assert_says(&verdict, "opens: 10.1.1.1/32 can now reach app on tcp 81.");
+    assert_says(&verdict, "opens: 10.1.1.3/32 can now reach app on tcp 82.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn leaving_a_group_is_given_as_the_reason() {
+    let verdict = verdict_on_demo("attach storefront-1 ssh-access --instead-of app").await;
+    assert_says(verdict, "storefront-1 can no longer reach db-main on tcp 5432, because it leaves the group app.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_isolation_does_not_list_the_access_that_it_keeps() {
+    let verdict = verdict_on_demo("isolate storefront-1 --allow 'in ssh bastion'").await;
+    assert_says(&verdict, "storefront-1 is isolated. Its new group allows only: in tcp 22 bastion.");
+    assert!(!verdict.contains("opens:") && !verdict.contains("can still"), "{verdict}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_that_closes_nothing_names_the_rule_that_keeps_it_open() {
+    let rig = web_in_use("", &["in ssh 10.0.0.1", "in ssh 10.0.0.0/8"]).await;
+    rig.say("remove web 'in ssh 10.0.0.1'").await.unwrap();
+    let sentence = r#"10.0.0.1/32 can still reach web on tcp 22, through the rule "in tcp 22 10.0.0.0/8"."#;
+    assert_says(rig.verdict().await, sentence);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_names_the_narrower_range_that_stays() {
+    let rig = web_in_use("", &["in ssh 192.0.2.0/26", "in https 192.0.2.7"]).await;
+    let notes = rig.say("replace 192.0.2.0/26 203.0.113.0/26").await.unwrap();
+    assert_says(notes.concat(), "is NOT changed: the rule in tcp 443 192.0.2.7/32 of web");
+}
