@@ -219,8 +219,8 @@ async fn each_term_finds_its_groups_in_the_demo() {
     assert_eq!(groups_matching(&rig, &snapshot, "jump-", NameMatching::Partial), ["bastion"]);
     assert_eq!(groups_matching(&rig, &snapshot, "dbmn", NameMatching::Fuzzy), ["db-main"]);
     for (query, advice) in [
-        ("dir:in prot:tcp", "in \"prot:tcp\": prot: is no field; did you mean proto:tcp?"),
-        ("is:wrold", "did you mean is:world?"),
+        ("dir:in prot:tcp", "in \"prot:tcp\": there is no search field prot:. Did you mean proto:tcp?"),
+        ("is:wrold", "Did you mean is:world?"),
     ] {
         assert!(Query::parse(query).unwrap_err().message.contains(advice));
     }

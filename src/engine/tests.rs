@@ -160,7 +160,7 @@ async fn a_prefix_list_weighs_its_maximum_size() {
         rig.add("web", "in http roomy").await.unwrap();
         rig.add("web", "in https roomy").await.unwrap();
         assert_eq!(rig.codes().await, [expected]);
-        assert!(rig.plan().await.assessment.findings[0].message.contains("80 of 60"));
+        assert!(rig.plan().await.assessment.findings[0].message.contains("would number 80, and the quota is 60"));
         assert!(rig.stand_in.writes().is_empty());
     }
 }
@@ -215,7 +215,9 @@ async fn findings_judge_the_edit_and_not_the_group() {
     rig.change("idle", "in ssh 10.0.1.0", None).await.unwrap();
     rig.change("web", "in ssh 10.0.1.0", None).await.unwrap();
     assert_eq!(rig.codes().await, ["danger empties-direction"]);
-    assert!(rig.add("shared", "in ssh 10.0.0.1").await.unwrap_err().message.contains("777788889999 owns"));
+    assert!(
+        rig.add("shared", "in ssh 10.0.0.1").await.unwrap_err().message.contains("belongs to account 777788889999")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -417,13 +419,10 @@ async fn groups_that_name_each_other_are_deleted_and_brought_back_whole() {
 async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
     let shared = r#"{ subnet = "a", address = "10.0.0.1", groups = ["app"] }"#;
     for (interfaces, expected) in [
-        (
-            shared.to_owned(),
-            "loses: web: nothing by in tcp 22 10.0.0.0/24: in tcp 22 10.0.0.0/16 of app still admits it",
-        ),
+        (shared.to_owned(), "can still reach web on tcp 22, through the rule \"in tcp 22 10.0.0.0/16\" of app"),
         (
             format!(r#"{shared}, {{ subnet = "a", address = "10.0.0.2" }}"#),
-            "loses: web: in tcp 22 10.0.0.0/24; not on 1 interface where",
+            "can no longer reach web on tcp 22. Nothing changes on 1 interface, where",
         ),
     ] {
         let keys = format!("interfaces = [{interfaces}]");

@@ -81,7 +81,7 @@ fn a_wrong_line_names_its_cause() {
         ("in tcp 22 198.51.100.40/0", &["0.0.0.0/0", "198.51.100.40/32"]),
         ("in all 8080 0.0.0.0/0", &["tcp 8080", "udp 8080"]),
         ("in icmp 0/65535 10.0.0.0/8", &["code 65535"]),
-        ("in icmp all/3 10.0.0.0/8", &["code 3 needs one type"]),
+        ("in icmp all/3 10.0.0.0/8", &["code 3 needs a single type"]),
         ("in tcp 70000 10.0.0.0/8", &["port 70000 is above 65535"]),
         ("in tcp 90-80 10.0.0.0/8", &["80-90"]),
         ("in postgress 10.0.0.0/8", &["did you mean postgres"]),
@@ -93,7 +93,7 @@ fn a_wrong_line_names_its_cause() {
         ("in tcp/80,udp/53,22 10.0.0.0/8", &["22 needs a protocol"]),
         ("in https,8080,53/udp 10.0.0.0/8", &["8080 needs a protocol"]),
         ("in ssh,htps 10.0.0.0/8", &["did you mean https"]),
-        ("in esp/80 10.0.0.0/8", &["takes no ports"]),
+        ("in esp/80 10.0.0.0/8", &["cannot have a port"]),
         ("tcp 22 10.0.0.1", &["starts with in or out"]),
     ] {
         for part in parts.iter() {

@@ -256,7 +256,7 @@ pub fn recoveries(sites: &Sites, recoveries: Fleet<Recovery>) -> Vec<Line> {
         if identity.arn.is_none() && !options.source.is_snapshot() {
             let account = &identity.account;
             let doubt = format!(
-                "AWS STS did not confirm which account this is. sgtui assumes {account}, and uses its staged \
+                "AWS STS did not confirm which account this is. sgtui assumes {account} (unverified), and uses its staged \
                  edits and history"
             );
             lines.push(line(Tone::Warning, "note: ").and(Tone::Plain, doubt));

@@ -139,7 +139,7 @@ pub fn report(run: &Run) -> Vec<Line> {
         && run.revert_due().is_none()
         && run.confirm_state == ConfirmState::Undecided;
     let finish = format!(
-        ". The rest is still staged. To finish, run apply --only run:{} for the same account and region",
+        ". What was not sent is still staged. To finish, run apply --only run:{} for the same account and region",
         run.id
     );
     let advice = if can_be_finished { finish.as_str() } else { "" };

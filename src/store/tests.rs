@@ -200,9 +200,9 @@ fn every_error_comes_at_once_with_its_line() {
     )
     .unwrap_err();
     let starts = [
-        "a.toml:4: mdoe is no key here (only id, name, vpc, mode, rules); did you mean mode?",
+        "a.toml:4: the key mdoe is not known here. The keys are id, name, vpc, mode, rules; did you mean mode?",
         "a.toml:6: the peer is missing",
-        "a.toml:7: 10.0.0.1/8 has host bits",
+        "a.toml:7: 10.0.0.1/8 is not the start of a network",
     ];
     assert!(
         errors.len() == 3 && errors.iter().zip(starts).all(|(error, start)| error.starts_with(start)),

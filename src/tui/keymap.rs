@@ -112,7 +112,7 @@ type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static 
 
 #[rustfmt::skip]
 const TABLE: [DefaultBinding; 59] = [
-    (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule, permanent or temporary"),
+    (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, permanently or for a time"),
     (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
     (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
     (Action::Duplicate, KeyContext::Browse, "duplicate", "D", "Start a new rule from this one. With marked rules, copy them to other groups"),
@@ -124,7 +124,7 @@ const TABLE: [DefaultBinding; 59] = [
     (Action::Search, KeyContext::Browse, "search", "/", "Search, such as port:22 dir:in is:world. In a list, filter the rows"),
     (Action::Sort, KeyContext::Browse, "sort", "s", "Sort by the next column"),
     (Action::Reverse, KeyContext::Browse, "reverse", "S", "Reverse the order"),
-    (Action::Exposed, KeyContext::Browse, "exposed", "W", "Show the rules that open SSH, a database or another sensitive port to the internet"),
+    (Action::Exposed, KeyContext::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the internet?"),
     (Action::Overdue, KeyContext::Browse, "overdue", "O", "Show the temporary rules that have expired"),
     (Action::Waiting, KeyContext::Browse, "waiting", "K", "Keep or revert a run whose timer is running"),
     (Action::Command, KeyContext::Browse, "command", ":", "The command line"),

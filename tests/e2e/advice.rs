@@ -14,7 +14,7 @@ fn the_advised_map_lets_compare_sync_two_environments() {
     for (name, vpc) in
         [("prod-alb", "prod"), ("prod-api", "prod"), ("staging-alb", "staging"), ("staging-api", "staging")]
     {
-        user.ok(&format!("sgtui group create {name} test --vpc {vpc} --apply --yes"));
+        user.ok(&format!("sgtui group create {name} --vpc {vpc} --apply --yes"));
     }
     user.ok("sgtui add prod-api 'in https prod-alb' --apply --yes");
     let refusal = user.sh("sgtui compare prod-api staging-api --sync").exits(3).err;

@@ -12,7 +12,7 @@ fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
     user.ok(r#"sgtui add vpn 'in ssh myip "INC-42"'"#);
     let plan = user.sh("sgtui plan --exit-code --output json").exits(5).json();
     user.sh("sgtui apply").exits(3).says("--yes");
-    user.sh("sgtui apply --yes --expect 0000").exits(3).says("review it again");
+    user.sh("sgtui apply --yes --expect 0000").exits(3).says("Review it again");
     user.sh("sgtui --readonly apply --yes").exits(3).says("read-only");
     assert!(user.writes().is_empty());
 
@@ -69,11 +69,11 @@ fn incomplete_rules_are_refused_and_nothing_staged_is_lost() {
         ("add vpn 'in ssh 10.0.0.2' 'in tcp 22'", "peer is missing"),
         ("add vpn 'in tcp 192.0.2.2/32'", "tcp needs ports"),
         (&format!("edit {all_traffic} 'out tcp 0.0.0.0/0'"), "tcp needs ports"),
-        ("add default 'in ssh 10.0.0.1'", "names 2 groups; give one of prod/default (sg-"),
+        ("add default 'in ssh 10.0.0.1'", "2 groups are called default. Give one of prod/default (sg-"),
         ("add bastian 'in ssh 10.0.0.1'", "did you mean bastion?"),
         ("add app 'in rdp 0.0.0.0/0' --apply --yes", "--accept-risk"),
-        ("remove launch-wizard-3 'in ssh ::/0'", "in tcp 0-1024 ::/0 admits"),
-        ("list prot:tcp", "did you mean proto:tcp?"),
+        ("remove launch-wizard-3 'in ssh ::/0'", "allowed by in tcp 0-1024 ::/0"),
+        ("list prot:tcp", "Did you mean proto:tcp?"),
     ] {
         user.sh(&format!("sgtui {command}")).exits(3).says(cause);
     }
@@ -91,7 +91,7 @@ fn applying_alone_leaves_old_experiments_and_stages_what_did_not_land() {
     assert_eq!(user.rules("is:staged").len(), 2);
     assert_eq!(user.writes().len(), 1);
     user.ok(&format!("sgtui apply --yes --only {}", user.rule_id("group:bastion is:world dir:in")));
-    user.ok("sgtui discard").says("Discarded 1 edit");
+    user.ok("sgtui discard").says("Unstaged 1 edit");
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn reach_remove_and_replace_stage_their_edits() {
     let user = User::of_stand_in();
     user.ok("sgtui reach bastion db-main postgres --fix && sgtui reach bastion db-main tcp 5432 --staged --exit-code");
     user.ok("sgtui discard && sgtui remove db-main 'in postgres 10.8.4.0/24' && sgtui plan")
-        .says("in tcp 5432 10.8.0.0/16 still admits it");
+        .says("through the rule \"in tcp 5432 10.8.0.0/16\"");
     user.ok("sgtui replace 192.0.2.0/26 198.51.100.0/26 port:22 --keep-old").says("3 edits staged");
 }
 
@@ -205,7 +205,7 @@ fn a_damaged_draft_is_kept_and_blocks_no_urgent_fix() {
     user.sh("sgtui add vpn 'in ssh 10.0.0.2' --apply --yes")
         .exits(1)
         .says("not allowed")
-        .says("draft could not be updated");
+        .says("staged edits could not be saved");
     user.ok("sgtui add vpn 'in ssh 10.0.0.3' --apply --yes && grep -qx damaged .local/state/sgtui/*/draft.json");
 }
 
@@ -291,7 +291,7 @@ fn a_read_that_lags_behind_a_run_makes_its_undo_exit_4() {
     let user = User::of_stand_in();
     user.inject("write", json!({"stale-reads": 1000}), 1);
     user.sh("sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes").exits(4);
-    user.sh("sgtui undo --apply --yes").exits(4).says("reads do not show what run 1 did to bastion");
+    user.sh("sgtui undo --apply --yes").exits(4).says("AWS does not show yet what run 1 did to bastion");
 }
 
 #[test]
@@ -303,7 +303,7 @@ fn without_sts_any_owner_that_is_read_only_makes_the_session_so() {
     user.configure(&format!("[account.{}]\nread_only = true", other.unwrap()));
     user.ok("sgtui add vpn 'in ssh 10.0.0.1' --apply --yes");
     user.inject("GetCallerIdentity", "deny", 9);
-    user.sh("sgtui add vpn 'in ssh 10.0.0.2' --apply --yes").exits(3).says("may be one that is read-only");
+    user.sh("sgtui add vpn 'in ssh 10.0.0.2' --apply --yes").exits(3).says("marks as read-only");
 }
 
 #[test]
@@ -325,7 +325,7 @@ fn with_unfinished_version_1_runs() -> User {
 #[test]
 fn a_version_1_run_that_waits_is_reverted_or_kept_and_undone() {
     for commands in
-        ["sgtui --demo confirm --revert", "sgtui --demo confirm && sgtui --demo undo 1 --apply --yes --accept-risk"]
+        ["sgtui --demo confirm 1 --revert", "sgtui --demo confirm && sgtui --demo undo 1 --apply --yes --accept-risk"]
     {
         let user = with_unfinished_version_1_runs();
         user.ok(commands);
@@ -336,7 +336,7 @@ fn a_version_1_run_that_waits_is_reverted_or_kept_and_undone() {
 #[test]
 fn a_version_1_run_that_is_open_is_recovered_finished_and_undone() {
     let user = with_unfinished_version_1_runs();
-    user.ok("sgtui --demo apply --yes").says("Run 2 ended without knowing").says("1. applied");
+    user.ok("sgtui --demo apply --yes").says("Run 2 was interrupted").says("1. applied");
     assert_eq!(user.rules("--demo group:copy"), ["in tcp 443 443 10.0.0.0/8 internal"]);
     user.ok("sgtui --demo undo 3 --apply --yes && sgtui --demo undo 2 --apply --yes");
     assert_eq!(user.ok("sgtui --demo groups --output json").rows().len(), 1);
@@ -347,7 +347,7 @@ fn the_edits_of_a_version_1_draft_are_named_by_the_start_of_their_ids() {
     let user = with_unfinished_version_1_runs();
     let plan = user.ok("rm -r .local/state/sgtui/demo/*/runs && sgtui --demo plan --output json").json();
     let short_id = |index: usize| plan["changes"][index]["id"].as_str().unwrap()[..7].to_owned();
-    user.ok(&format!("sgtui --demo discard {}", short_id(2))).says("Discarded 1 edit; 2 left");
+    user.ok(&format!("sgtui --demo discard {}", short_id(2))).says("Unstaged 1 edit. Still staged: 2");
 }
 
 fn with_the_files_of(release: &str) -> User {
@@ -446,7 +446,7 @@ fn the_advice_after_a_failed_run_finishes_that_run_and_nothing_else() {
     let user = User::of_stand_in();
     user.ok("sgtui add vpn 'in https 10.9.1.1'");
     user.inject("write", "deny", 1);
-    user.sh("sgtui add vpn 'in https 10.9.1.2' --apply --yes").exits(1).says("apply --only run:1 sends it");
+    user.sh("sgtui add vpn 'in https 10.9.1.2' --apply --yes").exits(1).says("To finish, run apply --only run:1");
     user.ok("sgtui apply --only run:1 --yes");
     assert_eq!(user.rules("group:vpn peer:10.9.1.2").len(), 1);
     assert_eq!(user.rules("group:vpn peer:10.9.1.1").len(), 0);

@@ -28,7 +28,7 @@ fn groups_come_from_the_cache_of_the_site_on_the_line_without_a_request() {
     assert_eq!(offered(&user, "sgtui group delete staging/r"), ["staging/redis"]);
     assert_eq!(offered(&user, "sgtui --region = eu-west-1 reach app bas"), ["bastion"]);
     assert!(offered(&user, "sgtui --region us-east-1 usage db-").is_empty());
-    user.sh("sgtui doctor").says("the account is only a guess");
+    user.sh("sgtui doctor").says("had to guess the account");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn two_owners_of_one_group_are_an_error_and_additive_entries_merge() {
     user.save("a.toml", &file("additive", "'in ssh 10.0.0.1', 'in udp 500 198.51.100.200'"));
     user.save("b.toml", &file("additive", "'in ssh 10.0.0.1 \"b\"', 'in ssh 10.0.0.1 \"b\"'"));
     user.save("c.toml", &file("additive", "'in ssh 10.0.0.1 \"c\"'"));
-    user.sh("sgtui import a.toml exact.toml").exits(3).says("exact.toml:2: vpn is also named at a.toml:2");
+    user.sh("sgtui import a.toml exact.toml").exits(3).says("exact.toml:2: vpn is also listed at a.toml:2");
     user.sh("sgtui import b.toml c.toml")
         .exits(3)
         .says("c.toml:5: in tcp 22 10.0.0.1/32 has the description \"c\" here and \"b\" at b.toml:5");
@@ -66,7 +66,7 @@ fn exports_of_random_rules_plan_nothing_and_rebuild_the_rules() {
         user.ok("sgtui plan -f file --exit-code");
         let fresh = User::of_stand_in();
         fresh.save("file", &text);
-        fresh.ok("sgtui apply -f file --yes && sgtui apply -f file --yes").says("Nothing to do");
+        fresh.ok("sgtui apply -f file --yes && sgtui apply -f file --yes").says("Nothing new was staged");
         assert_eq!(fresh.rules(""), user.rules(""));
     }
 }
@@ -82,8 +82,8 @@ fn a_snapshot_answers_offline_and_restores_a_difference() {
         |command: &str| user.sh(&format!("unset ${{!AWS_@}}; export AWS_EC2_METADATA_DISABLED=true; sgtui {command}"));
     offline("diff old.json new.json --exit-code")
         .exits(5)
-        .says("vpn  - in proto 50 198.51.100.200/32 \"IPsec\"")
-        .says("web  + in tcp 22 app");
+        .says("vpn    - in proto 50 198.51.100.200/32 \"IPsec\"")
+        .says("web    + in tcp 22 app");
     for command in ["list is:risky", "usage app", "reach app db-main postgres"] {
         assert_eq!(
             offline(&format!("--snapshot new.json {command}")).exits(0).out,
@@ -125,11 +125,11 @@ fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
     let user = User::of_stand_in();
     let id = user.ok("sgtui groups group:vpn --output json").json()[0]["group_id"].clone();
     user.save("old.json", &format!(r#"{{"SecurityGroups": [{{"GroupId": {id}, "IpPermissions": []}}]}}"#));
-    user.ok("sgtui diff old.json --restore").says("only one direction").says("Nothing to do");
+    user.ok("sgtui diff old.json --restore").says("only one direction").says("Nothing new was staged");
     user.sh("sgtui --snapshot old.json export --exact").exits(3);
     let copied = format!("version = 1\n[[group]]\nid = {id}\nname = \"web\"\nmode = \"exact\"\nrules = []");
     user.save("copied.toml", &copied);
-    user.sh("sgtui import copied.toml").exits(3).says("is vpn, not web");
+    user.sh("sgtui import copied.toml").exits(3).says("is called vpn, not web");
 }
 
 #[test]

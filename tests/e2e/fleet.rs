@@ -59,7 +59,7 @@ fn one_read_only_site_stops_the_whole() {
     user.configure("[account.888899990000]\nread_only = true");
     user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"))
         .exits(3)
-        .says("security 888899990000 eu-west-1: this session is read-only");
+        .says("security 888899990000 eu-west-1: nothing can be sent");
     assert!(user.writes().is_empty());
 }
 
@@ -68,10 +68,7 @@ fn the_question_names_every_account() {
     let user = User::of_stand_in();
     let query = "group:bastion port:22 peer:192.0.2.0/26";
     let mut terminal = user.in_terminal(&["remove", "--matching", query, "--apply", "--org", "oncall"]);
-    terminal
-        .step("", "analytics 222233334444  eu-west-1")
-        .step("", "2 sites in 2 accounts?")
-        .step("n\r", "not confirmed");
+    terminal.step("", "analytics 222233334444  eu-west-1").step("", "to 2 accounts?").step("n\r", "not confirmed");
     assert_eq!(terminal.exit_code(), 3);
     assert_eq!(user.writes().len(), 0);
 }
@@ -135,7 +132,7 @@ fn a_reverted_run_leaves_nothing_staged_at_the_sites_that_it_never_reached() {
     user.inject_at("security", "write", "deny", 1);
     user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes --confirm 1s {ALL}"))
         .exits(4)
-        .says("reverted at 4 sites");
+        .says("reverted in 2 accounts and 3 regions");
     user.ok(&format!("sgtui plan --exit-code {ALL}"));
     assert_eq!(user.ok(&format!("sgtui history {ALL}")).out.lines().count(), 2);
 }
@@ -151,7 +148,7 @@ fn a_search_that_unread_lists_could_hide_something_from_fails() {
 
 #[test]
 fn a_block_reaches_every_site_that_has_a_vpc() {
-    User::of_stand_in().ok(&format!("sgtui block 198.51.100.7 {ALL}")).says("staged at 9 sites");
+    User::of_stand_in().ok(&format!("sgtui block 198.51.100.7 {ALL}")).says("staged in 4 accounts and 3 regions");
 }
 
 #[test]
@@ -159,7 +156,7 @@ fn a_block_in_one_vpc_passes_over_the_sites_that_lack_it() {
     User::of_stand_in()
         .ok(&format!("sgtui block 198.51.100.7 --vpc prod {ALL}"))
         .says("there is no VPC prod")
-        .says("staged at 1 site");
+        .says("staged in 1 account");
 }
 
 #[test]
@@ -246,10 +243,10 @@ fn an_undo_without_the_flags_does_not_take_back_part_of_a_run() {
     user.ok(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"));
     let moved = user.rules(ALL);
     for undo in ["undo", "undo f1"] {
-        user.sh(&format!("sgtui {undo} --apply --yes")).exits(3).says("also went to other accounts or regions");
+        user.sh(&format!("sgtui {undo} --apply --yes")).exits(3).says("also changed other accounts or regions");
     }
     assert_eq!(user.rules(ALL), moved);
-    user.ok("sgtui undo 1 --apply --yes").says("Run 1 is one part of f1");
+    user.ok("sgtui undo 1 --apply --yes").says("Run 1 is part of run f1");
 }
 
 #[test]
@@ -283,7 +280,7 @@ fn compare_refuses_a_name_that_several_regions_have() {
     let user = with_profiles();
     for regions in ["--regions eu-west-1,us-east-1", "--all-regions"] {
         let compare = format!("sgtui compare eu-west-1:etl etl --sync --profile prod-c {regions}");
-        user.sh(&compare).exits(2).says("2 sites have etl");
+        user.sh(&compare).exits(2).says("etl exists in several accounts or regions");
     }
 }
 
@@ -292,7 +289,7 @@ fn finishing_a_run_at_one_site_names_the_sites_that_it_has_not_finished() {
     let user = User::of_stand_in();
     user.inject_at("analytics", "CreateNetworkAclEntry", "deny", 1);
     user.sh(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}")).exits(1);
-    user.sh("sgtui apply --yes").exits(4).says("Run f1 also has edits left in analytics");
+    user.sh("sgtui apply --yes").exits(4).says("Run f1 is not finished in analytics");
     user.ok(&format!("sgtui apply --yes {ALL}")).says("the edits that run f1 did not send");
 }
 
@@ -301,7 +298,7 @@ fn finishing_a_run_by_name_at_one_site_names_the_sites_that_it_has_not_finished(
     let user = User::of_stand_in();
     user.inject_at("analytics", "CreateNetworkAclEntry", "deny", 1);
     user.sh(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}")).exits(1);
-    user.sh("sgtui apply --only run:f1 --yes").exits(4).says("Run f1 also has edits left in analytics");
+    user.sh("sgtui apply --only run:f1 --yes").exits(4).says("Run f1 is not finished in analytics");
 }
 
 #[test]
@@ -333,7 +330,7 @@ fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
     user.ok("sgtui add vpn 'in https 10.9.1.9' --apply --yes");
     user.ok(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}"));
     user.ok(&format!("sgtui history 1 {ALL}")).says("10.9.1.9");
-    user.ok("sgtui history f1").says("one part of run f1");
+    user.ok("sgtui history f1").says("part of run f1");
 }
 
 #[test]

@@ -50,11 +50,11 @@ fn a_source_that_fails_is_refused() {
     for (reply, cause) in [
         ("503 Busy\r\nContent-Length: 9\r\n\r\n192.0.2.1".to_owned(), "HTTP 503"),
         ("200 OK\r\nContent-Length: 99\r\n\r\n192.0.2.1".to_owned(), "127.0.0.1/meta: "),
-        (page(""), "has no range"),
+        (page(""), "lists no range"),
         (page("192.0.2.1\n\u{1b}[2J"), "127.0.0.1/meta:2: \u{fffd}[2J is not an IP address"),
         (page(&"192.0.2.1\n".repeat(900_000)), "larger than the limit of 8 MB"),
         (redirect("/meta"), "redirects more than 5 times"),
-        (redirect("file:///ranges"), "must be https"),
+        (redirect("file:///ranges"), "must start with https"),
     ] {
         user.sh(&format!("sgtui follow vpn 'in https' {} --apply --yes", serving(vec![reply]))).exits(3).says(cause);
     }

@@ -29,7 +29,7 @@ fn a_change_file_is_refused_for_another_site() {
     approver
         .sh("sgtui apply -f c.json --yes --region us-east-1")
         .exits(3)
-        .says("the change is for account 111122223333, eu-west-1");
+        .says("the change file is for account 111122223333, eu-west-1");
     assert!(approver.writes().is_empty());
 }
 
@@ -40,7 +40,7 @@ fn a_change_file_is_refused_once_its_payloads_would_differ_and_import_merges_it(
         "sgtui edit {} --description moved --apply --yes",
         author.rule_id("group:staging-app peer:192.0.2.0/26 port:22")
     ));
-    approver.sh("sgtui apply -f c.json --yes").exits(3).says("would now differ");
+    approver.sh("sgtui apply -f c.json --yes").exits(3).says("would differ");
     approver.ok("sgtui import c.json --apply --yes");
     assert_eq!(approver.rules("group:staging-app peer:203.0.113.0/26"), ["in tcp 22 22 203.0.113.0/26 moved"]);
 }
@@ -51,7 +51,7 @@ fn a_change_file_whose_edits_are_not_its_payloads_is_refused() {
     approver
         .sh("sed 's|\"peer\": \"203.0.113.0/26\"|\"peer\": \"10.0.0.0/8\"|' c.json | sgtui apply -f - --yes")
         .exits(3)
-        .says("would now differ");
+        .says("would differ");
     assert!(approver.writes().is_empty());
 }
 

@@ -11,7 +11,7 @@ fn a_file_past_a_limit_gets_a_short_refusal() {
         ("wide.csv", format!("{header}{}", ",x".repeat(100_000)), "limit of 200"),
         ("cr.csv", format!("{header}{}", "\r".repeat(1_300_000)), "limit of 1000000 lines"),
         ("word.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(2 << 20)), "word.csv:2: the line is longer"),
-        ("long.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(500_000)), "is no address"),
+        ("long.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(500_000)), "is not an address"),
         ("keys.toml", (0..150_000).map(|key| format!("a{key}.b = 1\n")).collect(), "too many keys and values"),
         ("many.csv", format!("{header}{many_groups}"), "50000 groups"),
         (
@@ -30,7 +30,7 @@ fn a_file_past_a_limit_gets_a_short_refusal() {
 fn lines_that_end_in_cr_are_lines() {
     let user = User::of_stand_in();
     user.save("cr.csv", "group,direction,protocol,port,cidr\rweb,in,tcp,1,10.0.0.1\rweb,in,tcp,x,10.0.0.1\r");
-    user.sh("sgtui import cr.csv").exits(3).says("cr.csv:3: x is no port");
+    user.sh("sgtui import cr.csv").exits(3).says("cr.csv:3: x is not a port");
 }
 
 #[test]

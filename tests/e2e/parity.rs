@@ -134,7 +134,7 @@ fn an_edit_stages_the_same_in_the_console() {
         in_shell.ok(&format!("sgtui --demo {}", with_rule_id(command, &in_shell)));
         let line = with_rule_id(command, &in_console);
         console.step(&format!(":{line}"), &line[line.len().saturating_sub(10)..]).step("\r", "");
-        console.wait_until_any(&["nothing is sent yet", "Unstaged", "Nothing to change"]);
+        console.wait_until_any(&["Nothing is sent yet", "Unstaged", "Nothing to change"]);
     }
     assert_eq!(staged_changes(&in_console), staged_changes(&in_shell));
 }

@@ -61,8 +61,8 @@ fn a_column_that_could_change_a_rows_meaning_is_refused_by_name() {
         ("SourcePort", "53", "column SourcePort"),
         ("second range", "192.0.2.0/24", "column second range"),
         ("expires", "next week", "expires takes a time"),
-        ("region", "us-east-1", "region is us-east-1"),
-        ("account_id", "444455556666", "account is 444455556666"),
+        ("region", "us-east-1", "for the region us-east-1"),
+        ("account_id", "444455556666", "for the account 444455556666"),
         ("egress", "true", "both in and out"),
         ("destination", "10.0.0.80", "destination of an inbound rule"),
     ] {

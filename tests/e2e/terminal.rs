@@ -23,7 +23,7 @@ fn a_kill_in_the_middle_of_an_apply_is_recovered() {
     terminal.exit_code();
 
     user.in_terminal(&[])
-        .step("", "Run 1 ended without knowing")
+        .step("", "Run 1 was interrupted")
         .step("", "1. applied")
         .step("", "1 staged")
         .step("\x03", "1 edit still staged");
@@ -96,7 +96,7 @@ fn the_console_comes_back_whole_after_ctrl_z_or_a_stop() {
     user.ok("kill -STOP $(cat pid)");
     terminal.step("", "Stopped").step("fg\n", "Inbound");
     eventually(|| "not back in raw mode".into(), || !is_canonical(&terminal));
-    terminal.step("u", "Undone").step("q", "fg").step("exit\n", "").exit_code();
+    terminal.step("u", "taken back").step("q", "fg").step("exit\n", "").exit_code();
 }
 
 #[test]
@@ -140,11 +140,11 @@ fn a_commands_review_opens_with_the_dangers_and_repeats_them_above_the_question(
     let user = User::of_stand_in();
     user.ok("sgtui add app 'in rdp 0.0.0.0/0' && sgtui remove app 'in ssh bastion'");
     let plan = user.ok("sgtui plan").out;
-    let labels: Vec<_> = plan.lines().take(4).map(|line| line.split(':').next().unwrap().trim()).collect();
-    assert_eq!(labels, ["danger", "loses", "gains", "affects"]);
+    let labels: Vec<_> = plan.lines().skip(1).take(4).map(|line| line.split(':').next().unwrap().trim()).collect();
+    assert_eq!(labels, ["danger", "closes", "opens", "affects"]);
     assert!(plan.contains("storefront-1, storefront-2, storefront-3"), "{plan}");
     let mut terminal = user.in_terminal(&["apply"]);
     let screen = terminal.step("", "Type accept").contents();
-    assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app: in tcp 3389"), "{screen}");
-    assert_eq!(terminal.step("no\n", "not confirmed").exit_code(), 3);
+    assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app (in tcp 3389"), "{screen}");
+    assert_eq!(terminal.step("no\n", "did not confirm").exit_code(), 3);
 }

@@ -113,7 +113,7 @@ fn a_name_that_matches_nothing_is_a_note_in_a_list_and_refuses_an_export_or_an_e
 fn an_edit_by_a_query_on_what_could_not_be_read_is_refused() {
     let user = User::of_stand_in();
     user.inject("DescribeSecurityGroupReferences", "deny", 99);
-    user.sh("sgtui replace 192.0.2.0/26 192.0.2.64/26 '!is:unused'").exits(3).says("which are unknown");
+    user.sh("sgtui replace 192.0.2.0/26 192.0.2.64/26 '!is:unused'").exits(3).says("could not read them");
 }
 
 #[test]
@@ -142,7 +142,10 @@ fn a_fix_names_the_acl_entry_in_the_way_and_an_instance_by_its_group() {
     let user = User::of_stand_in();
     user.ok("sgtui reach i-0ba5710000000001 db-main ssh --fix").says("+ in tcp 22 bastion").says("rule 90 denies");
     user.ok("sgtui apply --yes");
-    user.sh("sgtui reach bastion db-main ssh --fix").exits(3).says("network ACL is in the way").says("rule 90 denies");
+    user.sh("sgtui reach bastion db-main ssh --fix")
+        .exits(3)
+        .says("a network ACL blocks this traffic")
+        .says("rule 90 denies");
 }
 
 #[test]

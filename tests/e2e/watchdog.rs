@@ -91,7 +91,7 @@ fn a_revert_outlasts_expired_credentials_and_cannot_be_kept_meanwhile() {
     let user = User::of_stand_in();
     let mut terminal = closing_ssh(&user, "5s");
     user.inject("Authorize", "expire-credentials", 1000);
-    terminal.step("", "Not reverted yet");
+    terminal.step("", "has not worked yet");
     user.sh("sgtui confirm").exits(4).says("its revert has begun");
     user.clear_faults();
     assert_eq!(terminal.step("", "so it was reverted").exit_code(), 4);
@@ -117,7 +117,7 @@ fn a_run_whose_watchdog_has_died_is_named_and_can_be_reverted() {
     terminal.signal("KILL");
     terminal.exit_code();
     user.ok(&format!("kill -KILL {}", user.watchdogs()[0]));
-    eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("nothing reverts it"));
+    eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("will NOT revert by itself"));
     user.sh("sgtui --read-only confirm --revert").exits(3);
     user.ok("sgtui confirm --revert").says("was reverted");
     is_reverted_by_itself(&user);
@@ -143,7 +143,7 @@ fn confirm_is_refused_if_the_credentials_in_the_environment_end_sooner() {
     let close_ssh = "sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes";
     user.sh(&format!("AWS_CREDENTIAL_EXPIRATION={IN_TWO_MINUTES} {close_ssh} --confirm 5m"))
         .exits(3)
-        .says("too soon to revert the run");
+        .says("before the run could be reverted");
     assert!(user.writes().is_empty());
     user.ok("sgtui plan --exit-code");
     user.ok(&format!("AWS_CREDENTIAL_EXPIRATION={IN_TWO_MINUTES} {close_ssh}"));
@@ -158,7 +158,7 @@ fn confirm_is_refused_if_a_helper_has_only_credentials_that_end_sooner() {
     user.ok(&format!("sed -i s/END/{IN_TWO_MINUTES}/ keys.json"));
     user.sh("sgtui --profile short remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 5m")
         .exits(3)
-        .says("too soon to revert the run");
+        .says("before the run could be reverted");
     assert!(user.writes().is_empty());
 }
 
@@ -175,7 +175,7 @@ fn a_rules_file_that_a_revert_would_undo_in_part_sends_the_rest_and_exits_with_4
 
     user.sh("sgtui apply -f rules.csv --yes")
         .exits(4)
-        .says("in tcp 8443 10.1.0.0/16 is as you ask only because of run 1");
+        .says("in tcp 8443 10.1.0.0/16 is already as you want, but only because of run 1");
     assert_eq!(user.rules("group:web port:8444 peer:10.1.0.0/16").len(), 1);
     user.sh("sgtui plan -f rules.csv --exit-code").exits(5);
 

@@ -92,7 +92,7 @@ impl<'a> CoverageChecker<'a> {
                 None => "nothing".to_owned(),
             };
             return Err(format!(
-                "the flow logs cover only {length} of {subject}, and sgtui needs {} to judge a rule",
+                "the flow logs cover {length} of {subject}, and sgtui needs {} to judge a rule",
                 self.days_needed()
             ));
         }

@@ -61,7 +61,7 @@ fn negating_a_choice_excludes_all_of_it() {
 #[test]
 fn an_or_with_two_readings_is_refused() {
     for query in ["group:web port:22 OR group:app port:443", "dir:in port:22 OR port:80 dir:out", "dir:in ssh OR rdp"] {
-        assert_says(Query::parse(query).unwrap_err().message, "add parentheses");
+        assert_says(Query::parse(query).unwrap_err().message, "Add parentheses");
     }
 }
 

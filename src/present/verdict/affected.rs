@@ -11,7 +11,7 @@ use crate::present::{Line, Tone, fleet, line, plain, usage};
 use crate::rollout::Prepared;
 
 /// How many interfaces or subnets the first line names.
-const NAMED_IN_BRIEF: usize = 6;
+const NAMED_IN_BRIEF: usize = 5;
 
 struct Affected<'a> {
     snapshot: &'a Snapshot,

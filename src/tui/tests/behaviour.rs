@@ -13,7 +13,7 @@ async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     console.input(Event::Paste("dcq".into())).await;
     assert!(console.state.ui.app.changeset.is_empty() && !console.state.has_ended());
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
-    console.shows("What guards jump-1");
+    console.shows("Rules that apply to jump-1");
     console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
     console.input(Event::Paste("10.0.0.1\r\n10.0.0.2\n\x1bmyip\n".into())).await;
     console.keys(&format!("<enter>{APPLY}")).await;
@@ -120,7 +120,7 @@ async fn expired_credentials_lose_nothing_and_need_no_restart() {
     console.rig.stand_in.clear_faults();
     console.keys(&format!("R{APPLY}")).await;
     assert_ne!(console.rig.state().await, before);
-    console.keys(&format!("Hu{APPLY}")).await;
+    console.keys(&format!("HU{APPLY}")).await;
     assert_eq!(console.rig.state().await, before);
 }
 

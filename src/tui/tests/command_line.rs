@@ -27,7 +27,7 @@ async fn discard_with_an_id_drops_only_that_edit() {
 async fn discard_with_an_unknown_id_drops_nothing() {
     let mut console = TestConsole::on("app").await;
     console.keys(":add in ssh 10.0.0.1<enter>:discard e1234567<enter>").await;
-    console.shows("no staged edit is called e1234567");
+    console.shows("no staged edit has the ID e1234567");
     assert_eq!(console.staged_edits().await, 1);
 }
 
@@ -56,7 +56,7 @@ async fn a_flag_that_only_a_shell_can_honour_is_refused() {
     let mut console = TestConsole::on("app").await;
     for (line, flag) in [("audit --exit-code", "--exit-code"), ("plan --out x", "--out"), ("expire -y", "--yes")] {
         console.keys(&format!(":{line}<enter>")).await;
-        console.shows(&format!("{flag} is for a shell"));
+        console.shows(&format!("{flag} works only in a shell"));
         console.keys("<esc>").await;
     }
 }
@@ -174,7 +174,7 @@ async fn on_a_fleet_the_selected_rule_supplies_the_group() {
 async fn a_flag_that_chooses_sites_is_refused_with_the_commands_that_do() {
     let mut console = TestConsole::on("web").await;
     console.keys(":list --regions us-east-1<enter>").await;
-    console.shows("--regions is for a shell");
+    console.shows("--regions works only in a shell");
 }
 
 #[tokio::test(start_paused = true)]

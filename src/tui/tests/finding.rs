@@ -33,7 +33,7 @@ async fn an_instances_name_shows_the_rules_of_all_its_groups_and_no_other() {
     for keys in ["/card-vault-1<enter>", "icard-vault-1<enter>", ":instance 10.0.2.51<enter>"] {
         let mut console = TestConsole::on("app").await;
         console.keys(keys).await;
-        console.shows("What guards card-vault-1");
+        console.shows("Rules that apply to card-vault-1");
         assert_eq!(listed(&console).len(), 5, "{keys}");
         console.shows("prod/node-exporter");
     }
@@ -43,7 +43,7 @@ async fn an_instances_name_shows_the_rules_of_all_its_groups_and_no_other() {
 async fn interfaces_with_different_groups_are_not_passed_off_as_one() {
     let mut console = TestConsole::on("app").await;
     console.keys("/i-0f00d5a1d00000001<enter>").await;
-    console.shows("2 interfaces, not all with the same groups");
+    console.shows("Its 2 interfaces have different groups");
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,7 +99,7 @@ async fn the_list_of_actions_runs_what_is_searched_for() {
         ("?/audit<enter>", "3 dangers"),
         ("?clone<enter>", ":clone NAME"),
         ("?exposes ssh<enter>", "/is:risky"),
-        ("?timer<enter>", "That key is for the review"),
+        ("?timer<enter>", "That key works only in the review"),
         ("dc?timer<enter>", "reverts after 1m"),
         ("??", "╭ vpn"),
     ] {
@@ -123,7 +123,7 @@ async fn what_needs_attention_is_one_key_away() {
 async fn nothing_is_called_clear_while_something_is_unread() {
     let rig = Rig::with_groups(&[("web", &["in ssh anyone"])]).await;
     rig.inject("GetManagedPrefixListEntries", crate::demo::FaultKind::Deny, 0, usize::MAX);
-    TestConsole::of(rig, "web").await.shows("Not all could be checked");
+    TestConsole::of(rig, "web").await.shows("Some rules could not be checked");
 }
 
 #[tokio::test(start_paused = true)]

@@ -35,19 +35,19 @@ async fn a_denied_site_is_never_shown_as_clean() {
     console.shows("2 not read");
     console.keys("/port:64999 dir:in group:scanner<enter>").await;
     console.shows("Not searched: security");
-    console.shows("in the sites that answered");
+    console.shows("in the accounts and regions that answered");
 }
 
 #[tokio::test(start_paused = true)]
 async fn removing_from_the_results_writes_to_each_site_and_can_be_taken_back() {
     let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys("/port:22 peer:192.0.2.0/26 group:bastion<enter>*dc<enter>").await;
-    console.shows("3 sites in 2 accounts");
+    console.shows("Where    2 accounts and 2 regions");
     console.keys("accept<enter><enter>").await;
     console.shows("No rule matches.");
-    console.keys("Hu").await;
+    console.keys("HU").await;
     console.keys("c<enter>y<enter>").await;
-    console.shows("3 rules at 3 sites");
+    console.shows("3 rules in 2 accounts and 2 regions");
     assert_eq!(console.rig.writes().len(), 6);
 }
 
@@ -75,7 +75,7 @@ async fn a_run_over_the_fleet_reverts_everywhere_unless_it_is_kept() {
     console.keys("/port:22 peer:192.0.2.0/26 group:bastion<enter>*dct<enter>accept<enter>").await;
     console.shows("Run f1 reverts in");
     console.keys("revert<enter>").await;
-    console.shows("reverted at 3 sites");
+    console.shows("reverted in 2 accounts and 2 regions");
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,7 +92,7 @@ async fn blame_comes_into_the_details_while_keys_are_served() {
 async fn a_comparison_stages_making_the_group_like_the_other() {
     let mut console = TestConsole::on("bastion").await;
     console.keys(":compare analytics:bastion<enter>").await;
-    console.shows("only B  in tcp 22 0.0.0.0/0");
+    console.shows("only B   in tcp 22 0.0.0.0/0");
     console.keys("f").await;
     console.shows("Staged");
 }

@@ -53,7 +53,7 @@ async fn follow_is_for_the_selected_group() {
 async fn a_wrong_flag_keeps_the_line_open_and_says_why() {
     let mut console = TestConsole::on("vpn").await;
     console.keys(":compact --apply<enter>").await;
-    for text in ["--apply is for a shell", ":compact --apply"] {
+    for text in ["--apply works only in a shell", ":compact --apply"] {
         console.shows(text);
     }
 }

@@ -28,7 +28,8 @@ async fn the_verdict_seven_edits_and_the_payloads_fit_80_by_24_in_that_order() {
     }
     let mut console = TestConsole::of(rig, "g0").await;
     console.keys("c").await;
-    let verdict = ["danger: g2", "loses: g0", "gains: g0", "affects: 7 interfaces: host-0"].map(str::to_owned);
+    let verdict =
+        ["danger: g2", "no longer reach g0", "now reach g0", "affects: 7 interfaces: host-0"].map(str::to_owned);
     let edits = (0..7).map(|index| format!("~ in tcp {} [10.1.0.0/16 -> ", 20 + index));
     let texts = verdict.into_iter().chain(edits).chain(["Action=ModifySecurityGroupRules".to_owned()]);
     assert!(texts.map(|text| console.position_of(&text).1).is_sorted(), "{}", console.screen());
@@ -44,15 +45,16 @@ async fn twelve_like_edits() -> TestConsole {
 #[tokio::test(start_paused = true)]
 async fn like_edits_are_one_line_whatever_their_descriptions() {
     let console = twelve_like_edits().await;
-    console.shows("the same in 12 groups  ~ in tcp 22 [10.1.0.0/16 -> 10.2.0.0/16]");
-    console.shows("loses: 12 groups: in tcp 22 10.1.0.0/16");
+    console.shows("▸12 groups");
+    console.shows("~ in tcp 22 [10.1.0.0/16 -> 10.2.0.0/16]");
+    console.shows("closes: 10.1.0.0/16 can no longer reach g0");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fold_is_dropped_whole_and_unfolded_to_drop_one() {
     let mut console = twelve_like_edits().await;
     console.keys("<right>d").await;
-    console.shows("the same in 11 groups");
+    console.shows("▸11 groups");
     console.keys("d").await;
     assert!(console.rig.draft().await.is_empty());
 }
@@ -67,7 +69,7 @@ async fn folding_marks_nothing_that_was_not_marked() {
 #[tokio::test(start_paused = true)]
 async fn a_pane_is_zoomed_and_esc_comes_back() {
     let mut console = twelve_like_edits().await;
-    console.keys("<tab>z").await;
+    console.keys("<tab><tab>z").await;
     assert_eq!(console.position_of("Payloads").1, 1);
     console.keys("<esc>").await;
     assert_eq!(console.position_of("Review").1, 1);
@@ -92,7 +94,7 @@ async fn removals_of_rules_that_are_described_differently_are_not_folded() {
     let rule = |index| format!("in ssh 10.1.0.0/16 \"{}\"", if index == 3 { "payroll" } else { "trial" });
     let mut console = TestConsole::of(fleet(4, rule).await, "g0").await;
     console.keys("/ssh<enter>*dc").await;
-    for text in ["the same in 3 groups", "\"payroll\""] {
+    for text in ["▸3 groups", "\"payroll\""] {
         console.shows(text);
     }
 }

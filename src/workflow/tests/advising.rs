@@ -50,7 +50,7 @@ async fn widening_is_advised_last_and_it_works() {
 #[tokio::test(start_paused = true)]
 async fn a_second_group_takes_the_ranges_that_do_not_fit() {
     let rig = with_ranges(&scattered(0, 59)).await;
-    rig.say("group create more 'more ranges'").await.unwrap();
+    rig.say("group create more").await.unwrap();
     rig.add("more", &format!("in ssh {}", scattered(59, 11).join(","))).await.unwrap();
     assert!(rig.apply().await.run.is_complete());
 }

@@ -122,7 +122,7 @@ async fn without_a_journal_nothing_is_sent() {
     let rig = web().await;
     rig.add("web", "in https app").await.unwrap();
     std::fs::write(rig.home.path().join("sgtui/demo/111122223333-eu-west-1/runs"), "in the way").unwrap();
-    assert!(rig.try_send(rig.plan().await).await.unwrap_err().message.contains("nothing was sent"));
+    assert!(rig.try_send(rig.plan().await).await.unwrap_err().message.contains("Nothing was sent"));
     assert!(rig.stand_in.writes().is_empty());
 }
 

@@ -96,7 +96,10 @@ async fn attaching_has_the_dangers_of_the_groups_rules() {
 async fn detaching_loses_what_other_groups_admit_by_naming_the_group() {
     let rig = host().await;
     rig.say("attach host metrics --instead-of web").await.unwrap();
-    assert_says(rig.verdict().await, "loses: db: in tcp 5432 host as one of web");
+    assert_says(
+        rig.verdict().await,
+        "closes: host can no longer reach db on tcp 5432, because it leaves the group web",
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,12 +113,12 @@ async fn a_detachment_is_not_reviewed_on_a_read_that_lacks_a_new_rule_of_the_gro
     rig.say("detach host metrics").await.unwrap();
     assert_eq!(rig.try_plan().await.unwrap_err().kind, FailureKind::Unsettled);
     rig.stand_in.lag(None);
-    assert_says(rig.verdict().await, "in tcp 9200");
+    assert_says(rig.verdict().await, "tcp 9200");
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_last_group_cannot_be_detached() {
-    assert_says(host().await.refusal("detach host web").await, "must keep one group");
+    assert_says(host().await.refusal("detach host web").await, "would have no group left");
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,7 +153,11 @@ async fn the_review_of_an_isolation_says_what_survives_and_offers_block() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
     let verdict = rig.verdict().await;
-    for text in ["tracked connections outlive this", "block ADDRESS", "by web; open connections are cut at once"] {
+    for text in [
+        "Connections that are already open stay open",
+        "run block with the address",
+        "reach host on tcp 443. Open connections are cut at once",
+    ] {
         assert_says(&verdict, text);
     }
 }
@@ -188,7 +195,7 @@ async fn a_group_attached_meanwhile_is_a_conflict_for_an_isolation() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
     colleague_attaches(&rig, "admin");
-    assert_eq!(rig.plan().await.merged.conflicts[0].cause, "a group was attached meanwhile");
+    assert_eq!(rig.plan().await.merged.conflicts[0].cause, "someone has attached another group since you staged this");
 }
 
 #[tokio::test(start_paused = true)]
@@ -260,7 +267,10 @@ async fn an_isolation_that_waits_to_be_kept_does_not_pass_for_done() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
     rig.apply_for(30).await;
-    assert_says(rig.refusal("isolate host").await, "the set of groups is as you ask only because of run 1");
+    assert_says(
+        rig.refusal("isolate host").await,
+        "the set of groups is already as you want, but only because of run 1",
+    );
 }
 
 #[tokio::test(start_paused = true)]

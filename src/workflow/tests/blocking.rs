@@ -63,13 +63,13 @@ async fn unblock_removes_both_denies_and_its_undo_restores_them() {
 #[tokio::test(start_paused = true)]
 async fn without_a_free_number_a_block_is_refused() {
     let rig = with_acl("", &[(1, "allow", "0.0.0.0/0")]).await;
-    assert_says(rig.refusal("block 203.0.113.9").await, "no inbound number is free ahead of the allow at 1");
+    assert_says(rig.refusal("block 203.0.113.9").await, "no free inbound rule number before its allow rule 1");
 }
 
 #[tokio::test(start_paused = true)]
 async fn in_a_full_acl_a_block_is_refused() {
     let rig = with_acl("quota = 60\nacl_quota = 2", &[(1, "deny", "192.0.2.1/32"), OPEN]).await;
-    assert_says(rig.refusal("block 203.0.113.9").await, "the ACL is full: it takes 2 inbound entries");
+    assert_says(rig.refusal("block 203.0.113.9").await, "ACL is full, with 2 inbound rules");
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,7 +133,7 @@ async fn a_block_that_waits_to_be_kept_does_not_pass_for_done() {
 #[tokio::test(start_paused = true)]
 async fn an_ipv4_address_in_ipv6_form_is_refused() {
     let rig = with_acl("", &[OPEN]).await;
-    assert_says(rig.refusal("block ::ffff:203.0.113.77").await, "block 203.0.113.77/32");
+    assert_says(rig.refusal("block ::ffff:203.0.113.77").await, "Block 203.0.113.77/32");
 }
 
 #[tokio::test(start_paused = true)]

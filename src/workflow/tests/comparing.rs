@@ -53,6 +53,6 @@ async fn syncing_leaves_no_difference() {
 async fn syncing_refuses_a_peer_that_has_no_counterpart() {
     let (rig, [a, b]) = twins(&[], &["in tcp 1 app", "in tcp 5 jobs"]).await;
     let refusal = rig.stage(a.as_model_for(&b.group).unwrap()).await.unwrap_err();
-    assert_says(refusal.message, "in tcp 5 jobs: the VPC of db has no group jobs");
+    assert_says(refusal.message, "in tcp 5 jobs: the VPC of db has no group called jobs");
     assert!(rig.draft().await.is_empty());
 }

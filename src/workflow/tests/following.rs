@@ -59,17 +59,17 @@ async fn a_source_that_names_the_world_is_a_danger_on_any_port() {
 async fn a_bad_source_is_refused_with_its_line() {
     let rig = web_in_use("", &[]).await;
     for (flags, source, cause) in [
-        ("", "# none today\n", "has no range"),
+        ("", "# none today\n", "lists no range"),
         ("", "192.0.2.1\n\nsg-0123abcd\n", "ranges:3: sg-0123abcd is not an IP address"),
-        ("", "192.0.2.1/24", "ranges:1: 192.0.2.1/24 has host bits"),
+        ("", "192.0.2.1/24", "ranges:1: 192.0.2.1/24 is not the start of a network"),
         ("", "<!DOCTYPE html>", "is a web page"),
         ("", r#"{"hooks": [], "web": []}"#, "JSON with hooks, web; pick the ranges with --select"),
-        ("--select '$.hook[*]'", r#"{"hooks": ["192.0.2.1"]}"#, "has no range at $.hook[*]"),
+        ("--select '$.hook[*]'", r#"{"hooks": ["192.0.2.1"]}"#, "lists no range at $.hook[*]"),
         ("--select '$.hooks'", "{\"hooks\": [\n\"192.0.2.1\",\n\"soon\"]}", "ranges:3: soon is not an IP address"),
         ("--select '$.hooks'", "{\"hooks\": [\n\"192.0.2.1\",", "ranges:2: this is not JSON"),
-        ("--select hooks", "{}", "is no JSONPath"),
+        ("--select hooks", "{}", "is not a valid JSONPath"),
         ("", &scattered(0, 20_001).join("\n"), "beyond the limit of 20000 ranges"),
-        ("", &scattered(0, 5000).join("\n"), "no group can hold 5000 ranges"),
+        ("", &scattered(0, 5000).join("\n"), "no security group can hold 5000 ranges"),
         ("", &" ".repeat(9 << 20), "larger than the limit of 8 MB"),
     ] {
         let refusal = follow(&rig, &format!("web 'in https' {flags}"), source).await.unwrap_err();
@@ -98,7 +98,7 @@ async fn a_source_that_does_not_fit_is_widened_once_and_then_left_alone() {
     let rig = web_in_use("quota = 60", &["in ssh 10.0.0.9"]).await;
     let source = scattered(0, 70).join("\n");
     follow(&rig, "web 'in https'", &source).await.unwrap();
-    assert_says(rig.verdict().await, "give follow --fit 59");
+    assert_says(rig.verdict().await, "follow --fit 59 fits");
     follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
     assert!(rig.codes().await.iter().all(|code| code == "danger widens"));
     assert!(rig.apply().await.run.is_complete());
@@ -144,7 +144,7 @@ async fn sources_whose_names_a_label_cannot_spell_keep_their_own_rules() {
 async fn widening_counts_only_the_addresses_that_the_source_lacks() {
     let rig = web_in_use("", &[]).await;
     follow(&rig, "web 'in https' --fit 1", "192.0.2.0/25 192.0.2.128/26").await.unwrap();
-    assert_says(rig.verdict().await, "admits 64 addresses more than asked for");
+    assert_says(rig.verdict().await, "lets in 64 addresses that you did not ask for");
 }
 
 #[tokio::test(start_paused = true)]

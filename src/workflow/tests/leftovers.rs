@@ -82,7 +82,7 @@ async fn a_staged_unblock_does_not_survive_a_later_block() {
 
     let block = command("block 192.0.2.1").unwrap();
     let plan = rig.plan_here(&block, None).await.unwrap();
-    assert!(plan.notes.iter().any(|(_, note)| note.contains("makes 2 staged edits obsolete")));
+    assert!(plan.notes.iter().any(|(_, note)| note.contains("also unstages 2 staged edits")));
     assert_eq!(rig.draft().await.len(), 3, "planning alone changes nothing");
     rig.apply_here(&block, None).await;
     assert_eq!(rig.draft().await.len(), 1);
@@ -256,9 +256,9 @@ async fn the_rest_of_a_run_is_not_sent_while_that_run_waits() {
     rig.apply_for(60).await;
 
     let plan_the_rest = async || fleet::prepare_staged(rig.own_site().await, |_, _| true, None).await;
-    assert_says(plan_the_rest().await.unwrap_err().message, "the rest of run 1, which still waits to be kept");
+    assert_says(plan_the_rest().await.unwrap_err().message, "the rest of run 1, whose timer is still running");
     let repeated = rig.plan_here(&removal("web", "in ssh 10.0.0.1"), None).await;
-    assert_says(repeated.unwrap_err().message, "the rest of run 1, which still waits to be kept");
+    assert_says(repeated.unwrap_err().message, "the rest of run 1, whose timer is still running");
     rig.decide(1, Decision::Kept).await;
     assert!(plan_the_rest().await.unwrap().has_calls());
 }

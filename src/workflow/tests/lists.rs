@@ -34,8 +34,8 @@ async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list
     let rig = Rig::seeded(&seed("", &groups)).await;
     rig.say("prefix-list add roomy 0.0.0.0/0").await.unwrap();
     let verdict = rig.verdict().await;
-    assert_says(&verdict, "danger: web: in tcp 22 roomy: opens port 22 (ssh) to the world through roomy");
-    assert_says(&verdict, "gains: app: in tcp 443 0.0.0.0/0 through roomy");
+    assert_says(&verdict, "danger: web (in tcp 22 roomy): Anyone on the internet will be able to reach port 22 (ssh)");
+    assert_says(&verdict, "opens: 0.0.0.0/0 can now reach app on tcp 443, because it joins the prefix list roomy");
 }
 
 #[tokio::test(start_paused = true)]
@@ -65,7 +65,7 @@ async fn growing_is_checked_against_the_quota_of_each_group_that_uses_the_list()
     rig.say("prefix-list resize offices 4").await.unwrap();
     assert!(rig.codes().await.is_empty());
     rig.say("prefix-list resize offices 5").await.unwrap();
-    assert_says(rig.verdict().await, "danger: web: inbound IPv4 would use 5 of 4 rules");
+    assert_says(rig.verdict().await, "danger: web: The inbound IPv4 rules would number 5, and the quota is 4");
 }
 
 #[tokio::test(start_paused = true)]
@@ -181,13 +181,13 @@ async fn lists_of_aws_and_of_other_accounts_are_read_only() {
 async fn a_route_table_that_uses_the_list_is_named() {
     let rig = Rig::demo().await;
     rig.say("prefix-list add engineering 10.42.0.0/20").await.unwrap();
-    assert_says(rig.verdict().await, "also changes rtb-0e9f1a2b");
+    assert_says(rig.verdict().await, "also used by rtb-0e9f1a2b");
 }
 
 #[tokio::test(start_paused = true)]
 async fn removing_part_of_an_entry_is_refused() {
     let rig = offices("").await;
-    assert_says(rig.refusal("prefix-list remove offices 10.0.0.1").await, "but 10.0.0.0/30 has such addresses");
+    assert_says(rig.refusal("prefix-list remove offices 10.0.0.1").await, "are in the entry 10.0.0.0/30");
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,7 +204,10 @@ async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
             in_lists,
         })
     };
-    assert_says(replace(InLists::These(Vec::new())).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
+    assert_says(
+        replace(InLists::These(Vec::new())).await.unwrap().concat(),
+        "The prefix list offices also contains 10.0.0.0/30",
+    );
     assert!(rig.draft().await.is_empty());
     replace(InLists::All).await.unwrap();
     rig.apply().await;
@@ -215,7 +218,7 @@ async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
 async fn removing_what_matches_leaves_and_names_a_rule_that_matches_through_an_entry() {
     let rig = web_in_use("", &["in ssh offices", "in https 10.0.0.1", "in https 10.0.9.1"]).await;
     let notes = rig.stage(Intent::RemoveMatching(Query::parse("covers:10.0.0.1").unwrap())).await.unwrap();
-    assert_says(notes.concat(), "in tcp 22 offices is left");
+    assert_says(notes.concat(), "in tcp 22 offices stays");
     rig.apply().await;
     assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 10.0.9.1/32"]);
 }
@@ -292,5 +295,5 @@ async fn removing_an_address_that_only_a_list_allows_is_refused() {
     let rig = web_in_use("", &["in ssh roomy"]).await;
     let query = Query::parse("peer:192.0.2.0/25").unwrap();
     let refusal = rig.stage(Intent::RemoveMatching(query)).await.unwrap_err();
-    assert_says(refusal.message, "see prefix-list remove");
+    assert_says(refusal.message, "use prefix-list remove");
 }

@@ -28,7 +28,7 @@ async fn a_group_can_be_given_with_its_vpc_by_name_or_id() {
 async fn an_ambiguous_or_misspelt_name_is_refused_with_what_to_write() {
     let rig = Rig::demo().await;
     for (group, line, advice) in [
-        ("redis", "in ssh 10.0.0.1", "names 3 groups; give one of prod/redis (sg-"),
+        ("redis", "in ssh 10.0.0.1", "3 groups are called redis. Give one of prod/redis (sg-"),
         ("stagng/redis", "in ssh 10.0.0.1", "did you mean staging/redis?"),
         ("app", "in ssh monitoring", "write tools/monitoring or sg-"),
     ] {
@@ -119,6 +119,6 @@ async fn a_group_and_a_prefix_list_of_one_name_are_told_apart() {
         rig.add(to, &format!("in ssh {peer}")).await.unwrap();
     }
     let review = review_of(&rig).await;
-    assert!(review.contains("c: in tcp 22 main/offices"), "{review}");
+    assert!(review.contains("main/offices can now reach c on tcp 22"), "{review}");
     assert!(!review.contains("the same in"), "{review}");
 }

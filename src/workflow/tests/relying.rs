@@ -61,7 +61,10 @@ async fn an_attached_group_stays_if_a_colleague_detaches_the_old_group() {
     colleague_detaches(&rig, "web");
     rig.pass(70).await;
     assert_eq!(groups_of_host(&rig), ["common", "wide"]);
-    assert_says(rig.run(1).await.skipped.concat(), "wide stays: traffic that in tcp 443 10.1.0.0/16 admitted");
+    assert_says(
+        rig.run(1).await.skipped.concat(),
+        "wide stays: it now carries traffic that the rule in tcp 443 10.1.0.0/16 allowed",
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -237,7 +240,7 @@ async fn confirm_is_a_danger_for_the_removal_of_a_rule_that_cannot_be_made_again
     let stale = "raw = [{ protocol = 'tcp', from = 22, to = 22, peer = 'sg-0123abcd' }]";
     let rig = Rig::seeded(&seed("", &[("web", stale, Vec::new())])).await;
     rig.change("web", "in ssh sg-0123abcd", None).await.unwrap();
-    assert_says(dangers_of_the_revert(&rig).await.concat(), "its peer group is gone");
+    assert_says(dangers_of_the_revert(&rig).await.concat(), "the group that it names has been deleted");
 }
 
 #[tokio::test(start_paused = true)]

@@ -215,7 +215,7 @@ async fn a_revert_leaves_and_names_a_rule_that_a_colleague_made_anew() {
     rig.outside(&body);
     rig.pass(65).await;
     assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.0/16"]);
-    assert!(rig.run(1).await.skipped[0].contains("made it anew"));
+    assert!(rig.run(1).await.skipped[0].contains("removed it and added it again"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -245,7 +245,7 @@ async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
         rig.add("web", "in https app").await.unwrap();
         rig.send(alone).await;
         let prepared = rig.plan().await;
-        assert!(prepared.payloads.is_empty() && prepared.merged.notes[0].contains("only if run 1 is kept"));
+        assert!(prepared.payloads.is_empty() && prepared.merged.notes[0].contains("unless you keep run 1"));
         rig.decide(1, decision).await;
         assert_eq!((rig.plan().await.payloads.len(), rig.draft().await.len()), (left, left));
     }

@@ -141,7 +141,7 @@ async fn a_journal_that_is_cut_after_its_first_line_is_unknown() {
     std::fs::write(journal(&rig, 2), text.split_inclusive('\n').next().unwrap()).unwrap();
 
     assert_eq!(status(&rig.run(2).await).word(), "unknown");
-    assert_says(bare_undo(&rig).await.unwrap_err().message, "is cut short");
+    assert_says(bare_undo(&rig).await.unwrap_err().message, "is incomplete");
 }
 
 #[tokio::test(start_paused = true)]
@@ -172,7 +172,7 @@ async fn repeating_an_undo_that_failed_does_not_take_it_back() {
         rig.apply_here(&bare_undo(&rig).await.unwrap().intent, None).await;
 
         let failure = bare_undo(&rig).await.unwrap_err();
-        assert_says(failure.message, "your last run, 2, was to take back run 1 and did not finish");
+        assert_says(failure.message, "your last run, 2, was undoing run 1 and did not finish");
         rig.apply().await;
         assert_eq!(rules_in_truth(&rig), 1);
     }
@@ -222,7 +222,7 @@ async fn a_repeated_command_is_a_retry_unless_both_runs_give_different_reasons()
         }
         let undo = bare_undo(&rig).await.unwrap();
         assert_eq!(undo.runs, expected);
-        assert_eq!(undo.notes.contains("Run 2 before it was only partly applied"), first_reason.is_some());
+        assert_eq!(undo.notes.contains("run 2 was only partly applied"), first_reason.is_some());
     }
 }
 

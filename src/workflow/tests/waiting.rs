@@ -26,17 +26,14 @@ async fn removing_a_rule_that_a_waiting_run_has_removed_is_refused() {
     let rig = closed_for_a_minute().await;
     let refusal = rig.stage(removal("in ssh 10.0.0.1")).await.unwrap_err();
     assert_eq!(refusal.kind, FailureKind::Refused);
-    assert_says(
-        refusal.message,
-        "web: in tcp 22 10.0.0.1/32 is as you ask only because of run 1, which will be reverted",
-    );
+    assert_says(refusal.message, "web: in tcp 22 10.0.0.1/32 is already as you want, but only because of run 1");
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_same_removal_is_done_once_the_run_is_kept() {
     let rig = closed_for_a_minute().await;
     rig.decide(1, Decision::Kept).await;
-    assert_eq!(rig.stage(removal("in ssh 10.0.0.1")).await.unwrap(), ["web: in tcp 22 10.0.0.1/32 is not there"]);
+    assert_eq!(rig.stage(removal("in ssh 10.0.0.1")).await.unwrap(), ["web has no rule in tcp 22 10.0.0.1/32"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -53,7 +53,7 @@ const CASES: &[Case] = &[
     case("[profile p]\nrole_arn = ROLE/A\nsource_profile = bsae", FLAG, Err("source_profile of p: there is no AWS profile bsae")),
     case("[profile p]\nrole_arn = ROLE/A\nsource_profile = bsae", "AWS_PROFILE=p %%", Err("no AWS profile bsae")),
     case("[profile p]\nrole_arn = ROLE/A\nsource_profile = q\n[profile q]\nregion = eu-west-1", FLAG, Err("has no credentials")),
-    case("[profile p]\nrole_arn = ROLE/A\nsource_profile = q\n[profile q]\nrole_arn = ROLE/B\nsource_profile = p", FLAG, Err("circle")),
+    case("[profile p]\nrole_arn = ROLE/A\nsource_profile = q\n[profile q]\nrole_arn = ROLE/B\nsource_profile = p", FLAG, Err("form a loop")),
     case("[profile p]\nrole_arn = ROLE/A", FLAG, Err("neither source_profile")),
     case("[profile p]\nrole_arn = ROLE/Guarded\nsource_profile = base", FLAG, Err("STS denied AssumeRole")),
     case("[profile p]\nrole_arn = ROLE/A\nweb_identity_token_file = token", FLAG, Ok("A.webtoken")),

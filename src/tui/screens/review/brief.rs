@@ -100,6 +100,12 @@ impl<'a> BriefSection<'a> {
     }
 }
 
+/// The rows for the first point of each section that is no aside.
+pub fn least_height(sections: &[VerdictSection], width: usize) -> usize {
+    let main_sections = sections.iter().filter(|section| section.urgency != Urgency::Aside);
+    main_sections.map(|section| BriefSection::new(section, width.saturating_sub(LABEL_WIDTH), 1).height(1)).sum()
+}
+
 /// The sections take turns to show a point, from the top. Asides get only the rows that are left.
 pub fn in_rows(sections: &[VerdictSection], width: usize, height: usize) -> Brief {
     let width = width.saturating_sub(LABEL_WIDTH);

@@ -27,7 +27,7 @@ const LEAST_PAYLOADS: u16 = 4;
 /// Payloads up to this height show whole.
 const SMALL_PAYLOADS: u16 = 8;
 /// A table of edits up to this height shows in full.
-const FEW_EDITS: u16 = 7;
+const FEW_EDITS: u16 = 10;
 /// A taller table gets at least this much.
 const LEAST_EDITS: u16 = 5;
 /// With less room than this, the details do not show.
@@ -89,7 +89,7 @@ pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     };
     let room = column.height.saturating_sub(payloads_reserved);
 
-    // The verdict gets what is not reserved for the edits, and at least a row for each of its parts.
+    // The verdict gets what is not reserved for the edits, and at least the first point of each section.
     let edits_wanted = framed(review.table.height());
     let edits_reserved = if review.pane == ReviewPane::Verdict {
         framed(2)
@@ -98,7 +98,9 @@ pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     } else {
         edits_wanted.min(LEAST_EDITS.max(room * 3 / 10))
     };
-    let verdict_limit = room.saturating_sub(edits_reserved).max(framed(review.parts.len()));
+    let first_points = framed(brief::least_height(&review.parts, inside(column).width.into()));
+    let least_verdict = first_points.min(room.saturating_sub(edits_wanted.min(LEAST_EDITS)));
+    let verdict_limit = room.saturating_sub(edits_reserved).max(least_verdict);
     let (verdict, rest) = split_top(column, verdict_height(review, inside(column).width, verdict_limit));
     let (edits, rest) = split_top(rest, edits_wanted.min(room.saturating_sub(verdict.height)));
 

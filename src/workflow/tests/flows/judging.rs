@@ -74,7 +74,7 @@ async fn skipped_records_leave_a_silent_rule_unknown() {
 async fn a_log_of_rejects_only_shows_nothing_to_be_idle() {
     let rig = hosts(&[SSH], &[]).await;
     rig.observe(&["198.51.100.7:40000 10.0.0.10:23 6 2 REJECT"]).await;
-    assert_says(rig.doubt("ssh").await, "rejected traffic only");
+    assert_says(rig.doubt("ssh").await, "only rejected traffic");
 }
 
 #[tokio::test(start_paused = true)]
@@ -160,7 +160,7 @@ pub(super) const THROUGH_THE_BALANCER: [&str; 2] =
 async fn accepted_traffic_that_no_rule_explains_puts_the_rules_for_it_in_doubt() {
     let rig = behind_a_balancer("interface", &["in tcp 8443 edge \"edge\"", SSH, "out all 0.0.0.0/0"]).await;
     rig.observe(&THROUGH_THE_BALANCER).await;
-    assert_says(rig.doubt("edge").await, "no rule explains that");
+    assert_says(rig.doubt("edge").await, "found no rule that allows it");
     assert_eq!(rig.verdicts(["ssh"]).await, ["idle"]);
 }
 
@@ -193,5 +193,5 @@ async fn an_address_that_a_deleted_interface_had_may_have_been_in_the_peer_group
 async fn a_rule_whose_traffic_was_rejected_is_not_idle() {
     let rig = hosts(&[SSH, "in postgres 10.7.0.1 \"wanted\""], &[]).await;
     rig.observe(&[CALL[0], "10.7.0.1:40000 10.0.0.10:5432 6 2 REJECT"]).await;
-    assert_says(rig.doubt("wanted").await, "was rejected");
+    assert_says(rig.doubt("wanted").await, "rejected attempts");
 }

@@ -132,7 +132,7 @@ async fn a_log_without_a_needed_field_names_it() {
 async fn a_bad_line_is_named_with_its_number_and_its_field() {
     let rig = rig().await;
     let loaded = rig.load("a", calls(&rig, 0..3).replace("30001", "99999")).await;
-    assert_eq!(loaded.refused[0].1, "line 196: \"99999\" cannot be its srcport");
+    assert_eq!(loaded.refused[0].1, "line 196: \"99999\" is not a valid srcport");
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,7 +150,7 @@ async fn a_store_of_a_later_version_is_left_alone_and_the_review_says_so() {
     let failure = rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], FlowLoadOptions::default()).await.unwrap_err();
     assert_says(failure.message, "version 3");
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
-    assert_says(rig.verdict().await, "not checked in full against flow logs");
+    assert_says(rig.verdict().await, "not fully checked against the flow logs");
     assert_eq!(std::fs::read_to_string(store(&rig)).unwrap(), "{\"version\":3}\n");
 }
 
@@ -193,7 +193,7 @@ async fn days_of_rejects_alone_do_not_lengthen_the_window() {
     let now = noon().as_second();
     let record = |time: i64, action: &str| format!("{id} 10.1.2.3 10.0.0.10 50000 22 6 {time} {time} {action} OK 2\n");
     rig.load("a", format!("{HEADER}\n{}{}", record(now - 10 * super::DAY, "REJECT"), record(now - 60, "ACCEPT"))).await;
-    assert_says(rig.refusal("tighten web").await, "a verdict needs 7 days");
+    assert_says(rig.refusal("tighten web").await, "needs 7 days to judge a rule");
 }
 
 /// In the default format: a call and its reply.

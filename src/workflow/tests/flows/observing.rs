@@ -38,7 +38,7 @@ async fn after_four_minutes_nothing_advises_or_makes_a_removal() {
     assert!(issues.iter().all(|issue| issue.finding.code != "idle"));
     let refusal = rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap_err();
     assert_says(refusal.message, "cover only 4m");
-    assert_says(rig.refusal("tighten web").await, "a verdict needs 7 days");
+    assert_says(rig.refusal("tighten web").await, "needs 7 days to judge a rule");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -94,7 +94,7 @@ async fn an_interface_with_a_log_of_rejects_only_is_not_observed_beside_a_full_l
     let rig = Rig::seeded(&seed(logs, &groups)).await;
     let now = noon().as_second();
     rig.load("both", rig.log("10.0.0.10", &[CALL]) + &quiet(&rig.interface_at("10.0.1.20"), now - 8 * DAY..now)).await;
-    assert_says(rig.doubt("unseen").await, "rejected traffic only");
+    assert_says(rig.doubt("unseen").await, "only rejected traffic");
     assert_eq!(rig.verdicts(["silent"]).await, ["idle"]);
 }
 

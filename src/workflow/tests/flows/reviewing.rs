@@ -8,7 +8,7 @@ use crate::rollout::Decision;
 use crate::testing::{Rig, assert_says, lines, noon, seed};
 
 const CALLS: [&str; 2] = ["10.1.2.3:50000 10.0.0.10:22 6 2", "10.1.2.3:50001 10.0.0.10:22 6 2"];
-const CUT: &str = "cuts tcp 22 from 10.1.2.3, in 2 records, last 3m ago";
+const CUT: &str = "cuts tcp 22 from 10.1.2.3, last used 3m ago";
 
 /// Whether the plan of what is staged has this finding, such as `danger cuts-traffic`.
 async fn has_finding(rig: &Rig, finding: &str) -> bool {
@@ -33,7 +33,7 @@ async fn a_removal_names_the_peer_the_count_and_the_last_time() {
     let rig = behind_a_list().await;
     rig.change("web", "in ssh offices", None).await.unwrap();
     assert_says(rig.verdict().await, CUT);
-    assert_says(rig.verdict().await, "checked against flow logs of 8d");
+    assert_says(rig.verdict().await, "Checked against 8d of flow logs");
 }
 
 #[tokio::test(start_paused = true)]
@@ -82,7 +82,7 @@ async fn the_audit_reports_idle_rules_with_their_window() {
     let idle_issues: Vec<_> = issues.iter().filter(|issue| issue.finding.code == "idle").collect();
     let [idle] = idle_issues[..] else { panic!("{issues:?}") };
     assert_eq!(idle.finding.rule.as_ref().unwrap().description_text(), "unused");
-    assert_says(&idle.finding.message, "admitted nothing in 8d from");
+    assert_says(&idle.finding.message, "allowed no traffic in 8d from");
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,7 +151,7 @@ async fn a_removal_is_a_danger_if_the_store_is_cut_short() {
 async fn a_removal_is_a_danger_if_the_traffic_was_of_an_address_that_has_moved_unseen() {
     let rig = observed().await;
     rig.load("moved", rig.log("10.0.0.10", &["10.1.2.3:50000 10.0.0.99:443 6 2"])).await;
-    assert_unchecked(&rig, "web", "in https 10.1.0.0/16", "which of those was its address").await;
+    assert_unchecked(&rig, "web", "in https 10.1.0.0/16", "which of the two addresses was its own").await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -112,7 +112,7 @@ async fn a_waiver_keeps_an_idle_rule_from_every_removal() {
     rig.observe(&[SSH]).await;
     let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[1].id.clone();
     rig.carry_out(&format!("waive {id} idle --why 'break glass'")).await;
-    assert_says(notes_on_tightening(&rig).await, "a waiver keeps it: break glass");
+    assert_says(notes_on_tightening(&rig).await, "someone has waived it: break glass");
     rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap();
     assert!(rig.draft().await.is_empty());
 }
@@ -123,7 +123,7 @@ async fn a_waiver_given_before_any_load_keeps_a_used_rule_whole() {
     let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[0].id.clone();
     rig.carry_out(&format!("waive {id} idle --why quarterly")).await;
     rig.observe(&[SSH]).await;
-    assert_says(notes_on_tightening(&rig).await, "a waiver keeps it: quarterly");
+    assert_says(notes_on_tightening(&rig).await, "someone has waived it: quarterly");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -141,7 +141,7 @@ async fn it_refuses_evidence_that_is_missing_or_too_short() {
     let rig = hosts(&["in ssh 10.0.0.0/8"], &["in ssh 10.0.0.0/8"]).await;
     assert_says(rig.refusal("tighten web").await, "no flow logs are loaded");
     rig.observe(&[SSH]).await;
-    assert_says(rig.refusal("tighten web --min-days 9").await, "a verdict needs 9 days");
+    assert_says(rig.refusal("tighten web --min-days 9").await, "needs 9 days to judge a rule");
     assert_says(rig.refusal("tighten app").await, "is not in the flow logs");
 }
 
@@ -393,7 +393,7 @@ async fn a_rule_that_is_staged_after_its_client_was_tightened_makes_that_a_dange
     rig.observe(&["10.0.0.10:50000 198.51.100.7:443 6 2"]).await;
     rig.say("tighten web").await.unwrap();
     rig.add("app", "in redis web").await.unwrap();
-    assert_says(rig.verdict().await, "its traffic needs this rule too");
+    assert_says(rig.verdict().await, "whose traffic needs this rule too");
 }
 
 #[tokio::test(start_paused = true)]
