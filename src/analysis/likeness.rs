@@ -99,7 +99,11 @@ fn counterpart(peer: &Peer, from: ComparedGroup, to: ComparedGroup) -> Result<Pe
     match &found[..] {
         [only] => Ok(only.clone()),
         _ if is_used_there => Ok(peer.clone()),
-        [] if peer.group().is_some() => refuse!("the VPC of {} has no group called {name}", to.group.name),
+        [] if peer.group().is_some() => refuse!(
+            "the VPC of {} has no group called {name}. If it has another name there, add --map OLD=NEW, where OLD is a \
+             part of that name",
+            to.group.name
+        ),
         [] => refuse!("the account and region of {} have no prefix list called {name}", to.group.name),
         _ => refuse!("the account and region of {} have several groups or prefix lists called {name}", to.group.name),
     }

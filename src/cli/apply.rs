@@ -127,7 +127,7 @@ async fn ask(
     if !flags.yes {
         let needs_accepting = plan.has(Severity::Danger) && !flags.accept_risk;
         let agreement = if needs_accepting { Agreement::AcceptDanger } else { Agreement::Yes };
-        prompt.consent(&format!("Apply {} to {target}?", review::counts(plan.plans())), agreement).await?;
+        prompt.consent(&format!("Apply this plan ({}) to {target}?", review::counts(plan.plans())), agreement).await?;
         accepts_risk |= needs_accepting;
     }
     Ok(Consent {

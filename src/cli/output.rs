@@ -129,7 +129,11 @@ impl Output {
     /// What went wrong, and what to do about it in a shell.
     pub fn failure(&self, failure: &Failure) {
         match failure.hint {
-            Some(Hint::ChooseOneSite) => self.error(&format!("{failure}. Choose one with --accounts and --regions")),
+            Some(Hint::ChooseOneSite) => {
+                self.error(&format!(
+                    "{failure}. To choose one, add --accounts NAME, and --regions REGION in place of any --all-regions"
+                ));
+            }
             None => self.error(&failure.message),
         }
     }

@@ -67,7 +67,7 @@ pub enum Command {
     Attach(WithApply<edit::attach::AttachArgs>),
     /// Stage detaching groups from a network interface
     Detach(WithApply<edit::attach::DetachArgs>),
-    /// Stage cutting off an instance, by replacing its groups with one that allows nothing
+    /// Stage cutting off an instance, by replacing its groups with one that allows nothing. To end that, undo the run
     Isolate(WithApply<edit::isolate::IsolateArgs>),
     /// Stage blocking an address or range in the network ACLs. This cuts open connections too
     Block(WithApply<edit::block::BlockArgs>),
@@ -86,7 +86,7 @@ pub enum Command {
     Import(edit::import::ImportArgs),
     /// Stage the reverse of a run
     Undo(run::undo::UndoArgs),
-    /// Stage the removal of overdue temporary rules; with --yes, apply it
+    /// Stage the removal of overdue temporary rules. With --apply, send it too
     Expire(edit::expire::ExpireArgs),
     /// Review the staged edits, without sending them
     Plan(run::plan::PlanArgs),

@@ -377,6 +377,7 @@ impl Intent {
                 if let Some(old_net) = stager.names().net_of(old) {
                     let new_net = stager.names().net_of(new);
                     lists::replace(stager, old_net, new_net, old_peer, in_lists)?;
+                    bulk::note_groups_left_out(stager, old_net);
                     if old_peer == OldPeer::Remove {
                         bulk::note_parts_that_stay(stager, old_net, new_net);
                     }

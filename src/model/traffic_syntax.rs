@@ -138,6 +138,9 @@ fn bare_protocol(word: &str) -> Result<Traffic, Problem> {
         None if word.contains(['.', ':']) || word.starts_with("sg-") => {
             refuse!("the traffic is missing before {word}: write tcp 22, udp 53, ssh or all")
         }
+        None if ["in", "out"].contains(&word) => {
+            refuse!("{word} is a direction. Write only the traffic here, such as tcp 22, udp 53, ssh or all")
+        }
         None => {
             let known = Traffic::protocol_names().chain(services().iter().map(|(name, _)| *name));
             refuse!("there is no protocol or service called {word}{}", suggestion(word, known))

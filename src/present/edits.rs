@@ -262,7 +262,7 @@ pub fn named_change(change: &Change, snapshot: &Snapshot) -> Line {
 /// The edit's ID and age, so that an old experiment stands out.
 pub fn stamp(edit: &Edit, now: Timestamp) -> Line {
     let tone = if is_old(edit, now) { Tone::Warning } else { Tone::Dim };
-    line(tone, format!("  {} {} ago", edit.id(), time::between(edit.staged_at, now)))
+    line(tone, format!("  edit {}  staged {} ago", edit.id(), time::between(edit.staged_at, now)))
 }
 
 pub fn is_old(edit: &Edit, now: Timestamp) -> bool {

@@ -11,7 +11,7 @@ use crate::rollout::{
     CallStatus, ConfirmState, Decision, Liveness, Prepared, Recovery, Run, RunProgress, RunStep, WatchResult,
 };
 
-pub const TEST_AFRESH: &str = "Test with a NEW connection. One that is already open can keep working without its rule.";
+pub const TEST_AFRESH: &str = "Test with a NEW connection, because an older one may still work and prove nothing.";
 
 /// How a run stands, as lists, reports and the JSON put it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -40,14 +40,15 @@ fn ends_a_word(character: char) -> bool {
     matches!(character, ' ' | '[' | ']' | '(' | ')' | ',' | ';' | '"')
 }
 
-/// How many columns it takes to show every address in the line. One in a quoted description does not count.
+/// How many columns it takes to show every address in the line, and the numbers after them. One in a quoted description does not count.
 pub fn end_of_addresses(line: &Line) -> usize {
     let text = line.text();
     let before_description = text.split('"').next().unwrap_or_default();
     let mut start = 0;
     let mut end = 0;
     for word in before_description.split(ends_a_word) {
-        if is_address(word) {
+        let is_later_number = end > 0 && word.parse::<u32>().is_ok();
+        if is_address(word) || is_later_number {
             end = start + word.width();
         }
         start += word.width() + 1;

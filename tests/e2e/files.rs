@@ -66,7 +66,7 @@ fn exports_of_random_rules_plan_nothing_and_rebuild_the_rules() {
         user.ok("sgtui plan -f file --exit-code");
         let fresh = User::of_stand_in();
         fresh.save("file", &text);
-        fresh.ok("sgtui apply -f file --yes && sgtui apply -f file --yes").says("Nothing new was staged");
+        fresh.ok("sgtui apply -f file --yes && sgtui apply -f file --yes").says("Nothing to do");
         assert_eq!(fresh.rules(""), user.rules(""));
     }
 }

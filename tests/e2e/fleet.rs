@@ -68,7 +68,7 @@ fn the_question_names_every_account() {
     let user = User::of_stand_in();
     let query = "group:bastion port:22 peer:192.0.2.0/26";
     let mut terminal = user.in_terminal(&["remove", "--matching", query, "--apply", "--org", "oncall"]);
-    terminal.step("", "analytics 222233334444  eu-west-1").step("", "to 2 accounts?").step("n\r", "not confirmed");
+    terminal.step("", "analytics 222233334444  eu-west-1").step("", "to 2 accounts?").step("n\r", "did not confirm");
     assert_eq!(terminal.exit_code(), 3);
     assert_eq!(user.writes().len(), 0);
 }
@@ -311,7 +311,7 @@ fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
         let user = User::of_stand_in();
         user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
         user.ok(&command);
-        user.sh("sgtui undo --apply --yes").exits(3).says("To undo your older run here, run undo 1");
+        user.sh("sgtui undo --apply --yes").exits(3).says("run `undo 1`");
         user.sh("sgtui undo --apply --yes --org oncall --accounts storefront").exits(3);
         user.ok("sgtui undo 1 --apply --yes");
     }

@@ -143,7 +143,7 @@ fn no_rule_is_idle_until_a_load_that_failed_is_finished() {
     let host = Host::new("us-east-2");
     let load = "sgtui flows load local.log logs:late --since 1h";
     host.user.save("local.log", &host.record(22, 60));
-    host.user.sh(load).exits(1).says("Load again");
+    host.user.sh(load).exits(1).says("Run flows load again");
     assert_eq!(host.verdicts(), "used 1, unknown 0");
     host.user.ok(&format!("aws logs create-log-group --log-group-name late && {load}"));
     assert_eq!(host.verdicts(), "used 1, idle 0");
@@ -172,7 +172,7 @@ fn a_log_group_is_loaded_though_it_has_older_formats_and_a_transit_gateways_stre
     host.put_events(&format!("{}-all", host.interface), &events);
     host.put_events("tgw-attach-0123-all", &[(60, "6 something else".to_owned())]);
     host.log_to_the_group(&format!("{HEADER} tcp-flags"));
-    host.user.ok("sgtui flows load --since 1d").says("Passed over 1 record from an earlier flow log");
+    host.user.ok("sgtui flows load --since 1d").says("Skipped 1 record from an earlier flow log");
     assert_eq!(host.verdicts(), "used 2, idle 0");
 }
 
@@ -253,7 +253,7 @@ fn athena_shows_its_query_and_runs_it_only_with_consent() {
     let load = "sgtui flows load athena:logs.flows";
     user.sh(load).exits(3).says("FROM \"logs\".\"flows\"").says("add --yes");
     user.sh(&format!("{load} --yes --read-only")).exits(3).says("read-only");
-    user.in_terminal(&["flows", "load", "athena:logs.flows"]).step("", "[y/N]").step("n\r", "not confirmed");
+    user.in_terminal(&["flows", "load", "athena:logs.flows"]).step("", "[y/N]").step("n\r", "did not confirm");
     assert_eq!(user.ok("aws athena list-query-executions").json()["QueryExecutionIds"], json!([]));
     user.ok(&format!("{load} --yes"));
     assert_eq!(host.verdicts(), "used 4112, idle 0");

@@ -100,7 +100,7 @@ fn staged_changes(user: &User) -> BTreeSet<String> {
 fn every_command_is_compared() {
     let reference = include_str!("../../docs/commands.md");
     let compared = QUESTIONS.iter().map(|(command, _)| command).chain(&EDITS).chain(&LATER);
-    let needs_no_account = ["reset", "serve", "completions", "man"];
+    let needs_no_account = ["reset", "serve", "completions", "man", "explain"];
     for name in reference.lines().filter_map(|line| line.strip_prefix("## sgtui ")) {
         let is_compared = compared.clone().any(|command| command.starts_with(name));
         assert!(is_compared || needs_no_account.contains(&name), "{name} is not in the tables of this file");

@@ -19,7 +19,7 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, RuleState); 8] = [
+const STATES: [(&str, RuleState); 9] = [
     ("idle", RuleState::Idle),
     ("world", RuleState::World),
     ("risky", RuleState::Risky),
@@ -27,6 +27,7 @@ const STATES: [(&str, RuleState); 8] = [
     ("stale", RuleState::Stale),
     ("temporary", RuleState::Temporary),
     ("expired", RuleState::Expired),
+    ("overdue", RuleState::Expired),
     ("staged", RuleState::Staged),
 ];
 

@@ -59,7 +59,7 @@ impl<T: EditCommand> WithApply<T> {
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Applying")]
 pub struct ThenApply {
-    /// Review and apply this alone, leaving whatever else is staged
+    /// Review and apply this edit now. Other staged edits stay staged
     #[arg(long)]
     pub apply: bool,
     #[command(flatten)]

@@ -126,8 +126,9 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
 
     if after.is_empty() {
         refuse!(
-            "{name} would have no group left, which AWS does not allow. Attach another group in its place, or \
-             use isolate"
+            "{name} would have no group left, which AWS does not allow. To swap groups, run `attach {0} NEW-GROUP \
+             --instead-of OLD-GROUP`. To cut it off, run `isolate {0}`",
+            interface.id
         );
     }
     if let Some(change) = AttachmentChange::between(&interface.id, &before, &after) {

@@ -149,6 +149,21 @@ pub fn note_parts_that_stay(stager: &mut Stager, old: IpNet, new: Option<IpNet>)
     }
 }
 
+/// Names the groups that have the `old` range and cannot be edited, such as those that another account shares.
+pub fn note_groups_left_out(stager: &mut Stager, old: IpNet) {
+    let snapshot = stager.snapshot();
+    let mut notes = Vec::new();
+    for group in snapshot.groups_by_name() {
+        let has_range = group.plain_rules().any(|rule| rule.key.peer.net() == Some(old));
+        if has_range && let Err(cause) = stager.check_editable(&group.id) {
+            notes.push(format!("{} also has {old}, and is NOT changed: {cause}", snapshot.group_label(&group.id)));
+        }
+    }
+    for note in notes {
+        stager.note(note);
+    }
+}
+
 /// Copies rules, unless `to` has them. A rule that names its own group names the new one.
 pub fn copy(stager: &mut Stager, rows: &[RowRef], to: &GroupId) -> Result<(), Problem> {
     for (from, mut rule) in rules_in(stager, rows)? {

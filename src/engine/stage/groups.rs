@@ -113,7 +113,8 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
     if !id.is_staged() {
         let unstaged = stager.changeset().len() - changeset.len();
         if let Some(holders) = validate::holders(&group, &changeset.projected(stager.snapshot())) {
-            refuse!("{} cannot be deleted: {holders}", stager.snapshot.group_label(&group.id));
+            let name = stager.snapshot.group_label(&group.id);
+            refuse!("{name} cannot be deleted: {holders}. To list everything that uses it, run `usage {name}`");
         }
         if unstaged > 0 {
             stager.note(format!(

@@ -163,7 +163,7 @@ impl Checks<'_> {
             None => (
                 Severity::Warning,
                 "Open connections are cut at once, unless they pass a network load balancer or a NAT gateway. \
-                 EC2 does not track connections that are open to everyone in both directions."
+                 That is because EC2 does not track connections when the rules allow every address in both directions."
                     .to_owned(),
             ),
         };

@@ -57,7 +57,7 @@ impl Checks<'_> {
             self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
         } else if let Some(rules) = self.rules_naming(acl, net) {
             let message =
-                format!("This also blocks addresses that a security group allows on purpose: {net} overlaps {rules}.");
+                format!("Someone has allowed addresses in {net} on purpose, in {rules}. The block overrides that.");
             self.report(Severity::Warning, "blocks-named-peer", &acl.id, None, message);
         }
     }

@@ -67,8 +67,9 @@ impl Checks<'_> {
     fn ownership(&mut self, group: &Group, edits: &[Edit]) {
         self.owner((&group.id).into(), group.owner.as_ref(), "foreign-group", "group");
         if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
-            let message =
-                format!("This group is managed by {tool}, which may undo your change. Make the change there too.");
+            let message = format!(
+                "This group is managed by another tool ({tool}), which may undo your change. Make it there too."
+            );
             self.report(Severity::Warning, "automation", &group.id, None, message);
         }
         for before in edits.iter().filter_map(|edit| edit.change.before()) {

@@ -25,7 +25,11 @@ impl Checks<'_> {
             is_editable && used.saturating_sub(spare) <= limit
         };
         if let Some(list) = lists.iter().find(can_shrink_enough) {
-            return format!("To make it fit, run prefix-list resize {} {}.", list.name, entries_of(list));
+            return format!(
+                "To make it fit, run `prefix-list resize {} {}` and apply that too.",
+                list.name,
+                entries_of(list)
+            );
         }
         if let Some(list) = lists.iter().find(|list| !list.is_aws() && list.size() > limit) {
             return format!(
@@ -40,7 +44,7 @@ impl Checks<'_> {
             (room > 0).then(|| format!("follow --fit {room}"))
         } else if self.fits_after(group, direction, limit, None) {
             return format!(
-                "To make it fit, run compact {name}, which merges rules and allows exactly the same traffic."
+                "To make it fit, run `compact {name}` and apply that too. It merges rules and allows exactly the same traffic."
             );
         } else {
             self.fits_after(group, direction, limit, Some(limit as usize))
@@ -48,7 +52,7 @@ impl Checks<'_> {
         };
         match widening {
             Some(command) => {
-                format!("{second_group} As a last resort, {command} fits, but lets in other addresses too.")
+                format!("{second_group} As a last resort, `{command}` fits, but lets in other addresses too.")
             }
             None => second_group,
         }

@@ -9,6 +9,7 @@ use crate::analysis::effect::{AccessChange, AccessShift};
 use crate::analysis::flows::cuts::{Cuts, ObservedFlow, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
 use crate::engine::{Edit, EditOrigin};
+use crate::model::text::and_list;
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
 pub const CUTS_TRAFFIC: &str = "cuts-traffic";
@@ -101,7 +102,10 @@ impl Checks<'_> {
                 |loss: &&Loss| loss.change.group == group && Some(&loss.change.rule.key) == rule.map(|rule| &rule.key);
             let is_due = losses.iter().find(is_its_loss).is_some_and(|loss| self.is_due(loss));
             let severity = if is_due { Severity::Warning } else { Severity::Danger };
-            if let Some(message) = self.describe(cuts, replay) {
+            if let Some(cut) = self.describe(cuts, replay) {
+                let its_losses: Vec<&Loss> = losses.iter().filter(is_its_loss).collect();
+                let extent = self.extent_of(&its_losses).unwrap_or_default();
+                let message = format!("This {cut}.{extent} If that is still needed, allow it another way first.");
                 self.report(severity, CUTS_TRAFFIC, &group, rule, message);
                 if let Some(rule) = rule {
                     reported.insert((group, &rule.key));
@@ -133,9 +137,23 @@ impl Checks<'_> {
     fn replay_block(&mut self, id: &AclId, net: ipnet::IpNet, replay: &mut Replay) {
         let Some(acl) = self.snapshot.acl(id) else { return };
         let cuts = replay.by_deny(acl, net);
-        if let Some(message) = self.describe(cuts, replay) {
+        if let Some(cut) = self.describe(cuts, replay) {
+            let message = format!("This {cut}. If you do not mean to cut all of that, block a narrower range.");
             self.report(Severity::Danger, CUTS_TRAFFIC, id, None, message);
         }
+    }
+
+    /// A sentence that names the instances which leave the rule's group, since the rest of the group keeps the rule.
+    fn extent_of(&self, losses: &[&Loss]) -> Option<String> {
+        if !losses.iter().any(|loss| matches!(loss.change.via, PathScope::At(_))) {
+            return None;
+        }
+        let mut holders = BTreeSet::new();
+        for loss in losses {
+            let (PathScope::At(id) | PathScope::Member(id)) = &loss.change.via else { return None };
+            holders.insert(self.snapshot.holder_of_id(id));
+        }
+        Some(format!(" Only connections to or from {} are cut.", and_list(&Vec::from_iter(holders), NAMED)))
     }
 
     /// Whether the access was meant to end: its time is up, or its address has moved. Stopping an unattended job for
@@ -195,10 +213,7 @@ impl Checks<'_> {
         }
         let rest = if cuts.len() > NAMED { format!(" and {} more", cuts.len() - NAMED) } else { String::new() };
         let ago = time::between(instant(cuts.iter().map(|cut| cut.last).max()?), self.now);
-        Some(format!(
-            "This {verb} {}{rest}, last used {ago} ago. If that is still needed, allow it another way first.",
-            flows.join(", ")
-        ))
+        Some(format!("{verb} {}{rest}, last used {ago} ago", flows.join(", ")))
     }
 }
 

@@ -48,7 +48,8 @@ pub fn isolations(prepared: &Prepared) -> Vec<VerdictItem> {
         } else {
             format!("Its new group allows only: {}.", some_of(allowed, usize::MAX))
         };
-        let sentence = line(Tone::Strong, after.holder_of(interface)).and(Tone::Plain, format!(" is isolated. {what}"));
+        let sentence =
+            line(Tone::Strong, after.holder_of(interface)).and(Tone::Plain, format!(" will be isolated. {what}"));
         points.push(VerdictItem::of(sentence));
     }
     points
@@ -79,7 +80,9 @@ fn sorted_changes<'a>(
         AccessShift::Lost if !change.has_no_effect() => Some(AccessOutcome::Closes),
         // Whoever removes a rule means to close its access, unless the same plan brings a rule in its place.
         AccessShift::Lost => {
-            let is_replaced = change.shared_with.iter().any(|cover| gained.contains(&(&cover.group, &cover.rule.key)));
+            let is_new = |cover: &CoveringRule| gained.contains(&(&cover.group, &cover.rule.key));
+            let takes_its_place = |cover: &CoveringRule| is_new(cover) && cover.rule.key.includes(&change.rule.key);
+            let is_replaced = change.shared_with.iter().all(is_new) || change.shared_with.iter().any(takes_its_place);
             (!is_replaced && !is_of_isolation(change, isolated)).then_some(AccessOutcome::Stays)
         }
     };
@@ -117,7 +120,12 @@ fn sentences_of<'a>(
     if outcome == AccessOutcome::Stays {
         proviso = format!(", through {}", other_rules(change, snapshot));
     } else if is_partial && remainder.is_none() {
-        proviso = format!(", apart from what is allowed by {}", other_rules(change, snapshot));
+        let rules = other_rules(change, snapshot);
+        proviso = if outcome == AccessOutcome::Opens {
+            format!(". A part of that was already allowed by {rules}")
+        } else {
+            format!(", apart from what is still allowed by {rules}")
+        };
     }
     let phrasing = Phrasing {
         outcome,

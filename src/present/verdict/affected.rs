@@ -68,7 +68,8 @@ pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
     let affected = Affected::by(prepared);
     let mut points = Vec::new();
     for (brief, full) in affected.lines(NAMED_IN_BRIEF).into_iter().zip(affected.lines(MOST_NAMED)) {
-        let more = if full == brief { Vec::new() } else { vec![full.in_tone(Tone::Dim).indented(2)] };
+        let in_full = line(Tone::Dim, format!("  In full, {}", full.text()));
+        let more = if full == brief { Vec::new() } else { vec![in_full] };
         points.push(VerdictItem { line: brief, code: None, more });
     }
     points

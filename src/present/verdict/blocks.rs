@@ -44,16 +44,16 @@ fn point(net: IpNet, directions: &BTreeSet<Direction>, range: &BlockedRange, out
     let acls = match &range.acls[..] {
         [only] => format!("the network ACL {only}"),
         several => {
-            more.push(line(Tone::Dim, format!("  in {}", some_of(several, MOST_NAMED))));
+            more.push(line(Tone::Dim, format!("  The ACLs are {}.", some_of(several, MOST_NAMED))));
             count(several.len(), "network ACL")
         }
     };
 
     let is_blocked = outcome == AccessOutcome::Closes;
     let mut sentence = if is_blocked {
-        plain(format!("All traffic {ways} {net} is blocked by {acls}"))
+        plain(format!("All traffic {ways} {net} will be blocked by {acls}"))
     } else {
-        plain(format!("Traffic {ways} {net} is no longer blocked by {acls}"))
+        plain(format!("Traffic {ways} {net} will no longer be blocked by {acls}"))
     };
     if !range.sites.is_empty() {
         sentence = sentence.and(Tone::Plain, ", in ").then(sites_in_brief(&range.sites));

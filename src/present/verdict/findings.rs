@@ -17,7 +17,7 @@ const CONDENSED_FROM: usize = 4;
 /// What follows the name of a finding's resource: its rule if it has one, and its message.
 fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
     let group = finding.resource.group().cloned().unwrap_or_default();
-    let rule = finding.rule.as_ref().map(|rule| format!(" ({})", snapshot.rule_label(rule, &group)));
+    let rule = finding.rule.as_ref().map(|rule| format!(", rule \"{}\"", snapshot.rule_label(rule, &group)));
     plain(format!("{}: {}", rule.unwrap_or_default(), finding.message))
 }
 
@@ -113,7 +113,7 @@ fn point_of_fold(fold: &[(ResourceId, VerdictItem)], snapshot: &Snapshot) -> Opt
     let subject = if labels.len() == 1 {
         name(Tone::Strong, labels.first()?)
     } else {
-        more.push(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED))));
+        more.push(line(Tone::Dim, format!("  They are {}.", some_of(&labels, MOST_NAMED))));
         line(Tone::Strong, count(labels.len(), resource.noun()))
     };
     Some(VerdictItem { line: subject.then(point.line.clone()), code: point.code, more })

@@ -56,6 +56,8 @@ pub enum Urgency {
 #[derive(Clone, Debug)]
 pub struct VerdictSection {
     pub label: Line,
+    /// What one of its points is called, where they are counted.
+    pub noun: &'static str,
     pub urgency: Urgency,
     pub points: Vec<VerdictItem>,
 }
@@ -81,8 +83,15 @@ impl VerdictItem {
 
 impl VerdictSection {
     fn new(label: &str, tone: Tone, urgency: Urgency, points: Vec<VerdictItem>) -> Self {
+        let noun = match label {
+            "error" => "error",
+            "danger" => "danger",
+            "warning" => "warning",
+            "closes" | "opens" => "change",
+            _ => "line",
+        };
         let label = format!("{label}: ");
-        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), urgency, points }
+        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), noun, urgency, points }
     }
 
     pub fn lines(&self) -> Vec<Line> {
@@ -119,7 +128,7 @@ fn with_sites(mut point: VerdictItem, sites: &[&SiteName]) -> VerdictItem {
     point.line = plain("In ").then(sites_in_brief(sites)).and(Tone::Plain, ": ").then(point.line);
     if sites.len() > 1 {
         let names = sites.iter().map(|site| fleet::site(site).text());
-        point.more.push(line(Tone::Dim, format!("  in {}", some_of(names, MOST_NAMED))));
+        point.more.push(line(Tone::Dim, format!("  That is in {}.", some_of(names, MOST_NAMED))));
     }
     point
 }

@@ -6,13 +6,14 @@ use super::access::access_changes;
 use super::{SitePlan, VerdictItem, across_sites};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
-use crate::engine::{AclChange, Change, ChangeVerb, Precondition};
+use crate::engine::{AclChange, CUTS_TRAFFIC, Change, ChangeVerb, Precondition};
 use crate::model::ResourceId;
 use crate::present::edits::entries_of;
 use crate::present::{flows, plain};
 use crate::rollout::Prepared;
 
-pub const EXPIRY: &str = "AWS does not remove a temporary rule by itself. Run sgtui expire when its time is up.";
+pub const EXPIRY: &str =
+    "AWS does not remove a temporary rule by itself. When its time is up, run `sgtui expire --apply`.";
 const NO_FLOW_LOGS: &str = "No flow logs are loaded, so sgtui cannot tell whether anyone uses the access that closes.";
 
 /// The reminders are true anywhere, so they name no site.
@@ -48,7 +49,13 @@ fn flow_log_basis(prepared: &Prepared) -> Option<String> {
         return None;
     }
     match &prepared.assessment.replayed {
-        Some(replayed) => flows::basis(replayed, prepared.read_at.wall),
+        Some(replayed) => {
+            let cuts_traffic = prepared.assessment.findings.iter().any(|finding| finding.code == CUTS_TRAFFIC);
+            let is_complete = replayed.failure.is_none() && replayed.unobserved.is_empty();
+            let is_all_clear = is_complete && replayed.window.is_some() && !replayed.is_inconclusive && !cuts_traffic;
+            let result = if is_all_clear { " They show no traffic that this would cut." } else { "" };
+            Some(flows::basis(replayed, prepared.read_at.wall)? + result)
+        }
         None => Some(NO_FLOW_LOGS.to_owned()),
     }
 }

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::{MOST_NAMED, VerdictItem, sites_in_brief};
 use crate::model::text::{and_list, some_of};
 use crate::model::{Direction, Ports, SiteName, Traffic};
-use crate::present::{Line, Tone, line, plain};
+use crate::present::{Line, Tone, fleet, line, plain};
 
 /// How many names a sentence has for either end before it counts the rest.
 const NAMED_IN_A_SENTENCE: usize = 3;
@@ -119,8 +119,16 @@ impl Sentence<'_> {
             Direction::Out => holders.and(Tone::Plain, format!(" {can} connect out to ")).then(peers),
         };
         text = text.and(Tone::Plain, format!(" on {}", and_list(&traffic, NAMED_IN_A_SENTENCE)));
+        // The same group may lose access at one site and keep it at another, so a count alone would not do.
+        let site_names: Vec<String> = self.sites.iter().map(|site| fleet::site(site).text()).collect();
+        let names_sites = *outcome == AccessOutcome::Stays && site_names.len() <= NAMED_IN_A_SENTENCE;
         if !self.sites.is_empty() {
-            text = text.and(Tone::Plain, ", in ").then(sites_in_brief(&self.sites));
+            let sites = if names_sites {
+                line(Tone::Strong, and_list(&site_names, NAMED_IN_A_SENTENCE))
+            } else {
+                sites_in_brief(&self.sites)
+            };
+            text = text.and(Tone::Plain, ", in ").then(sites);
         }
         text = text.then(self.reason()).and(Tone::Plain, format!("{proviso}."));
         if *cuts_connections {
@@ -131,8 +139,11 @@ impl Sentence<'_> {
         for names in [&self.peers, &self.holders, &traffic] {
             if names.len() > NAMED_IN_A_SENTENCE + 1 {
                 let rest = some_of(&names[NAMED_IN_A_SENTENCE..], MOST_NAMED);
-                more.push(line(Tone::Dim, format!("  also {rest}")));
+                more.push(line(Tone::Dim, format!("  The others are {rest}.")));
             }
+        }
+        if site_names.len() > 1 && !names_sites {
+            more.push(line(Tone::Dim, format!("  That is in {}.", some_of(&site_names, MOST_NAMED))));
         }
         VerdictItem { line: text, code: None, more }
     }

@@ -53,12 +53,16 @@ impl RunHistory<'_> {
     pub(super) fn check_no_newer_run_elsewhere(&self, last: &RunRecord) -> Result<(), Failure> {
         let newer = self.newer_runs_elsewhere(last);
         let Some(run) = newer.iter().find(|run| self.may_be_meant(run)) else { return Ok(()) };
+        let here = last.site_runs().next().map(|part| format!(" in {}", part.site)).unwrap_or_default();
+        let flags = if run.fleet.is_some() {
+            "the same account and region flags as it had".to_owned()
+        } else {
+            format!("--region {} and the profile that it had", run.site.region)
+        };
         Err(Failure::refused(format!(
-            "your last run, {}, was in {}. To undo that run, use the same account and region flags as it had. \
-             To undo your older run here, run undo {}",
-            run.title(),
-            run.site,
-            last.id
+            "nothing was undone, because your last run was in {}. To undo that one, repeat this command with {flags}. \
+             To undo your older run{here}, run `undo {}`",
+            run.site, last.id
         )))
     }
 

@@ -10,9 +10,9 @@ async fn quota_advice(rig: &Rig) -> Option<String> {
 }
 
 /// The words of `advice` from `start` up to `end`.
-fn command_in<'a>(advice: &'a str, start: &str, end: &str) -> &'a str {
-    let from_start = &advice[advice.find(start).unwrap_or_else(|| panic!("no {start} in {advice}"))..];
-    &from_start[..from_start.find(end).unwrap()]
+fn command_in<'a>(advice: &'a str, start: &str) -> &'a str {
+    let command = advice.split('`').find(|part| part.starts_with(start));
+    command.unwrap_or_else(|| panic!("no {start} in {advice}"))
 }
 
 async fn with_ranges(ranges: &[String]) -> Rig {
@@ -34,7 +34,7 @@ async fn compact_is_advised_where_it_loses_nothing_and_it_works() {
     let rig = with_ranges(&adjacent).await;
     let advice = quota_advice(&rig).await.unwrap();
     assert!(!advice.contains("--fit"), "{advice}");
-    rig.say(command_in(&advice, "compact", ",")).await.unwrap();
+    rig.say(command_in(&advice, "compact")).await.unwrap();
     assert!(!rig.plan().await.assessment.has(Severity::Danger));
 }
 
@@ -43,7 +43,7 @@ async fn widening_is_advised_last_and_it_works() {
     let rig = with_ranges(&scattered(0, 70)).await;
     let advice = quota_advice(&rig).await.unwrap();
     assert_says(&advice[..advice.find("--fit").unwrap()], "a second group on the same interfaces, or ask AWS");
-    rig.say(command_in(&advice, "compact", " fits")).await.unwrap();
+    rig.say(command_in(&advice, "compact")).await.unwrap();
     assert_eq!(quota_advice(&rig).await, None);
 }
 
@@ -66,7 +66,7 @@ async fn compact_is_not_advised_for_a_list_that_is_too_large() {
 async fn a_list_with_spare_room_is_advised_to_shrink_and_that_works() {
     let rig = with_list(10, 70).await;
     let advice = quota_advice(&rig).await.unwrap();
-    rig.say(command_in(&advice, "prefix-list resize", ".")).await.unwrap();
+    rig.say(command_in(&advice, "prefix-list resize")).await.unwrap();
     assert_eq!(quota_advice(&rig).await, None);
     assert!(rig.apply().await.run.is_complete());
 }

@@ -155,7 +155,7 @@ async fn the_review_of_an_isolation_says_what_survives_and_offers_block() {
     let verdict = rig.verdict().await;
     for text in [
         "Connections that are already open stay open",
-        "run block with the address",
+        "run `block ADDRESS` with the address",
         "reach host on tcp 443. Open connections are cut at once",
     ] {
         assert_says(&verdict, text);

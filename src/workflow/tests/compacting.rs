@@ -95,7 +95,7 @@ async fn rules_with_other_descriptions_or_expiries_stay_apart() {
 async fn a_plan_over_the_quota_offers_compact_which_then_makes_it_fit_as_a_danger() {
     let rig = web_in_use("quota = 60", &[]).await;
     rig.add("web", &format!("in https {}", scattered(0, 70).join(","))).await.unwrap();
-    assert_says(rig.verdict().await, "compact web --fit 60 fits");
+    assert_says(rig.verdict().await, "`compact web --fit 60` fits");
     rig.say("compact web --fit 60").await.unwrap();
     let codes: BTreeSet<String> = rig.codes().await.into_iter().collect();
     assert_eq!(codes, ["danger widens".to_owned()].into());

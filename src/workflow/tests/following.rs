@@ -98,7 +98,7 @@ async fn a_source_that_does_not_fit_is_widened_once_and_then_left_alone() {
     let rig = web_in_use("quota = 60", &["in ssh 10.0.0.9"]).await;
     let source = scattered(0, 70).join("\n");
     follow(&rig, "web 'in https'", &source).await.unwrap();
-    assert_says(rig.verdict().await, "follow --fit 59 fits");
+    assert_says(rig.verdict().await, "`follow --fit 59` fits");
     follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
     assert!(rig.codes().await.iter().all(|code| code == "danger widens"));
     assert!(rig.apply().await.run.is_complete());

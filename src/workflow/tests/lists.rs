@@ -34,7 +34,10 @@ async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list
     let rig = Rig::seeded(&seed("", &groups)).await;
     rig.say("prefix-list add roomy 0.0.0.0/0").await.unwrap();
     let verdict = rig.verdict().await;
-    assert_says(&verdict, "danger: web (in tcp 22 roomy): Anyone on the internet will be able to reach port 22 (ssh)");
+    assert_says(
+        &verdict,
+        "danger: web, rule \"in tcp 22 roomy\": Anyone on the internet will be able to reach port 22 (ssh)",
+    );
     assert_says(&verdict, "opens: 0.0.0.0/0 can now reach app on tcp 443, because it joins the prefix list roomy");
 }
 

@@ -217,8 +217,8 @@ async fn confirm_in_a_group_that_is_over_its_known_quota_is_a_danger() {
         let rig = web_in_use(&format!("quota = {quota}"), &rules).await;
         rig.change("web", rules[0], None).await.unwrap();
         let expected = format!(
-            "danger revert-incomplete: a revert could not put everything back: the group needs 4 inbound IPv4 rules, \
-             and its quota is {quota}"
+            "danger revert-incomplete: If this run is reverted, sgtui cannot put everything back, because the group \
+             needs 4 inbound IPv4 rules, and its quota is {quota}. Fix that first, or be ready to repair it by hand."
         );
         assert_eq!(dangers_of_the_revert(&rig).await, [expected]);
     }

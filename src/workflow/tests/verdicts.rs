@@ -45,7 +45,7 @@ async fn leaving_a_group_is_given_as_the_reason() {
 #[tokio::test(start_paused = true)]
 async fn an_isolation_does_not_list_the_access_that_it_keeps() {
     let verdict = verdict_on_demo("isolate storefront-1 --allow 'in ssh bastion'").await;
-    assert_says(&verdict, "storefront-1 is isolated. Its new group allows only: in tcp 22 bastion.");
+    assert_says(&verdict, "storefront-1 will be isolated. Its new group allows only: in tcp 22 bastion.");
     assert!(!verdict.contains("opens:") && !verdict.contains("can still"), "{verdict}");
 }
 
@@ -62,4 +62,26 @@ async fn a_replacement_names_the_narrower_range_that_stays() {
     let rig = web_in_use("", &["in ssh 192.0.2.0/26", "in https 192.0.2.7"]).await;
     let notes = rig.say("replace 192.0.2.0/26 203.0.113.0/26").await.unwrap();
     assert_says(notes.concat(), "is NOT changed: the rule in tcp 443 192.0.2.7/32 of web");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_narrowing_that_closes_nothing_names_the_rule_that_keeps_it_open() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/8", "in tcp 1-100 0.0.0.0/0"]).await;
+    rig.say("replace 10.0.0.0/8 10.0.0.0/16").await.unwrap();
+    let verdict = rig.verdict().await;
+    assert_says(&verdict, "10.0.0.0/8 can still reach web on tcp 22, through");
+    assert_says(&verdict, "in tcp 1-100 0.0.0.0/0");
+}
+
+#[tokio::test(start_paused = true)]
+async fn access_that_existed_is_not_worded_as_an_exception() {
+    let verdict = verdict_on_demo("add db-main 'in postgres 0.0.0.0/0'").await;
+    assert_says(verdict, "can now reach db-main on tcp 5432. A part of that was already allowed by");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_names_the_group_that_it_cannot_edit() {
+    let rig = Rig::demo().await;
+    let notes = rig.say("replace 10.0.0.0/8 10.99.0.0/16").await.unwrap();
+    assert_says(notes.concat(), "shared-dns also has 10.0.0.0/8, and is NOT changed");
 }

@@ -61,7 +61,7 @@ const CASES: &[Case] = &[
     case("", "AWS_WEB_IDENTITY_TOKEN_FILE=token AWS_ROLE_ARN=ROLE/A %% --profile base", Ok("BASE")),
     case("[profile p]\nsso_session = corp\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Ok("SSO.Admin.bearer")),
     case("[profile p]\nsso_session = corp\nsso_region = eu-west-1\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Ok("SSO.Admin.bearer")),
-    case("[profile p]\nsso_session = corp\nsso_region = us-east-1\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Err("differ in sso_region")),
+    case("[profile p]\nsso_session = corp\nsso_region = us-east-1\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Err("different values for sso_region")),
     case("[profile p]\nsso_start_url = https://corp.example/start\nsso_region = eu-west-1\nsso_account_id = 111122223333\nsso_role_name = Old", FLAG, Ok("SSO.Old.bearer")),
     case("[profile p]\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Err("has no sso_start_url")),
     case("[profile p]\ncredential_process = ./helper #HASH", FLAG, Ok("#HASH")),

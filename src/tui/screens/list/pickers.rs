@@ -38,7 +38,14 @@ pub fn actions(keymap: &Keymap, context: KeyContext) -> Listing {
         };
         let keys = line(key_tone, binding.keys.join(" "));
         let place = line(Tone::Dim, binding.context.place());
-        let about = line(Tone::Dim, format!("For {}. In the config it is {}.", binding.context.place(), binding.name));
+        let about = line(
+            Tone::Dim,
+            format!(
+                "This key works in {}. To rebind it, use the name {} in the config.",
+                binding.context.place(),
+                binding.name
+            ),
+        );
         ListRowEntry::new(vec![keys, line(help_tone, binding.help), place, line(Tone::Dim, binding.name)], item)
             .with_details(vec![plain(binding.help), about])
     };

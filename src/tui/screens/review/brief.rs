@@ -1,5 +1,6 @@
 //! Fits the verdict into a given number of rows. A sentence shows whole, or is only counted.
 
+use crate::model::text::count;
 use crate::present::verdict::{LABEL_WIDTH, Urgency, VerdictSection};
 use crate::present::{Line, Tone, line};
 use crate::tui::document::wrap;
@@ -49,10 +50,11 @@ impl<'a> BriefSection<'a> {
     }
 
     fn hidden(&self, shown: usize) -> Line {
+        let noun = self.section.noun;
         match (shown, self.section.points.len() - shown) {
             (_, 0) => Line::default(),
-            (0, hidden) => line(Tone::Accent, format!("({hidden} not shown)")),
-            (_, hidden) => line(Tone::Accent, format!(" ({hidden} more)")),
+            (0, hidden) => line(Tone::Accent, format!("({} not shown)", count(hidden, noun))),
+            (_, hidden) => line(Tone::Accent, format!(" ({})", count(hidden, &format!("more {noun}")))),
         }
     }
 
