@@ -54,8 +54,18 @@ impl<'a> BriefSection<'a> {
         match (shown, self.section.points.len() - shown) {
             (_, 0) => Line::default(),
             (0, hidden) => line(Tone::Accent, format!("({} not shown)", count(hidden, noun))),
-            (_, hidden) => line(Tone::Accent, format!(" ({})", count(hidden, &format!("more {noun}")))),
+            (_, hidden) => {
+                let in_full = line(Tone::Accent, format!(" ({})", count(hidden, &format!("more {noun}"))));
+                let in_short = line(Tone::Accent, format!(" ({hidden} more)"));
+                let saves_a_row = !self.fits_last_row(shown, &in_full) && self.fits_last_row(shown, &in_short);
+                if saves_a_row { in_short } else { in_full }
+            }
         }
+    }
+
+    fn fits_last_row(&self, shown: usize, ending: &Line) -> bool {
+        let last_row = self.points[..shown].last().and_then(|rows| rows.last());
+        last_row.is_some_and(|row| row.width() + ending.width() <= self.width)
     }
 
     /// An aside that has no room is not worth a row to count it. The pane's title counts the warnings.
@@ -65,8 +75,7 @@ impl<'a> BriefSection<'a> {
 
     /// Whether the count of the hidden points takes a row of its own.
     fn counts_apart(&self, shown: usize) -> bool {
-        let last_row = self.points[..shown].last().and_then(|rows| rows.last());
-        last_row.is_none_or(|row| row.width() + self.hidden(shown).width() > self.width)
+        !self.fits_last_row(shown, &self.hidden(shown))
     }
 
     fn height(&self, shown: usize) -> usize {

@@ -99,7 +99,7 @@ pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
         edits_wanted.min(LEAST_EDITS.max(room * 3 / 10))
     };
     let first_points = framed(brief::least_height(&review.parts, inside(column).width.into()));
-    let least_verdict = first_points.min(room.saturating_sub(edits_wanted.min(LEAST_EDITS)));
+    let least_verdict = first_points.min(room.saturating_sub(edits_wanted.min(framed(2))));
     let verdict_limit = room.saturating_sub(edits_reserved).max(least_verdict);
     let (verdict, rest) = split_top(column, verdict_height(review, inside(column).width, verdict_limit));
     let (edits, rest) = split_top(rest, edits_wanted.min(room.saturating_sub(verdict.height)));
