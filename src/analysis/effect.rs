@@ -4,6 +4,7 @@ use super::ReviewContext;
 use super::access::{Access, CoveringRule, Grant, Remainder, RuleLifetime, co_attached_groups_in_both};
 use super::access_path::{self, AccessPath, PathScope};
 use super::coverage::Zone;
+use super::overlap::{self, Overlap, StillAllowed};
 use crate::model::{Family, GroupId, Peer, Ports, ResourceId, Rule, RuleKey, Snapshot, Traffic};
 
 /// Whether access comes or goes.
@@ -39,12 +40,23 @@ pub struct AccessChange {
     /// The rules that admit lost traffic for now, and will not last.
     pub temporary_covers: Vec<CoveringRule>,
     pub connections: Option<OpenConnections>,
+    /// The rules that still admit some of the lost peers, under another name.
+    pub overlaps: Vec<Overlap>,
 }
 
 impl AccessChange {
     /// Whether the change makes no difference, because other rules admit all of its traffic.
     pub fn has_no_effect(&self) -> bool {
         self.zones.is_empty() && !self.shared_with.is_empty()
+    }
+
+    /// The rules that admit all of the lost traffic, either as such or for every peer that there is today.
+    pub fn full_covers(&self) -> Vec<&CoveringRule> {
+        if self.has_no_effect() {
+            return self.shared_with.iter().collect();
+        }
+        let for_everyone = self.overlaps.iter().filter(|overlap| overlap.allowed == StillAllowed::Everyone);
+        for_everyone.map(|overlap| &overlap.cover).collect()
     }
 
     /// What no other rule admits, if that can be written as one or two rules.
@@ -110,11 +122,31 @@ pub fn of_change(
                 Access::of_groups([&group.id], other, review_context).with_members(member)
             };
             for access_path in alike {
-                changes.push(measure(shift, access_path, &own, &neighbours, side, review_context));
+                let mut change = measure(shift, access_path, &own, &neighbours, side, review_context);
+                if shift == AccessShift::Lost && !change.zones.is_empty() && member.is_none() {
+                    change.overlaps = overlaps(&change, &own, &neighbours, after);
+                }
+                changes.push(change);
             }
         }
     }
     changes
+}
+
+fn overlaps(lost: &AccessChange, own: &Access, neighbours: &[CoAttached], after: &Snapshot) -> Vec<Overlap> {
+    let direction = lost.rule.key.direction;
+    let mut found: Vec<Overlap> = own.grants(direction).filter_map(|grant| overlap::of(lost, grant, after)).collect();
+    for grant in neighbours.iter().flat_map(|others| others.access.grants(direction)) {
+        let Some(mut overlap) = overlap::of(lost, grant, after) else { continue };
+        // Only some of the interfaces may have that group.
+        if neighbours.len() > 1 && overlap.allowed == StillAllowed::Everyone {
+            overlap.allowed = StillAllowed::Unknown;
+        }
+        if !found.iter().any(|known| known.cover == overlap.cover) {
+            found.push(overlap);
+        }
+    }
+    found
 }
 
 /// Sets a passage of `side` against the rules on the other side of the change, which are `own` and `neighbours`.
@@ -183,6 +215,7 @@ fn over_interfaces(
         alone,
         temporary_covers: Vec::new(),
         connections: None,
+        overlaps: Vec::new(),
     }
 }
 

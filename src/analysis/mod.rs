@@ -13,6 +13,7 @@ mod finding;
 pub mod flows;
 pub mod likeness;
 pub mod neighbours;
+pub mod overlap;
 pub mod query;
 pub mod quota;
 pub mod ranges;

@@ -10,6 +10,7 @@ use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::{CommandResult, Exit, Format};
 use crate::model::Failure;
 use crate::present::payload::PayloadView;
+use crate::present::verdict::{self, SitePlan, VerdictSection};
 use crate::present::{self, Tone, fleet_run, json, line, plain, review};
 use crate::rollout::{Consent, RunRecord};
 use crate::workflow::RolloutChannel;
@@ -106,7 +107,10 @@ async fn ask(
 ) -> Result<Consent, Failure> {
     if !flags.yes {
         // The payloads have scrolled them off the screen.
-        out.notes(fleet_run::dangers(plan).lines());
+        out.notes(verdict::reminder(&SitePlan::all_of(plan)).iter().flat_map(VerdictSection::lines));
+        if let Some(window) = flags.confirm {
+            out.note(plain(format!("A timer is set: the change is reverted after {window:#}, unless you keep it.")));
+        }
     }
     let target = match plan.only_site() {
         Some((member, _)) => {

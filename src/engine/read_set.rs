@@ -73,9 +73,9 @@ impl ReadSet {
         Self::to_edit_any().with(Dataset::USAGE)
     }
 
-    /// Only the rules tell which addresses beyond the VPCs are in use.
+    /// Only the rules and the interfaces tell which addresses beyond the VPCs are in use.
     pub fn to_block() -> Self {
-        let mut read_set = Self::rules().with(Dataset::NAMES);
+        let mut read_set = Self::to_edit_any();
         read_set.add(Self::to_unblock());
         read_set
     }

@@ -59,3 +59,16 @@ fn explain_needs_no_account() {
     user.ok("sgtui explain cuts-traffic").says("What to do:");
     user.sh("sgtui explain cuts-trafic").exits(3).says("did you mean cuts-traffic?");
 }
+
+#[test]
+fn a_removal_that_is_applied_at_once_sees_a_range_that_covers_the_group() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in ssh 10.0.0.0/16' --apply --yes --accept-risk");
+    user.ok("sgtui remove app 'in ssh bastion' --apply --yes").says("bastion can still reach app on tcp 22");
+}
+
+#[test]
+fn a_block_that_is_applied_at_once_knows_the_accounts_own_public_addresses() {
+    let user = User::of_stand_in();
+    user.sh("sgtui block 203.0.113.50 --apply --yes").exits(3).says("public address of your own jump-1");
+}

@@ -145,6 +145,16 @@ fn a_commands_review_opens_with_the_dangers_and_repeats_them_above_the_question(
     assert!(plan.contains("storefront-1, storefront-2, storefront-3"), "{plan}");
     let mut terminal = user.in_terminal(&["apply"]);
     let screen = terminal.step("", "Type accept").contents();
-    assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app (in tcp 3389"), "{screen}");
+    assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app, rule \"in tcp 3389"), "{screen}");
     assert_eq!(terminal.step("no\n", "did not confirm").exit_code(), 3);
+}
+
+#[test]
+fn the_question_on_an_isolation_follows_the_warning_about_open_connections() {
+    let user = User::of_stand_in();
+    let output = user.sh("sgtui isolate storefront-1 --apply --confirm 5m").exits(3).err;
+    let last_lines: Vec<&str> = output.lines().rev().take(4).collect();
+    for reminder in ["will be isolated", "stay open, an attacker's too", "reverted after 5m"] {
+        assert!(last_lines.iter().any(|line| line.contains(reminder)), "no {reminder} in {last_lines:?}");
+    }
 }

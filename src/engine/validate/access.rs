@@ -162,8 +162,8 @@ impl Checks<'_> {
             ),
             None => (
                 Severity::Warning,
-                "Open connections are cut at once, unless they pass a network load balancer or a NAT gateway. \
-                 That is because EC2 does not track connections when the rules allow every address in both directions."
+                "Open connections that only this rule allows are cut at once, because EC2 does not track them when the rules \
+                 allow every address in both directions. Those through a network load balancer or a NAT gateway stay open."
                     .to_owned(),
             ),
         };

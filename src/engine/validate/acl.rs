@@ -8,7 +8,7 @@ use super::Checks;
 use crate::analysis::{Severity, exposure, quota};
 use crate::engine::AclChange;
 use crate::model::text::some_of;
-use crate::model::{Acl, AclEntry, AclId, Family, Rule};
+use crate::model::{Acl, AclEntry, AclId, Family, Interface, Rule};
 
 /// Says how an ACL has more entries than it takes, in the direction and family of `new`.
 pub fn acl_overflow(acl: &Acl, new: &AclEntry, limit: usize) -> Option<String> {
@@ -52,12 +52,21 @@ impl Checks<'_> {
             );
             self.report(Severity::Danger, "wide-block", &acl.id, None, message);
         }
+        let has_address =
+            |interface: &&Interface| interface.public_addresses.iter().any(|address| net.contains(address));
+        if let Some(interface) = self.snapshot.all_interfaces().iter().find(has_address) {
+            let message = format!(
+                "{net} has the public address of your own {}. Blocking that does not cut it off, because its network \
+                 ACL sees only its private address. To cut off an instance, use `isolate`.",
+                self.snapshot.holder_of(interface)
+            );
+            self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
+        }
         if let Some(user) = self.user_of(net) {
             let message = format!("{net} {user}, so this may cut your own traffic. Block a narrower range instead.");
             self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
         } else if let Some(rules) = self.rules_naming(acl, net) {
-            let message =
-                format!("Someone has allowed addresses in {net} on purpose, in {rules}. The block overrides that.");
+            let message = format!("The block of {net} overrides what someone has allowed on purpose, in {rules}.");
             self.report(Severity::Warning, "blocks-named-peer", &acl.id, None, message);
         }
     }

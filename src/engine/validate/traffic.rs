@@ -138,7 +138,7 @@ impl Checks<'_> {
         let Some(acl) = self.snapshot.acl(id) else { return };
         let cuts = replay.by_deny(acl, net);
         if let Some(cut) = self.describe(cuts, replay) {
-            let message = format!("This {cut}. If you do not mean to cut all of that, block a narrower range.");
+            let message = format!("This {cut}. Send this only if you mean to cut that traffic.");
             self.report(Severity::Danger, CUTS_TRAFFIC, id, None, message);
         }
     }

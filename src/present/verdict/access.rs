@@ -1,6 +1,6 @@
 //! Turns the access that a plan gains and loses into sentences. What does not change is left out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::sentence::{AccessOutcome, Mover, Phrasing, Sentence, joined};
 use super::{SitePlan, VerdictItem};
@@ -8,10 +8,11 @@ use crate::analysis::access::CoveringRule;
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
 use crate::analysis::exposure;
+use crate::analysis::overlap::StillAllowed;
 use crate::engine::Change;
 use crate::model::text::{and_list, count, some_of};
-use crate::model::{GroupId, InterfaceId, Peer, ResourceId, Rule, RuleKey, Snapshot};
-use crate::present::{Tone, line};
+use crate::model::{Family, GroupId, Interface, InterfaceId, Peer, ResourceId, Rule, RuleKey, Snapshot, time};
+use crate::present::{Tone, line, plain};
 use crate::rollout::Prepared;
 
 pub fn access_changes(prepared: &Prepared) -> impl Iterator<Item = &AccessChange> {
@@ -48,9 +49,40 @@ pub fn isolations(prepared: &Prepared) -> Vec<VerdictItem> {
         } else {
             format!("Its new group allows only: {}.", some_of(allowed, usize::MAX))
         };
-        let sentence =
-            line(Tone::Strong, after.holder_of(interface)).and(Tone::Plain, format!(" will be isolated. {what}"));
+        let holder = after.holder_of(interface);
+        let is_connected_sibling = |other: &&Interface| {
+            other.instance.is_some() && other.instance == interface.instance && !after.is_isolated(&other.id)
+        };
+        let siblings: Vec<_> =
+            after.all_interfaces().iter().filter(is_connected_sibling).map(|other| &other.id).collect();
+        let sentence = if siblings.is_empty() {
+            line(Tone::Strong, holder).and(Tone::Plain, format!(" will be isolated. {what}"))
+        } else {
+            let part = format!("Only the interface {} of {holder} will be isolated. ", interface.id);
+            plain(part)
+                .and(Tone::Warning, format!("{holder} stays connected through {}.", some_of(siblings, usize::MAX)))
+        };
         points.push(VerdictItem::of(sentence));
+    }
+    points
+}
+
+/// A point for each temporary rule that will stay for longer. Its access is not new, but it would have ended.
+pub fn extensions(prepared: &Prepared) -> Vec<VerdictItem> {
+    let snapshot = &prepared.snapshot;
+    let mut points = Vec::new();
+    for change in prepared.merged.changeset.changes() {
+        let (Some(before), Some(after)) = (change.before(), change.after()) else { continue };
+        let resource = change.resource();
+        let (Some(group), Some(old_end)) = (resource.group(), before.rule.tags.expiry()) else { continue };
+        let Some(new_end) = after.tags.expiry().filter(|new_end| *new_end > old_end) else { continue };
+        points.push(VerdictItem::of(plain(format!(
+            "The rule \"{}\" of {} will stay until {}, instead of {}.",
+            snapshot.rule_label(after, group),
+            snapshot.group_label(group),
+            time::rfc3339(new_end),
+            time::rfc3339(old_end)
+        ))));
     }
     points
 }
@@ -77,12 +109,13 @@ fn sorted_changes<'a>(
     let outcome_of = |change: &AccessChange| match change.shift {
         AccessShift::Gained if change.has_no_effect() => None,
         AccessShift::Gained => Some(AccessOutcome::Opens),
-        AccessShift::Lost if !change.has_no_effect() => Some(AccessOutcome::Closes),
+        AccessShift::Lost if change.full_covers().is_empty() => Some(AccessOutcome::Closes),
         // Whoever removes a rule means to close its access, unless the same plan brings a rule in its place.
         AccessShift::Lost => {
             let is_new = |cover: &CoveringRule| gained.contains(&(&cover.group, &cover.rule.key));
             let takes_its_place = |cover: &CoveringRule| is_new(cover) && cover.rule.key.includes(&change.rule.key);
-            let is_replaced = change.shared_with.iter().all(is_new) || change.shared_with.iter().any(takes_its_place);
+            let covers = change.full_covers();
+            let is_replaced = covers.iter().copied().all(is_new) || covers.iter().copied().any(takes_its_place);
             (!is_replaced && !is_of_isolation(change, isolated)).then_some(AccessOutcome::Stays)
         }
     };
@@ -118,21 +151,24 @@ fn sentences_of<'a>(
 
     let mut proviso = String::new();
     if outcome == AccessOutcome::Stays {
-        proviso = format!(", through {}", other_rules(change, snapshot));
+        proviso = format!(", through {}", other_rules(change.full_covers(), change, snapshot));
     } else if is_partial && remainder.is_none() {
-        let rules = other_rules(change, snapshot);
+        let rules = other_rules(&change.shared_with, change, snapshot);
         proviso = if outcome == AccessOutcome::Opens {
             format!(". A part of that was already allowed by {rules}")
         } else {
             format!(", apart from what is still allowed by {rules}")
         };
     }
+    if outcome == AccessOutcome::Closes {
+        proviso += &overlaps(change, snapshot);
+    }
     let phrasing = Phrasing {
         outcome,
         direction: change.rule.key.direction,
         movement: if has_other_reason { None } else { movement(change, snapshot) },
         proviso: proviso + &exceptions(change, snapshot),
-        cuts_connections: change.connections == Some(OpenConnections::CutAtOnce),
+        cuts_connections: outcome == AccessOutcome::Closes && change.connections == Some(OpenConnections::CutAtOnce),
     };
     let holder = match change.subject() {
         ResourceId::Interface(id) => snapshot.holder_of_id(&id),
@@ -165,7 +201,7 @@ fn peers(change: &AccessChange, snapshot: &Snapshot) -> Vec<String> {
 fn peer_words(rule: &Rule, change: &AccessChange, snapshot: &Snapshot) -> String {
     let label = snapshot.peer_label(rule, &change.group);
     match &rule.key.peer {
-        Peer::Net(net) if net.prefix_len() == 0 => format!("any address ({net})"),
+        Peer::Net(net) if net.prefix_len() == 0 => format!("any {} address ({net})", Family::of(net)),
         Peer::Group(id) if *id == change.group => format!("other members of {}", snapshot.group_label(id)),
         Peer::PrefixList(_) => format!("the prefix list {label}"),
         Peer::Net(_) | Peer::Group(_) | Peer::Unreadable(_) => label,
@@ -183,7 +219,11 @@ fn movement(change: &AccessChange, snapshot: &Snapshot) -> Option<(Mover, String
 }
 
 /// The rules that allow some or all of the traffic too.
-fn other_rules(change: &AccessChange, snapshot: &Snapshot) -> String {
+fn other_rules<'a>(
+    covers: impl IntoIterator<Item = &'a CoveringRule>,
+    change: &AccessChange,
+    snapshot: &Snapshot,
+) -> String {
     let words = |cover: &CoveringRule| {
         if change.is_another_entry(cover) {
             "another entry of the prefix list".to_owned()
@@ -191,7 +231,7 @@ fn other_rules(change: &AccessChange, snapshot: &Snapshot) -> String {
             rule_words(cover, change, snapshot)
         }
     };
-    and_list(&change.shared_with.iter().map(words).collect::<Vec<_>>(), 2)
+    and_list(&covers.into_iter().map(words).collect::<Vec<_>>(), 2)
 }
 
 fn rule_words(cover: &CoveringRule, change: &AccessChange, snapshot: &Snapshot) -> String {
@@ -202,6 +242,29 @@ fn rule_words(cover: &CoveringRule, change: &AccessChange, snapshot: &Snapshot) 
     } else {
         format!("the rule \"{rule}\" of {}", snapshot.group_label(&cover.group))
     }
+}
+
+/// Sentences on the peers that keep their access under another name.
+fn overlaps(change: &AccessChange, snapshot: &Snapshot) -> String {
+    const MOST_SAID: usize = 3;
+    let mut sentences = String::new();
+    for overlap in change.overlaps.iter().take(MOST_SAID) {
+        let rule = rule_words(&overlap.cover, change, snapshot);
+        sentences += &match &overlap.allowed {
+            StillAllowed::Interfaces(ids) => {
+                let holders: BTreeSet<String> = ids.iter().map(|id| snapshot.holder_of_id(id)).collect();
+                format!(". But {rule} still allows {}", and_list(&Vec::from_iter(holders), MOST_SAID))
+            }
+            StillAllowed::Everyone | StillAllowed::Unknown => {
+                format!(". But {rule} may still allow some or all of those hosts, so check with `reach`")
+            }
+            StillAllowed::OtherFamily => format!(". But {rule} stays open"),
+        };
+    }
+    if change.overlaps.len() > MOST_SAID {
+        sentences += &format!(". Some are also allowed by {}", count(change.overlaps.len() - MOST_SAID, "other rule"));
+    }
+    sentences
 }
 
 /// Where or until when the sentence does not hold.

@@ -158,7 +158,8 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
 
     let mut stays = access::points(plans, AccessOutcome::Stays);
     let changes_access = !closes.is_empty() || !opens.is_empty();
-    if !changes_access {
+    opens.extend(across_sites(plans, access::extensions));
+    if !changes_access && opens.is_empty() {
         stays.insert(0, VerdictItem::of(plain("Nobody gains or loses access.")));
     }
     let affected = if changes_access { affected::points(plans) } else { Vec::new() };
@@ -168,6 +169,15 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
         VerdictSection::new("access", Tone::Strong, Urgency::Ordinary, stays),
         VerdictSection::new("affects", Tone::Strong, Urgency::Ordinary, affected),
     ]
+}
+
+/// What must be in view when a shell asks whether to send the plan. The last lines are the surest to be seen.
+pub fn reminder(plans: &[SitePlan]) -> Vec<VerdictSection> {
+    let isolations = across_sites(plans, access::isolations);
+    let mut tracked = findings(plans, Severity::Warning);
+    tracked.points.retain(|point| point.code == Some(TRACKED));
+    let closes = VerdictSection::new("closes", Tone::Removed, Urgency::Ordinary, isolations);
+    vec![findings(plans, Severity::Danger), closes, tracked]
 }
 
 /// The sections of the verdict that have something to say.

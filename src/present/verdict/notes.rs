@@ -67,7 +67,10 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     if changeset.changes().any(adds_expiry) {
         reminders.push(EXPIRY);
     }
-    if access_changes(prepared).any(|change| change.connections == Some(OpenConnections::LiveOn)) {
+    let happens = |fate| access_changes(prepared).any(|change| change.connections == Some(fate));
+    if happens(OpenConnections::LiveOn) && happens(OpenConnections::CutAtOnce) {
+        reminders.push("Except where it says that they are cut at once, connections that are already open stay open.");
+    } else if happens(OpenConnections::LiveOn) {
         reminders.push("Connections that are already open stay open. Only new ones are refused.");
     }
     if blanks(prepared).any(|blank| blank.group().is_some()) {

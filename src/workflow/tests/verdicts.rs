@@ -85,3 +85,58 @@ async fn a_replacement_names_the_group_that_it_cannot_edit() {
     let notes = rig.say("replace 10.0.0.0/8 10.99.0.0/16").await.unwrap();
     assert_says(notes.concat(), "shared-dns also has 10.0.0.0/8, and is NOT changed");
 }
+
+async fn verdict_after(applied: &str, staged: &str) -> String {
+    let rig = Rig::demo().await;
+    rig.carry_out(applied).await;
+    rig.say(staged).await.unwrap();
+    rig.verdict().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_whose_members_a_range_still_allows_is_not_said_to_lose_access() {
+    let verdict = verdict_after("add app 'in ssh 10.0.0.0/16'", "remove app 'in ssh bastion'").await;
+    assert_says(&verdict, r#"bastion can still reach app on tcp 22, through the rule "in tcp 22 10.0.0.0/16"."#);
+    assert!(!verdict.contains("no longer"), "{verdict}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_may_hold_a_removed_address_is_named() {
+    let verdict = verdict_after("add app 'in ssh 10.0.0.50'", "remove app 'in ssh 10.0.0.50'").await;
+    assert_says(verdict, "may still allow some or all of those hosts");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_its_group_still_allows_is_not_said_to_lose_access() {
+    let verdict = verdict_after("add app 'in tcp 7000 10.0.1.21'", "remove app 'in tcp 7000 10.0.1.21'").await;
+    assert_says(verdict, r#"10.0.1.21/32 can still reach app on tcp 7000, through the rule "in tcp 7000 self"."#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_member_that_keeps_its_access_is_named() {
+    let verdict = verdict_after("add db-main 'in postgres 10.0.1.21'", "remove db-main 'in postgres app'").await;
+    assert_says(verdict, r#"But the rule "in tcp 5432 10.0.1.21/32" still allows storefront-1."#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_ipv4_to_the_world_says_that_ipv6_stays_open() {
+    let verdict = verdict_on_demo("remove web 'in https 0.0.0.0/0'").await;
+    assert_says(verdict, r#"But the rule "in tcp 443 ::/0" stays open."#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_longer_expiry_counts_as_access_that_opens() {
+    let verdict = verdict_after("add app 'in ssh 10.1.1.1' --for 1h", "add app 'in ssh 10.1.1.1' --for 9d").await;
+    assert_says(&verdict, r#"opens: The rule "in tcp 22 10.1.1.1/32" of app will stay until"#);
+    assert!(!verdict.contains("Nobody gains"), "{verdict}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn isolating_one_of_two_interfaces_names_the_other() {
+    assert_says(verdict_on_demo("isolate 203.0.113.60").await, "proxy stays connected through eni-");
+}
+
+#[tokio::test(start_paused = true)]
+async fn blocking_an_own_public_address_is_a_danger() {
+    assert_says(verdict_on_demo("block 203.0.113.50").await, "has the public address of your own jump-1");
+}

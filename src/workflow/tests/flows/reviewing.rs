@@ -295,3 +295,10 @@ async fn the_group_of_a_task_that_has_ended_is_not_unused() {
     rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
     assert!(has_finding(&rig, "danger usage-unknown").await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_by_an_isolation_is_said_to_concern_only_that_instance() {
+    let rig = behind_a_list().await;
+    rig.say("isolate i-00000001").await.unwrap();
+    assert_says(rig.verdict().await, "Only connections to or from instance i-00000001 are cut.");
+}
