@@ -131,7 +131,7 @@ impl Output {
         match failure.hint {
             Some(Hint::ChooseOneSite) => {
                 self.error(&format!(
-                    "{failure}. To choose one, add --accounts NAME, and --regions REGION in place of any --all-regions"
+                    "{failure}. To choose one, add --accounts NAME --regions REGION, and leave out --all-regions"
                 ));
             }
             None => self.error(&failure.message),

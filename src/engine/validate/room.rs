@@ -26,7 +26,7 @@ impl Checks<'_> {
         };
         if let Some(list) = lists.iter().find(can_shrink_enough) {
             return format!(
-                "To make it fit, run `prefix-list resize {} {}` and apply that too.",
+                "To make it fit, stage `prefix-list resize {} {}` as well as this edit, and apply both.",
                 list.name,
                 entries_of(list)
             );
@@ -44,7 +44,7 @@ impl Checks<'_> {
             (room > 0).then(|| format!("follow --fit {room}"))
         } else if self.fits_after(group, direction, limit, None) {
             return format!(
-                "To make it fit, run `compact {name}` and apply that too. It merges rules and allows exactly the same traffic."
+                "To make it fit, stage `compact {name}` as well as this edit, and apply both. That merges rules and allows exactly the same traffic."
             );
         } else {
             self.fits_after(group, direction, limit, Some(limit as usize))

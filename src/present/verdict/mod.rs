@@ -173,10 +173,11 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
 
 /// What must be in view when a shell asks whether to send the plan. The last lines are the surest to be seen.
 pub fn reminder(plans: &[SitePlan]) -> Vec<VerdictSection> {
-    let isolations = across_sites(plans, access::isolations);
+    let mut cut_off = across_sites(plans, access::isolations);
+    cut_off.extend(blocks::points(plans, AccessOutcome::Closes));
     let mut tracked = findings(plans, Severity::Warning);
     tracked.points.retain(|point| point.code == Some(TRACKED));
-    let closes = VerdictSection::new("closes", Tone::Removed, Urgency::Ordinary, isolations);
+    let closes = VerdictSection::new("closes", Tone::Removed, Urgency::Ordinary, cut_off);
     vec![findings(plans, Severity::Danger), closes, tracked]
 }
 

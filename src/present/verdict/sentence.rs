@@ -153,9 +153,10 @@ impl Sentence<'_> {
         let Some((mover, container)) = &self.phrasing.movement else { return Line::default() };
         let movers = if *mover == Mover::Peer { &self.peers } else { &self.holders };
         let starts_the_sentence = *mover == self.phrasing.direction.pick(Mover::Peer, Mover::Holder);
+        let others = if *mover == Mover::Peer { &self.holders } else { &self.peers };
         let verb = if self.phrasing.outcome == AccessOutcome::Opens { "join" } else { "leave" };
         let clause = match &movers[..] {
-            [_] if starts_the_sentence => format!("it {verb}s"),
+            [_] if starts_the_sentence && others.len() == 1 => format!("it {verb}s"),
             [only] => format!("{only} {verb}s"),
             _ => format!("they {verb}"),
         };

@@ -57,11 +57,11 @@ impl RunHistory<'_> {
         let flags = if run.fleet.is_some() {
             "the same account and region flags as it had".to_owned()
         } else {
-            format!("--region {} and the profile that it had", run.site.region)
+            format!("--region {}, and with any --profile that you used then", run.site.region)
         };
         Err(Failure::refused(format!(
             "nothing was undone, because your last run was in {}. To undo that one, repeat this command with {flags}. \
-             To undo your older run{here}, run `undo {}`",
+             To undo your older run{here} instead, run `undo {}`",
             run.site, last.id
         )))
     }
