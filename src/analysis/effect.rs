@@ -124,7 +124,7 @@ pub fn of_change(
             for access_path in alike {
                 let mut change = measure(shift, access_path, &own, &neighbours, side, review_context);
                 if shift == AccessShift::Lost && !change.zones.is_empty() && member.is_none() {
-                    change.overlaps = overlaps(&change, &own, &neighbours, after);
+                    add_overlaps(&mut change, &own, &neighbours, after);
                 }
                 changes.push(change);
             }
@@ -133,20 +133,28 @@ pub fn of_change(
     changes
 }
 
-fn overlaps(lost: &AccessChange, own: &Access, neighbours: &[CoAttached], after: &Snapshot) -> Vec<Overlap> {
+/// Records the rules that still admit some of the lost peers under another name.
+fn add_overlaps(lost: &mut AccessChange, own: &Access, neighbours: &[CoAttached], after: &Snapshot) {
     let direction = lost.rule.key.direction;
     let mut found: Vec<Overlap> = own.grants(direction).filter_map(|grant| overlap::of(lost, grant, after)).collect();
+    let of_neighbour = if neighbours.len() > 1 { overlap::at_some_interfaces } else { overlap::of };
     for grant in neighbours.iter().flat_map(|others| others.access.grants(direction)) {
-        let Some(mut overlap) = overlap::of(lost, grant, after) else { continue };
-        // Only some of the interfaces may have that group.
-        if neighbours.len() > 1 && overlap.allowed == StillAllowed::Everyone {
-            overlap.allowed = StillAllowed::Unknown;
+        found.extend(of_neighbour(lost, grant, after));
+    }
+    found.sort_by(|a, b| a.allowed.cmp(&b.allowed));
+
+    for overlap in found {
+        let is_known = lost.overlaps.iter().any(|known| known.cover == overlap.cover);
+        if is_known || lost.temporary_covers.contains(&overlap.cover) {
+            continue;
         }
-        if !found.iter().any(|known| known.cover == overlap.cover) {
-            found.push(overlap);
+        let is_certain = matches!(overlap.allowed, StillAllowed::Everyone | StillAllowed::Interfaces(_));
+        if is_certain && overlap.cover.lifetime < RuleLifetime::of(&lost.rule) {
+            lost.temporary_covers.push(overlap.cover);
+        } else {
+            lost.overlaps.push(overlap);
         }
     }
-    found
 }
 
 /// Sets a passage of `side` against the rules on the other side of the change, which are `own` and `neighbours`.

@@ -4,20 +4,23 @@
 use ipnet::IpNet;
 
 use super::access::{CoveringRule, Grant};
+use super::access_path::PathScope;
 use super::coverage::{Zone, cut_all};
 use super::effect::AccessChange;
 use crate::model::{GroupId, Interface, InterfaceId, Peer, Snapshot};
 
-/// Which of a lost rule's peers another rule still allows.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Which of a lost rule's peers another rule still allows. What matters most comes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StillAllowed {
     /// All that there are today.
     Everyone,
+    /// Some or all, at the interfaces that also have the rule's group.
+    AtSomeInterfaces,
+    /// The whole internet, over the other IP version.
+    OtherFamily,
     Interfaces(Vec<InterfaceId>),
     /// Perhaps some, because the members of a group were not read.
     Unknown,
-    /// The whole internet, over the other IP version.
-    OtherFamily,
 }
 
 #[derive(Clone, Debug)]
@@ -43,9 +46,7 @@ pub fn of(lost: &AccessChange, grant: &Grant, after: &Snapshot) -> Option<Overla
             Some(members) => addresses_allowed(lost, &members, grant)?,
             None => unknown_members(lost, grant, after)?,
         },
-        (Peer::Net(lost_net), Peer::Net(other_net)) if lost_net.prefix_len() == 0 && other_net.prefix_len() == 0 => {
-            StillAllowed::OtherFamily
-        }
+        (_, Peer::Net(other)) if is_other_family(lost, other) => StillAllowed::OtherFamily,
         _ => return None,
     };
     Some(Overlap { cover: grant.cover(), allowed })
@@ -100,9 +101,27 @@ fn allows_whole_vpc(lost: &AccessChange, group: &GroupId, grant: &Grant, after: 
     cut_all(&mut left, &grant.zones) && left.is_empty()
 }
 
-/// Any two groups may share a member, which is too little to go on.
 fn unknown_members(lost: &AccessChange, grant: &Grant, after: &Snapshot) -> Option<StillAllowed> {
-    let are_both_groups = lost.rule.key.peer.group().is_some() && grant.live.rule.key.peer.group().is_some();
     let may_meet = lost.zones.iter().any(|zone| grant.zones.iter().any(|other| zone.may_meet(other, after)));
-    (may_meet && !are_both_groups).then_some(StillAllowed::Unknown)
+    (may_meet && !after.is_stale(grant.live)).then_some(StillAllowed::Unknown)
+}
+
+/// Whether `lost` is the whole internet of one IP version, and `other` that of the other.
+fn is_other_family(lost: &AccessChange, other: &IpNet) -> bool {
+    let is_twin = |net: &IpNet| net.prefix_len() == 0 && other.prefix_len() == 0 && net != other;
+    match &lost.via {
+        PathScope::Entries(nets) => nets.iter().any(is_twin),
+        _ => lost.rule.key.peer.net().as_ref().is_some_and(is_twin),
+    }
+}
+
+/// Like [`of`], for a rule of another group, which only some of the interfaces have.
+pub fn at_some_interfaces(lost: &AccessChange, grant: &Grant, after: &Snapshot) -> Option<Overlap> {
+    let is_shared = intersect(&lost.zones, &grant.zones);
+    let allowed = match of(lost, grant, after).map(|overlap| overlap.allowed) {
+        Some(StillAllowed::Everyone) => StillAllowed::AtSomeInterfaces,
+        _ if is_shared => StillAllowed::AtSomeInterfaces,
+        allowed => allowed?,
+    };
+    Some(Overlap { cover: grant.cover(), allowed })
 }

@@ -422,7 +422,7 @@ async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
         (shared.to_owned(), "can still reach web on tcp 22, through the rule \"in tcp 22 10.0.0.0/16\" of app"),
         (
             format!(r#"{shared}, {{ subnet = "a", address = "10.0.0.2" }}"#),
-            "can no longer reach web on tcp 22. Nothing changes on 1 interface, where",
+            "of app still allows it on the interfaces that have that group. Nothing changes on 1 interface, where",
         ),
     ] {
         let keys = format!("interfaces = [{interfaces}]");

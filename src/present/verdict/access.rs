@@ -256,13 +256,17 @@ fn overlaps(change: &AccessChange, snapshot: &Snapshot) -> String {
                 format!(". But {rule} still allows {}", and_list(&Vec::from_iter(holders), MOST_SAID))
             }
             StillAllowed::Everyone | StillAllowed::Unknown => {
-                format!(". But {rule} may still allow some or all of those hosts, so check with `reach`")
+                format!(". But {rule} may still allow some or all of those hosts, so check each host with `reach`")
+            }
+            StillAllowed::AtSomeInterfaces => {
+                format!(". But {rule} still allows it on the interfaces that have that group")
             }
             StillAllowed::OtherFamily => format!(". But {rule} stays open"),
         };
     }
     if change.overlaps.len() > MOST_SAID {
-        sentences += &format!(". Some are also allowed by {}", count(change.overlaps.len() - MOST_SAID, "other rule"));
+        sentences +=
+            &format!(". Some may also be allowed by {}", count(change.overlaps.len() - MOST_SAID, "other rule"));
     }
     sentences
 }

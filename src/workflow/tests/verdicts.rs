@@ -140,3 +140,26 @@ async fn isolating_one_of_two_interfaces_names_the_other() {
 async fn blocking_an_own_public_address_is_a_danger() {
     assert_says(verdict_on_demo("block 203.0.113.50").await, "has the public address of your own jump-1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_temporary_range_that_covers_a_removed_group_is_a_danger() {
+    let verdict = verdict_after("add app 'in ssh 10.0.0.0/16' --for 1h", "remove app 'in ssh bastion'").await;
+    assert_says(&verdict, "[temporary-cover]");
+    assert_says(&verdict, "closes: bastion can no longer reach app on tcp 22. For now it is still allowed by");
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_group_that_keeps_a_part_open_on_some_interfaces_is_named() {
+    let applied = "add payments-platform-prod-ledger-api 'in ssh 10.40.0.0/20'";
+    let verdict = verdict_after(applied, "remove prod/ssh-access 'in ssh engineering'").await;
+    assert_says(verdict, "of payments-platform-prod-ledger-api still allows it on the interfaces that have that group");
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_the_world_in_a_prefix_list_says_that_ipv6_stays_open() {
+    let rig = Rig::demo().await;
+    rig.say("add windows-admin 'in rdp ::/0'").await.unwrap();
+    rig.apply().await;
+    rig.say("prefix-list remove vendor-support 0.0.0.0/0").await.unwrap();
+    assert_says(rig.verdict().await, r#"But the rule "in tcp 3389 ::/0" stays open."#);
+}
