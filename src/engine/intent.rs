@@ -250,7 +250,8 @@ impl Intent {
         let read_set = match self {
             // Other groups can only make an addition matter less, so an urgent one does not wait for them.
             Self::Add { group, .. } => {
-                ReadSet { only_adds: true, ..ReadSet::to_edit([group]).without(Dataset::Neighbours) }
+                let read_set = ReadSet::to_edit([group]).without(Dataset::Neighbours).without(Dataset::PeerGroups);
+                ReadSet { only_adds: true, ..read_set }
             }
             Self::RemoveLines { group, .. } | Self::TagGroup { group, .. } | Self::Compact { group, .. } => {
                 ReadSet::to_edit([group])

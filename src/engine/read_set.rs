@@ -61,7 +61,7 @@ impl ReadSet {
 
     /// What checking an edit of these groups takes.
     pub fn to_edit<T: ToString>(groups: impl IntoIterator<Item = T>) -> Self {
-        Self::groups(groups).with(Dataset::NAMES).with([Dataset::Interfaces, Dataset::Neighbours])
+        Self::groups(groups).with(Dataset::NAMES).with([Dataset::Interfaces, Dataset::Neighbours, Dataset::PeerGroups])
     }
 
     pub fn to_edit_any() -> Self {

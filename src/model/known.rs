@@ -67,6 +67,8 @@ pub enum Dataset {
     Interfaces,
     /// The rules of the other groups on those interfaces.
     Neighbours,
+    /// The names and the interfaces of the groups that the wanted groups' rules name.
+    PeerGroups,
     RemoteUses,
     LaunchTemplates,
     ServiceUses,
@@ -90,6 +92,7 @@ impl Dataset {
             Self::ServiceUses => "the services that name groups",
             Self::Interfaces => "network interfaces",
             Self::Neighbours => "the rules of other groups",
+            Self::PeerGroups => "the groups that rules name",
             Self::RemoteUses => "references from other VPCs",
             Self::Acls => "network ACLs",
         }

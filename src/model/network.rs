@@ -170,6 +170,12 @@ impl Interfaces {
         Self { all, by_group, only_of }
     }
 
+    /// These interfaces, and all those of some more groups.
+    pub fn with_members_of(&self, groups: impl IntoIterator<Item = GroupId>, members: Vec<Interface>) -> Self {
+        let only_of = self.only_of.as_ref().map(|known| known.iter().cloned().chain(groups).collect());
+        Self::new([self.all.clone(), members].concat(), only_of)
+    }
+
     pub fn all(&self) -> &[Interface] {
         &self.all
     }

@@ -20,7 +20,7 @@ use super::{Change, Changeset, IdBinding, Lag, Landed, ReadSet, merge};
 use crate::analysis::access::Unconfirmed;
 use crate::analysis::access_path::AccessPart;
 use crate::analysis::{ReviewContext, quota};
-use crate::model::{GroupId, ResourceId, Rule, RuleId, Snapshot};
+use crate::model::{Dataset, GroupId, ResourceId, Rule, RuleId, Snapshot};
 
 /// What the journals tell of a run that is to be reverted.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +66,8 @@ impl RunToRevert {
     /// What must be read to plan the revert.
     pub fn read_set(&self) -> ReadSet {
         let mut read_set = ReadSet::to_check(&self.reversal(&Snapshot::default())).with_revert();
+        // Only a verdict needs those, and a revert must not wait for them.
+        read_set.datasets.remove(&Dataset::PeerGroups);
         for part in &self.forecast.relied {
             match part {
                 AccessPart::Rule { group, rule } => {

@@ -2,6 +2,7 @@
 
 mod groups;
 mod lists;
+mod peers;
 mod shards;
 
 use std::collections::BTreeSet;
@@ -83,9 +84,16 @@ pub async fn load_with_progress(
     let mut snapshot = read_datasets(session, &read_set, on_progress).await?;
     snapshot.region = Some(session.aws.region.clone());
     snapshot.taken_at = Some(taken_at);
-    if read_set.has(Dataset::Neighbours) {
-        add_neighbours_and_namesakes(session, &read_set, &mut snapshot).await?;
-    }
+    let peer_groups = peers::unread(&read_set, &snapshot);
+    let neighbours = async {
+        if !read_set.has(Dataset::Neighbours) {
+            return Ok(());
+        }
+        add_neighbours_and_namesakes(session, &read_set, &mut snapshot).await
+    };
+    let (neighbours, peer_groups) = tokio::join!(neighbours, Box::pin(peers::read(&session.aws, peer_groups)));
+    neighbours?;
+    peer_groups.add_to(&mut snapshot);
     if !snapshot.has_every_group() && read_set.peers.iter().any(|peer| is_unknown_name(peer, &snapshot)) {
         add_every_group(&session.aws, &mut snapshot).await?;
     }

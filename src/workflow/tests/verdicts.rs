@@ -1,6 +1,7 @@
 //! What the verdict says, and what it leaves out.
 
 use super::web_in_use;
+use crate::demo::FaultKind;
 use crate::testing::{Rig, assert_says};
 
 async fn verdict_on_demo(command: &str) -> String {
@@ -101,9 +102,18 @@ async fn a_group_whose_members_a_range_still_allows_is_not_said_to_lose_access()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_that_may_hold_a_removed_address_is_named() {
+async fn an_address_that_a_named_group_still_allows_is_not_said_to_lose_access() {
     let verdict = verdict_after("add app 'in ssh 10.0.0.50'", "remove app 'in ssh 10.0.0.50'").await;
-    assert_says(verdict, "may still allow some or all of those hosts");
+    assert_says(verdict, r#"10.0.0.50/32 can still reach app on tcp 22, through the rule "in tcp 22 bastion"."#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_whose_members_cannot_be_read_may_still_allow_a_removed_address() {
+    let rig = Rig::demo().await;
+    rig.carry_out("add app 'in ssh 10.0.0.50'").await;
+    rig.say("remove app 'in ssh 10.0.0.50'").await.unwrap();
+    rig.inject("DescribeNetworkInterfaces", FaultKind::Deny, 0, usize::MAX);
+    assert_says(rig.verdict().await, "may still allow some or all of those hosts");
 }
 
 #[tokio::test(start_paused = true)]
