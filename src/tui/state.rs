@@ -226,7 +226,7 @@ impl AppState {
 
     pub fn is_read_only(&self) -> bool {
         match &self.workspace {
-            Some(workspace) if !self.fleet_state.is_shown => workspace.read_only,
+            Some(workspace) if !self.fleet_state.is_shown => workspace.is_read_only(),
             _ => self.options.read_only,
         }
     }

@@ -42,7 +42,7 @@ impl Workspace {
     /// For a request that turns out to need no call here. A run does this by itself.
     pub fn unstage_obsolete(&self, prepared: &Prepared) -> Result<(), Failure> {
         // A read-only session has not been asked to make the request hold.
-        if self.read_only {
+        if self.is_read_only() {
             return Ok(());
         }
         unstage(&self.scope, prepared.selection.obsolete_edits())

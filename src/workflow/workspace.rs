@@ -21,10 +21,38 @@ pub struct Workspace {
     pub identity: Identity,
     pub settings: Settings,
     pub scope: SiteFiles,
-    pub read_only: bool,
+    /// Why nothing may be sent, if that is so.
+    read_only: Option<ReadOnlyCause>,
     profile: Option<String>,
     review_context: ReviewContext,
     uses_cache: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum ReadOnlyCause {
+    Flag,
+    Snapshot,
+    Config,
+    UnverifiedAccount,
+}
+
+impl ReadOnlyCause {
+    fn refusal(self) -> &'static str {
+        match self {
+            Self::Flag => "nothing can be sent, because read-only mode is on. To send, run sgtui without --read-only",
+            Self::Snapshot => {
+                "nothing can be sent, because a snapshot is read-only. To send, run sgtui without --snapshot"
+            }
+            Self::Config => {
+                "nothing can be sent, because your config makes this account or profile read-only. To send, remove \
+                 read_only there"
+            }
+            Self::UnverifiedAccount => {
+                "nothing can be sent. AWS STS did not confirm which account this is, and it may be one that your \
+                 config marks as read-only"
+            }
+        }
+    }
 }
 
 /// What the config, the draft and the journals add to a read.
@@ -63,11 +91,13 @@ impl Workspace {
         // Whoever names a read-only profile means not to write, whichever keys are in the environment.
         let names_read_only_profile = config.settings(None, options.named_profile().as_deref()).read_only
             || config.settings(None, session.profile()).read_only;
-        let read_only = options.read_only
-            || options.source.is_snapshot()
-            || settings.read_only
-            || names_read_only_profile
-            || identity.may_be_read_only;
+        let causes = [
+            (identity.may_be_read_only, ReadOnlyCause::UnverifiedAccount),
+            (options.source.is_snapshot(), ReadOnlyCause::Snapshot),
+            (options.read_only, ReadOnlyCause::Flag),
+            (settings.read_only || names_read_only_profile, ReadOnlyCause::Config),
+        ];
+        let read_only = causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause));
 
         // What is staged against a snapshot must never ride along with a live apply.
         let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
@@ -95,16 +125,13 @@ impl Workspace {
         SiteName { site: self.site().clone(), profile: self.profile.clone(), label, color }
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.read_only.is_some()
+    }
+
     pub fn write_access(&self) -> Result<WriteAccess, Failure> {
-        let refusal = if self.identity.may_be_read_only {
-            "nothing can be sent. AWS STS did not confirm which account this is, and it may be one that your \
-             config marks as read-only"
-        } else {
-            "nothing can be sent, because read-only mode is on. It comes from --read-only, --snapshot, or \
-             read_only in the config"
-        };
-        let mode = if self.read_only { SessionMode::ReadOnly } else { SessionMode::ReadWrite };
-        WriteAccess::of(mode).ok_or_else(|| Failure::refused(refusal))
+        let mode = if self.is_read_only() { SessionMode::ReadOnly } else { SessionMode::ReadWrite };
+        WriteAccess::of(mode).ok_or_else(|| Failure::refused(self.read_only.map_or("", ReadOnlyCause::refusal)))
     }
 
     /// Who is acting, for the journal.

@@ -115,7 +115,7 @@ fn site_remark(site_state: &SiteState) -> Line {
         Known::Read(summary) if let Some(doubt) = &summary.doubt => {
             line(Tone::Warning, format!("not all was checked: {doubt}"))
         }
-        Known::Read(_) if site_state.workspace.read_only => line(Tone::Dim, "read-only"),
+        Known::Read(_) if site_state.workspace.is_read_only() => line(Tone::Dim, "read-only"),
         Known::Read(_) => Line::default(),
         Known::Failed(cause) => line(Tone::Danger, format!("not read: {cause}")),
         Known::Unread => line(Tone::Dim, "reading"),
