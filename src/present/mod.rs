@@ -7,6 +7,7 @@ pub mod edits;
 pub mod fleet;
 pub mod fleet_run;
 pub mod flows;
+pub mod gist;
 pub mod graph;
 pub mod json;
 pub mod likeness;

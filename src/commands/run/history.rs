@@ -13,8 +13,9 @@ use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Format, FrontEnd, Reply};
 use crate::model::Site;
 use crate::model::{SiteName, Snapshot, time};
+use crate::present::gist::Gist;
 use crate::present::{self, Line, Tone, edits, fleet_run, json, line, name, plain};
-use crate::rollout::{Run, RunName, RunRecord};
+use crate::rollout::{Run, RunName, RunRecord, RunStep};
 use crate::workflow::fleet::RunList;
 use crate::workflow::{Sites, Spread};
 
@@ -162,12 +163,13 @@ impl RunRow<'_> {
         steps.map(|step| step.effects.len()).sum()
     }
 
-    /// The first of the groups, lists and interfaces that it changed, and how many more there are.
-    fn targets_cell(&self) -> Line {
-        let labels: BTreeSet<&String> =
-            self.run.site_runs().flat_map(|site_run| &site_run.steps).map(|step| &step.label).collect();
-        let first = labels.first().map(|label| name(Tone::Plain, label)).unwrap_or_default();
-        if labels.len() > 1 { first.and(Tone::Dim, format!(" +{}", labels.len() - 1)) } else { first }
+    /// A few words on what the run was, such as `block 192.0.2.1/32` or `add to web +2`.
+    fn gist_cell(&self) -> Line {
+        let steps: Vec<&RunStep> = self.run.site_runs().flat_map(|site_run| &site_run.steps).collect();
+        let Gist { verb, targets } = Gist::of(&steps);
+        let first = targets.first().map(|label| name(Tone::Plain, label)).unwrap_or_default();
+        let others = if targets.len() > 1 { format!(" +{}", targets.len() - 1) } else { String::new() };
+        plain(format!("{verb} ")).then(first).and(Tone::Dim, others)
     }
 }
 
@@ -176,9 +178,9 @@ impl<'a> TableRow for RunRow<'a> {
         Column("RUN", Number),
         Column("AGO", Number),
         Column("STATUS", Whole),
-        Column("CHANGES", Number),
+        Column("CHANGES", Spare),
         Column("WHERE", Name),
-        Column("CHANGED", Name),
+        Column("WHAT", Name),
         Column("WHY", Text),
         Column("WHEN", Spare),
     ];
@@ -197,7 +199,7 @@ impl<'a> TableRow for RunRow<'a> {
             status.line(),
             plain(self.change_count().to_string()),
             self.where_cell(),
-            self.targets_cell(),
+            self.gist_cell(),
             plain(self.first.reason.as_deref().unwrap_or_default()),
             line(Tone::Dim, time::rfc3339(self.first.started)),
         ]
