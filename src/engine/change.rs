@@ -155,6 +155,14 @@ impl Change {
         }
     }
 
+    /// The temporary rule that it gives a later expiry, as that will be.
+    pub fn extended_rule(&self) -> Option<&Rule> {
+        let before = &self.before()?.rule;
+        let after = self.after()?;
+        let is_later = after.tags.expiry()? > before.tags.expiry()?;
+        (is_later && before.key == after.key).then_some(after)
+    }
+
     /// The rule concerned, as it will be or last was.
     pub fn rule(&self) -> Option<&Rule> {
         self.after().or(self.before().map(|before| &before.rule))

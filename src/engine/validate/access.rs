@@ -46,6 +46,10 @@ impl Checks<'_> {
             by_group.entry(change.group.clone()).or_default().push(change);
         }
 
+        for edit in edits {
+            self.extension(&edit.change);
+        }
+
         // A group that does not exist yet has no traffic to affect.
         if cause.is_staged() {
             return;
@@ -53,6 +57,16 @@ impl Checks<'_> {
         for (group, changes) in by_group {
             let interfaces = self.snapshot.interfaces_of(&group).map(|found| found.len());
             self.effects.push(GroupEffect { cause: cause.clone(), group, changes, interfaces });
+        }
+    }
+
+    /// A later expiry gains no access, but it keeps open what would have closed.
+    fn extension(&mut self, change: &Change) {
+        let Some(rule) = change.extended_rule() else { return };
+        if exposure::is_risky(&rule.key, self.projected, self.review_context) {
+            let message = "This keeps a sensitive port open to the whole internet for longer. Allow only the addresses \
+                 that need it instead.";
+            self.report(Severity::Danger, OPEN_TO_WORLD, change.resource(), Some(rule), message);
         }
     }
 
@@ -242,7 +256,11 @@ impl Checks<'_> {
             PathScope::Member(_) => None,
         };
         if change.via == PathScope::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
-            let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
+            let covers = &change.alone.shared_with;
+            let wider = match covers.iter().find(|other| other.rule.key.includes(&rule.key)) {
+                Some(whole) => whole.label(id, snapshot),
+                None => some_of(covers.iter().map(|other| other.label(id, snapshot)), 2),
+            };
             self.report(
                 Severity::Warning,
                 "covered",
