@@ -148,7 +148,7 @@ fn add_overlaps(lost: &mut AccessChange, own: &Access, neighbours: &[CoAttached]
         if is_known || lost.temporary_covers.contains(&overlap.cover) {
             continue;
         }
-        let is_certain = matches!(overlap.allowed, StillAllowed::Everyone | StillAllowed::Interfaces(_));
+        let is_certain = !matches!(overlap.allowed, StillAllowed::OtherFamily | StillAllowed::Unknown);
         if is_certain && overlap.cover.lifetime < RuleLifetime::of(&lost.rule) {
             lost.temporary_covers.push(overlap.cover);
         } else {

@@ -277,7 +277,10 @@ fn exceptions(change: &AccessChange, snapshot: &Snapshot) -> String {
     if !change.temporary_covers.is_empty() {
         let covers: Vec<String> =
             change.temporary_covers.iter().map(|cover| rule_words(cover, change, snapshot)).collect();
-        exceptions += &format!(". For now it is still allowed by {}, which will not last", and_list(&covers, 2));
+        exceptions += &format!(
+            ". For now, some or all of that is still allowed by {}, which will not last",
+            and_list(&covers, 2)
+        );
     }
     if change.spared > 0 {
         exceptions +=

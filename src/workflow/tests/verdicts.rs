@@ -155,7 +155,7 @@ async fn blocking_an_own_public_address_is_a_danger() {
 async fn a_temporary_range_that_covers_a_removed_group_is_a_danger() {
     let verdict = verdict_after("add app 'in ssh 10.0.0.0/16' --for 1h", "remove app 'in ssh bastion'").await;
     assert_says(&verdict, "[temporary-cover]");
-    assert_says(&verdict, "closes: bastion can no longer reach app on tcp 22. For now it is still allowed by");
+    assert_says(&verdict, "closes: bastion can no longer reach app on tcp 22. For now, some or all of that is still");
 }
 
 #[tokio::test(start_paused = true)]
