@@ -9,7 +9,7 @@ pub use end::ReachEndpoint;
 use super::ReviewContext;
 use super::access::{Access, Grant};
 use super::coverage::{Zone, cut_all};
-use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
+use crate::model::{Direction, Family, Group, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
 
 /// Of each end, only this many interfaces are paired up.
 const MOST_PLACES: usize = 100;
@@ -237,6 +237,8 @@ fn through_groups(
     } else {
         (Reachability::No, format!("only some of it is allowed, by {}", deciding.join("; ")))
     };
+    let is_isolated = own.groups.iter().all(|id| snapshot.group(id).is_some_and(Group::isolates));
+    let reason = if is_isolated && answer == Reachability::No { format!("{} is isolated", own.label) } else { reason };
     let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
     Some(ReachStep { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
 }
