@@ -197,8 +197,9 @@ pub const YIELDING: [Action; 18] = [
 ];
 
 /// Actions that also work in another context, with those of their keys that the other context does not bind itself.
-const ALSO_IN: [(Action, KeyContext); 9] = [
+const ALSO_IN: [(Action, KeyContext); 10] = [
     (Action::Undo, KeyContext::List),
+    (Action::Undo, KeyContext::Review),
     (Action::Replace, KeyContext::List),
     (Action::Conflicts, KeyContext::Review),
     (Action::Left, KeyContext::Review),

@@ -314,6 +314,7 @@ impl Screen for Review {
             Action::Mark => self.table.toggle_mark(),
             Action::MarkAll => self.table.toggle_all_marks(),
             Action::Discard => return self.discard(ctx),
+            Action::Undo => ctx.say(format!("To unstage an edit here, press {}.", ctx.app.keymap.key(Action::Discard))),
             Action::Open => return self.go_on(ctx),
             _ => ctx.act_anywhere(action, KeyContext::Review),
         }
