@@ -59,14 +59,18 @@ struct RuleDiff<'a> {
 }
 
 impl<'a> RuleDiff<'a> {
-    fn of(op: &'a RuleOp, now: Option<Timestamp>) -> Self {
+    fn of(RuleChange { group, op }: &'a RuleChange, now: Option<Timestamp>) -> Self {
         match op {
             RuleOp::Add(rule) => {
                 let tags = line(Tone::Warning, retagging(&Tags::default(), &rule.tags, now));
                 Self { before: rule, after: rule, tone: Tone::Added, tags }
             }
             RuleOp::Remove(LiveRule { rule, .. }) => {
-                let remark = if rule.tags.expiry().is_some() { "  temporary" } else { "" };
+                let remark = match rule.tags.expiry() {
+                    _ if group.is_staged() => "  AWS adds it to new groups",
+                    Some(_) => "  temporary",
+                    None => "",
+                };
                 Self { before: rule, after: rule, tone: Tone::Removed, tags: line(Tone::Dim, remark) }
             }
             RuleOp::Update { before, after } => {
@@ -189,7 +193,7 @@ pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -
     // A modification keeps the tones that pick out its old and new values.
     let toned = |line: Line| if verb == ChangeVerb::Change { line } else { line.in_tone(tone(verb)) };
     let text = match change {
-        Change::Rule(change) => RuleDiff::of(&change.op, now).into_line(&change.group, snapshot),
+        Change::Rule(change) => RuleDiff::of(change, now).into_line(&change.group, snapshot),
         Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone(verb)),
         Change::List(change) => toned(list_change(&change.op)),
         Change::Attachment(change) => toned(attachment_change(change, snapshot)),

@@ -93,7 +93,7 @@ pub fn seen(usage: &RuleUsage, now: Timestamp) -> Line {
 pub fn use_sentence(usage: &RuleUsage, now: Timestamp) -> Line {
     let more = match (usage.last_seen, usage.reason()) {
         (Some(last), _) => format!(
-            " {}: {} from {}. No other rule allows {} of them",
+            " {}: {} from {}, of which {} need this rule",
             ago(last, now),
             records(usage.records),
             count(usage.peers, "peer"),

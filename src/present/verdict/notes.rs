@@ -67,11 +67,12 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     if changeset.changes().any(adds_expiry) {
         reminders.push(EXPIRY);
     }
-    let happens = |fate| access_changes(prepared).any(|change| change.connections == Some(fate));
+    let real_changes = || access_changes(prepared).filter(|change| change.full_covers().is_empty());
+    let happens = |fate| real_changes().any(|change| change.connections == Some(fate));
     if happens(OpenConnections::LiveOn) && happens(OpenConnections::CutAtOnce) {
         reminders.push("Except where it says that they are cut at once, connections that are already open stay open.");
     } else if happens(OpenConnections::LiveOn) {
-        reminders.push("Connections that are already open stay open. Only new ones are refused.");
+        reminders.push("This stops only new connections. Those that are already open stay open.");
     }
     if blanks(prepared).any(|blank| blank.group().is_some()) {
         reminders.push("In the payloads, new-… stands for the ID that AWS will give the new group.");

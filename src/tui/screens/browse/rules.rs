@@ -190,7 +190,7 @@ fn quota_use(app: &AppState, group: &Group, direction: Direction) -> Line {
     };
 
     let has_list = rules.any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
-    if has_list { fullness.and(Tone::Dim, "  a prefix list counts as its size") } else { fullness }
+    if has_list { fullness.and(Tone::Dim, "  with room for all prefix list entries") } else { fullness }
 }
 
 /// One cell for each of [`COLUMNS`].
