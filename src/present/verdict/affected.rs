@@ -7,7 +7,7 @@ use super::{MOST_NAMED, SitePlan, VerdictItem};
 use crate::analysis::effect::AccessChange;
 use crate::model::text::{and_list, count, some_of};
 use crate::model::{Interface, ResourceId, Site, Snapshot};
-use crate::present::{Line, Tone, fleet, line, plain, usage};
+use crate::present::{Tone, fleet, line, plain, usage};
 use crate::rollout::Prepared;
 
 /// How many interfaces or subnets the first line names.
@@ -43,36 +43,42 @@ impl<'a> Affected<'a> {
         Self { snapshot, subnets: acls.flat_map(|acl| &acl.subnets).collect(), interfaces, unknown }
     }
 
-    /// Each line names up to `most`.
-    fn lines(&self, most: usize) -> Vec<Line> {
-        let mut lines = Vec::new();
+    /// Each point names up to `most`, and has the other names in its details.
+    fn points(&self, most: usize) -> Vec<VerdictItem> {
+        let mut points = Vec::new();
         if !self.subnets.is_empty() {
-            lines.push(plain(format!("{}: {}", count(self.subnets.len(), "subnet"), some_of(&self.subnets, most))));
+            let sentence = format!("{}: {}", count(self.subnets.len(), "subnet"), some_of(&self.subnets, most));
+            points.push(with_others(sentence, self.subnets.iter().skip(most)));
         }
         if !self.unknown.is_empty() {
-            let groups = and_list(&self.unknown, 3);
-            lines.push(line(Tone::Warning, format!("sgtui does not know which interfaces use {groups}.")));
+            let sentence = format!("sgtui does not know which interfaces use {}.", and_list(&self.unknown, 3));
+            points.push(VerdictItem::of(line(Tone::Warning, sentence)));
         }
         if !self.interfaces.is_empty() {
-            lines.push(plain(usage::holders(&self.interfaces, self.snapshot, most)));
+            let others = usage::holder_names(&self.interfaces, self.snapshot).into_iter().skip(most);
+            points.push(with_others(usage::holders(&self.interfaces, self.snapshot, most), others));
         }
-        if lines.is_empty() {
-            lines.push(line(Tone::Dim, "No interface is affected yet."));
+        if points.is_empty() {
+            points.push(VerdictItem::of(line(Tone::Dim, "No interface is affected yet.")));
         }
-        lines
+        points
     }
 }
 
-pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
-    let [SitePlan { site: None, prepared }] = plans else { return vec![summed_up(plans)] };
-    let affected = Affected::by(prepared);
-    let mut points = Vec::new();
-    for (brief, full) in affected.lines(NAMED_IN_BRIEF).into_iter().zip(affected.lines(MOST_NAMED)) {
-        let in_full = line(Tone::Dim, format!("  In full, {}", full.text()));
-        let more = if full == brief { Vec::new() } else { vec![in_full] };
-        points.push(VerdictItem { line: brief, code: None, more });
+fn with_others(sentence: String, others: impl Iterator<Item = impl ToString>) -> VerdictItem {
+    let mut point = VerdictItem::of(plain(sentence));
+    let others = some_of(others, MOST_NAMED);
+    if !others.is_empty() {
+        point.more.push(line(Tone::Dim, format!("  The others are {others}.")));
     }
-    points
+    point
+}
+
+pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
+    match plans {
+        [SitePlan { site: None, prepared }] => Affected::by(prepared).points(NAMED_IN_BRIEF),
+        _ => vec![summed_up(plans)],
+    }
 }
 
 /// The totals of a fleet, and below them each site's own.
@@ -87,7 +93,7 @@ fn summed_up(plans: &[SitePlan]) -> VerdictItem {
         interfaces += affected.interfaces.len();
         unknown += affected.unknown.len();
         let site = plan.site.map(fleet::site).unwrap_or_default().and(Tone::Plain, ": ").indented(2);
-        more.extend(affected.lines(MOST_NAMED).into_iter().map(|line| site.clone().then(line)));
+        more.extend(affected.points(MOST_NAMED).into_iter().map(|point| site.clone().then(point.line)));
     }
 
     let mut totals = Vec::new();
