@@ -33,6 +33,12 @@ impl Cuts {
         self.0.entry(opening.flow).and_modify(|known| known.add(&opening)).or_insert(opening);
     }
 
+    pub fn include(&mut self, others: &Self) {
+        for opening in others.0.values() {
+            self.add(*opening);
+        }
+    }
+
     /// The certain ones first, and of those the busiest.
     pub fn ranked(self) -> Vec<ObservedFlow> {
         let mut cuts: Vec<_> = self.0.into_values().collect();

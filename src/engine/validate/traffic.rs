@@ -27,6 +27,8 @@ pub struct FlowCheck {
     /// A finding says why the logs prove nothing about some removal.
     pub is_inconclusive: bool,
     pub failure: Option<String>,
+    /// The traffic that all the dangers on rules have between them, in words that follow "This".
+    pub cut_in_all: Option<String>,
 }
 
 /// Access that the plan takes away.
@@ -66,14 +68,15 @@ impl Checks<'_> {
             }
         };
         let mut replay = Replay::new(self.snapshot, self.projected, evidence, self.now);
-        self.replay_losses(losses, &mut replay);
+        let all_cuts = self.replay_losses(losses, &mut replay);
         for (id, net) in blocks {
             self.replay_block(id, net, &mut replay);
         }
-        Some(self.basis(&replay, evidence))
+        Some(FlowCheck { cut_in_all: self.describe(all_cuts, &replay), ..self.basis(&replay, evidence) })
     }
 
-    fn replay_losses<'r>(&mut self, losses: &[Loss], replay: &mut Replay<'r>)
+    /// Returns all the cuts that are dangers.
+    fn replay_losses<'r>(&mut self, losses: &[Loss], replay: &mut Replay<'r>) -> Cuts
     where
         Self: 'r,
     {
@@ -96,12 +99,16 @@ impl Checks<'_> {
         }
 
         let mut reported = BTreeSet::new();
+        let mut all_cuts = Cuts::default();
         for ((group, id), cuts) in std::mem::take(&mut replay.by_rule) {
             let rule = snapshot.group(&group).and_then(|group| group.rule(&id)).map(|live| &live.rule);
             let is_its_loss =
                 |loss: &&Loss| loss.change.group == group && Some(&loss.change.rule.key) == rule.map(|rule| &rule.key);
             let is_due = losses.iter().find(is_its_loss).is_some_and(|loss| self.is_due(loss));
             let severity = if is_due { Severity::Warning } else { Severity::Danger };
+            if severity == Severity::Danger {
+                all_cuts.include(&cuts);
+            }
             if let Some(cut) = self.describe(cuts, replay) {
                 let its_losses: Vec<&Loss> = losses.iter().filter(is_its_loss).collect();
                 let extent = self.extent_of(&its_losses).unwrap_or_default();
@@ -132,6 +139,7 @@ impl Checks<'_> {
                 self.unchecked(loss, Severity::Danger, &cause);
             }
         }
+        all_cuts
     }
 
     fn replay_block(&mut self, id: &AclId, net: ipnet::IpNet, replay: &mut Replay) {
@@ -197,6 +205,7 @@ impl Checks<'_> {
             unobserved,
             is_inconclusive: self.findings.iter().any(|finding| finding.code == UNCHECKED_TRAFFIC),
             failure: evidence.why_incomplete().or(replay.unreadable.values().next().cloned()),
+            cut_in_all: None,
         }
     }
 

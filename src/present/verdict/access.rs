@@ -19,7 +19,7 @@ pub fn access_changes(prepared: &Prepared) -> impl Iterator<Item = &AccessChange
     prepared.assessment.effects.iter().flat_map(|effect| &effect.changes)
 }
 
-fn isolated_interfaces(prepared: &Prepared) -> Vec<&InterfaceId> {
+pub fn isolated_interfaces(prepared: &Prepared) -> Vec<&InterfaceId> {
     let mut interfaces = Vec::new();
     for change in prepared.merged.changeset.changes() {
         if let Change::Attachment(attachment) = change

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::access::isolated_interfaces;
 use super::{MOST_NAMED, VerdictItem};
 use crate::analysis::{Finding, Severity};
-use crate::engine::Conflict;
+use crate::engine::{CUTS_TRAFFIC, Conflict};
 use crate::model::text::{and_list, count, some_of};
 use crate::model::{ResourceId, Snapshot, Tags};
 use crate::present::edits::{change, folded, retagging, rule_text};
@@ -13,6 +14,8 @@ use crate::rollout::Prepared;
 
 /// The same warning is said only once if it holds for at least this many rules of a resource.
 const CONDENSED_FROM: usize = 4;
+/// The traffic that is cut is summed up in one danger if at least this many rules allow it now.
+const SUMMED_UP_FROM: usize = 3;
 
 /// What follows the name of a finding's resource: its rule if it has one, and its message.
 fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
@@ -119,6 +122,34 @@ fn point_of_fold(fold: &[(ResourceId, VerdictItem)], snapshot: &Snapshot) -> Opt
     Some(VerdictItem { line: subject.then(point.line.clone()), code: point.code, more })
 }
 
+fn is_cut_by_rule(finding: &Finding) -> bool {
+    finding.code == CUTS_TRAFFIC && finding.rule.is_some()
+}
+
+/// One point for the traffic that many rules will no longer allow. Each rule's own finding is in its details.
+fn cuts_summed_up(prepared: &Prepared) -> Option<VerdictItem> {
+    let cuts: Vec<&Finding> =
+        prepared.assessment.with(Severity::Danger).filter(|found| is_cut_by_rule(found)).collect();
+    let cut_in_all = prepared.assessment.replayed.as_ref()?.cut_in_all.as_ref()?;
+    if cuts.len() < SUMMED_UP_FROM {
+        return None;
+    }
+    let advice = if isolated_interfaces(prepared).is_empty() {
+        "If any of that is still needed, allow it another way first."
+    } else {
+        "An isolation is meant to do that. To keep some of it, add --allow RULE."
+    };
+    let sentence = format!("This {cut_in_all}. {advice}");
+
+    let snapshot = &prepared.snapshot;
+    let mut more = Vec::new();
+    for finding in cuts {
+        let details = plain(snapshot.label_of(&finding.resource)).then(statement(finding, snapshot));
+        more.push(details.in_tone(Tone::Dim).indented(2));
+    }
+    Some(VerdictItem { line: plain(sentence), code: Some(CUTS_TRAFFIC), more })
+}
+
 pub fn points(prepared: &Prepared, severity: Severity) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
     let mut points = Vec::new();
@@ -130,7 +161,14 @@ pub fn points(prepared: &Prepared, severity: Severity) -> Vec<VerdictItem> {
         }
     }
 
-    let other_findings = prepared.assessment.with(severity).filter(|finding| !finding.is_conflict());
+    let mut other_findings: Vec<&Finding> =
+        prepared.assessment.with(severity).filter(|finding| !finding.is_conflict()).collect();
+    if severity == Severity::Danger
+        && let Some(point) = cuts_summed_up(prepared)
+    {
+        points.push(point);
+        other_findings.retain(|finding| !is_cut_by_rule(finding));
+    }
     let mut by_resource = Vec::new();
     for finding in condensed(other_findings) {
         let point = VerdictItem { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };
