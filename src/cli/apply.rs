@@ -1,7 +1,7 @@
 //! Sending a plan from a shell: show it, ask, send it, and report. `apply` and every `--apply` end here.
 
 use super::attend::attend;
-use super::output::Output;
+use super::output::{Output, terminal_width};
 use super::prompt::{Agreement, TerminalPrompt};
 use super::shell::Shell;
 use crate::analysis::Severity;
@@ -10,7 +10,7 @@ use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::{CommandResult, Exit, Format};
 use crate::model::Failure;
 use crate::present::payload::PayloadView;
-use crate::present::verdict::{self, SitePlan, VerdictSection};
+use crate::present::verdict::{self, SitePlan};
 use crate::present::{self, Tone, fleet_run, json, line, plain, review};
 use crate::rollout::{Consent, RunRecord};
 use crate::workflow::RolloutChannel;
@@ -59,7 +59,7 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
     let mut prompt = TerminalPrompt::new()?;
     for _ in 0..MOST_ROUNDS {
         out.notes(fleet_run::preface(&plan));
-        shell.out.review(fleet_run::review(&plan, PayloadView::Body, shell.sites.now()));
+        shell.out.review(fleet_run::review(&plan, PayloadView::Body, shell.sites.now(), out.review_width()));
         plan.check(flags.expect.as_deref())?;
         if !plan.has_calls() {
             // The request may still make staged edits obsolete.
@@ -107,7 +107,9 @@ async fn ask(
 ) -> Result<Consent, Failure> {
     if !flags.yes {
         // The payloads have scrolled them off the screen.
-        out.notes(verdict::reminder(&SitePlan::all_of(plan)).iter().flat_map(VerdictSection::lines));
+        for section in verdict::reminder(&SitePlan::all_of(plan)) {
+            out.notes(section.lines(terminal_width(std::io::stderr())));
+        }
         if let Some(window) = flags.confirm {
             out.note(plain(format!("A timer is set: the change is reverted after {window:#}, unless you keep it.")));
         }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
 use crossterm::style::{StyledContent, Stylize};
@@ -9,7 +10,7 @@ use serde::Serialize;
 
 use crate::commands::{Format, FrontEnd, Reply, ReplyPart, caveat};
 use crate::model::{Failure, Hint, LabelColor};
-use crate::present::{Line, TextSpan, Tone, ascii, error_lines, plain};
+use crate::present::{Line, TextSpan, Tone, ascii, error_lines, plain, wrap};
 
 #[derive(Clone)]
 pub struct Output {
@@ -35,6 +36,12 @@ fn styled(text: &str, tone: Tone) -> StyledContent<&str> {
         Tone::Label(LabelColor::Cyan) => text.dark_cyan().reverse(),
         Tone::Warning => text.dark_magenta(),
     }
+}
+
+/// `None` unless the stream is a terminal. A terminal would break a long line anywhere, even within an address.
+pub fn terminal_width(stream: impl AsFd) -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(stream).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
 }
 
 fn write_lines(to: impl Write + IsTerminal, lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
@@ -105,6 +112,11 @@ impl Output {
         if self.format == Format::Table { self.lines(lines) } else { self.review_on_stderr(lines) }
     }
 
+    /// The width of the terminal on which a review is shown.
+    pub fn review_width(&self) -> Option<usize> {
+        if self.format == Format::Table { terminal_width(io::stdout()) } else { terminal_width(io::stderr()) }
+    }
+
     pub fn review_on_stderr(&self, lines: impl IntoIterator<Item = Line>) {
         self.remember(write_lines(io::stderr().lock(), lines));
     }
@@ -123,7 +135,8 @@ impl Output {
     }
 
     pub fn error(&self, message: &str) {
-        self.notes(error_lines(message));
+        let width = terminal_width(io::stderr()).unwrap_or(usize::MAX);
+        self.notes(error_lines(message).iter().flat_map(|line| wrap(line, width)));
     }
 
     /// What went wrong, and what to do about it in a shell.

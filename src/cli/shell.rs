@@ -71,6 +71,7 @@ impl Shell {
         let bar = ReadingBar::new();
         let mut stdout = BufWriter::new(bar.stdout());
         let mut reply = Reply::new(FrontEnd::Shell, self.out.format, &mut stdout);
+        reply.width = self.out.review_width();
         let outcome = self.working_under(&bar, command(&mut reply)).await;
         let follow_up = reply.follow_up.take();
         self.out.print(reply);

@@ -53,6 +53,8 @@ pub struct FollowUp {
 pub struct Reply<'a> {
     pub format: Format,
     pub front_end: FrontEnd,
+    /// The columns of the shell's terminal, if it prints to one.
+    pub width: Option<usize>,
     /// In the order in which they are shown.
     pub parts: Vec<ReplyPart>,
     /// The console's title for an answer that is no table.
@@ -72,6 +74,7 @@ impl<'a> Reply<'a> {
         Self {
             format,
             front_end,
+            width: None,
             parts: Vec::new(),
             title: String::new(),
             offer: None,

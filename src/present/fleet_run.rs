@@ -5,9 +5,8 @@ use jiff::Timestamp;
 use super::fleet::{account_in_full, group_by_text, site, site_in_full};
 use super::payload::{CliTarget, PayloadView};
 use super::run::{CountdownState, RunStatusLabel};
-use super::verdict::{self, SitePlan, VerdictSection};
+use super::verdict::{self, SitePlan};
 use super::{Line, Tone, line, plain, review, run};
-use crate::analysis::Severity;
 use crate::model::text::some_of;
 use crate::model::{Site, SiteName};
 use crate::rollout::{Decision, Recovery, Run, RunName, RunNotice, RunRecord, SitePart, StopCause};
@@ -74,18 +73,14 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
     lines
 }
 
-/// The dangers again, for the question before sending.
-pub fn dangers(plan: &FleetPlan) -> VerdictSection {
-    verdict::findings(&SitePlan::all_of(plan), Severity::Danger)
-}
-
-/// The verdict on the whole plan, then each site's edits and calls, and last the digest.
-pub fn review(plan: &FleetPlan, view: PayloadView, now: Timestamp) -> Vec<Line> {
+/// The verdict on the whole plan, then each site's edits and calls, and last the digest. The verdict is wrapped to
+/// `width`. The payloads never are, so that they can be copied.
+pub fn review(plan: &FleetPlan, view: PayloadView, now: Timestamp, width: Option<usize>) -> Vec<Line> {
     if plan.parts.is_empty() {
         return vec![plain("Nothing to do.")];
     }
     let mut lines = vec![line(Tone::Strong, "If you send this:")];
-    lines.extend(verdict::sections(&SitePlan::all_of(plan)).iter().flat_map(VerdictSection::lines));
+    lines.extend(verdict::sections(&SitePlan::all_of(plan)).iter().flat_map(|section| section.lines(width)));
     for ((member, prepared), number) in plan.parts.iter().zip(1..) {
         lines.push(Line::default());
         if plan.spread.is_fleet() {

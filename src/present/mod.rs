@@ -20,8 +20,10 @@ pub mod run;
 pub mod terraform;
 pub mod usage;
 pub mod verdict;
+mod wrap;
 
 use unicode_width::UnicodeWidthStr;
+pub use wrap::wrap;
 
 use crate::analysis::Severity;
 use crate::analysis::exposure::is_world;

@@ -227,7 +227,7 @@ impl Rig {
     pub async fn verdict(&self) -> String {
         let prepared = self.plan().await;
         let parts = verdict::sections(&[SitePlan { site: None, prepared: &prepared }]);
-        crate::present::as_text(&parts.iter().flat_map(|part| part.lines()).collect::<Vec<_>>())
+        crate::present::as_text(&parts.iter().flat_map(|part| part.lines(None)).collect::<Vec<_>>())
     }
 
     pub async fn add(&self, group: &str, line: &str) -> Result<Vec<String>, Failure> {

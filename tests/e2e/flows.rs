@@ -342,3 +342,19 @@ fn a_file_that_is_left_out_is_named_and_the_rest_is_loaded() {
     user.sh("sgtui --demo flows load logs").exits(3).says("notes.txt was left out").says("Read 1 file with 1 record");
     user.ok("sgtui --demo flows load - <logs/good.log").says("skipped 1 record loaded before");
 }
+
+#[test]
+fn the_traffic_that_an_isolation_cuts_is_one_danger() {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.sh("sgtui --demo isolate storefront-1").exits(0);
+    let review = user.sh("sgtui --demo plan").exits(0).says("To keep some of it, add --allow RULE.");
+    assert_eq!(review.out.matches("danger:").count(), 1, "{}", review.out);
+}
+
+#[test]
+fn the_traffic_that_is_cut_in_several_accounts_is_one_danger() {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.sh("sgtui --demo --org Admin --all-regions replace 192.0.2.0/26 203.0.113.0/26").exits(0);
+    let review = user.sh("sgtui --demo --org Admin --all-regions plan").exits(0);
+    assert_eq!(review.out.matches("[cuts-traffic]").count(), 1, "{}", review.out);
+}

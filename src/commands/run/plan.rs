@@ -125,7 +125,7 @@ impl PlanArgs {
 
     fn show(&self, plan: &FleetPlan, sites: &Sites, reply: &mut Reply) {
         match reply.format {
-            Format::Table => reply.text(fleet_run::review(plan, self.view, sites.now())),
+            Format::Table => reply.text(fleet_run::review(plan, self.view, sites.now(), reply.width)),
             Format::Json => reply.json(|| json::AnyPlan::new(plan)),
             Format::Csv => {
                 let mut rows = Vec::new();
@@ -142,7 +142,7 @@ impl PlanArgs {
 fn note_findings(plan: &FleetPlan, reply: &mut Reply) {
     let plans = SitePlan::all_of(plan);
     for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
-        reply.notes(verdict::findings(&plans, severity).lines());
+        reply.notes(verdict::findings(&plans, severity).lines(reply.width));
     }
 }
 

@@ -6,9 +6,11 @@ use ipnet::IpNet;
 
 use super::sentence::AccessOutcome;
 use super::{MOST_NAMED, SitePlan, VerdictItem, sites_in_brief};
+use crate::engine::AclChange;
 use crate::model::text::{count, some_of};
-use crate::model::{AclId, Direction, ResourceId, SiteName};
+use crate::model::{AclEntry, AclId, Direction, ResourceId, SiteName};
 use crate::present::{Tone, line, plain};
+use crate::rollout::Prepared;
 
 /// The ACLs that get or lose the same denies.
 #[derive(Default)]
@@ -23,7 +25,7 @@ pub fn points(plans: &[SitePlan], outcome: AccessOutcome) -> Vec<VerdictItem> {
     for plan in plans {
         let mut directions: BTreeMap<(&AclId, IpNet), BTreeSet<Direction>> = BTreeMap::new();
         for change in plan.prepared.merged.changeset.acl_changes() {
-            if change.adds() == (outcome == AccessOutcome::Closes) {
+            if change.adds() == (outcome == AccessOutcome::Closes) && wider_block(change, plan.prepared).is_none() {
                 directions.entry((&change.acl, change.entry.net)).or_default().insert(change.entry.direction);
             }
         }
@@ -35,6 +37,35 @@ pub fn points(plans: &[SitePlan], outcome: AccessOutcome) -> Vec<VerdictItem> {
         }
     }
     ranges.iter().map(|((net, directions), range)| point(*net, directions, range, outcome)).collect()
+}
+
+/// For a deny that goes, the wider range that stays blocked in its place.
+fn wider_block(change: &AclChange, prepared: &Prepared) -> Option<IpNet> {
+    if change.adds() {
+        return None;
+    }
+    let is_lifted = |entry: &AclEntry| {
+        let mut changes = prepared.merged.changeset.acl_changes();
+        changes.any(|other| !other.adds() && other.acl == change.acl && other.entry == *entry)
+    };
+    let mut blocks = prepared.snapshot.acl(&change.acl)?.blocks_of(change.entry.direction, change.entry.net);
+    blocks.find(|entry| !is_lifted(entry)).map(|entry| entry.net)
+}
+
+/// A point for each range that is unblocked to no effect.
+pub fn still_blocked(prepared: &Prepared) -> Vec<VerdictItem> {
+    let mut acls: BTreeMap<(IpNet, IpNet), BTreeSet<&AclId>> = BTreeMap::new();
+    for change in prepared.merged.changeset.acl_changes() {
+        if let Some(wider) = wider_block(change, prepared) {
+            acls.entry((change.entry.net, wider)).or_default().insert(&change.acl);
+        }
+    }
+    let mut points = Vec::new();
+    for ((net, wider), acls) in acls {
+        let acls = count(acls.len(), "network ACL");
+        points.push(VerdictItem::of(plain(format!("{net} stays blocked in {acls}, as a part of {wider}."))));
+    }
+    points
 }
 
 fn point(net: IpNet, directions: &BTreeSet<Direction>, range: &BlockedRange, outcome: AccessOutcome) -> VerdictItem {

@@ -14,9 +14,9 @@ pub use findings::{condensed, conflict, finding, in_brief};
 pub use notes::{EXPIRY, adds_expiry};
 use sentence::AccessOutcome;
 
-use super::{Line, Tone, fleet, line, plain};
+use super::{Line, Tone, fleet, line, plain, wrap};
 use crate::analysis::Severity;
-use crate::engine::TRACKED;
+use crate::engine::{CUTS_TRAFFIC, TRACKED};
 use crate::model::text::some_of;
 use crate::model::{Site, SiteName};
 use crate::rollout::Prepared;
@@ -52,13 +52,22 @@ pub enum Urgency {
     Aside,
 }
 
+/// What a section of the verdict is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Findings(Severity),
+    Closes,
+    Opens,
+    /// Access that stays as it is.
+    Access,
+    Affects,
+    Notes,
+}
+
 /// The points under one label of the verdict, such as `danger` or `closes`.
 #[derive(Clone, Debug)]
 pub struct VerdictSection {
-    pub label: Line,
-    /// What one of its points is called, where they are counted.
-    pub noun: &'static str,
-    pub urgency: Urgency,
+    pub topic: Topic,
     pub points: Vec<VerdictItem>,
 }
 
@@ -82,23 +91,49 @@ impl VerdictItem {
 }
 
 impl VerdictSection {
-    fn new(label: &str, tone: Tone, urgency: Urgency, points: Vec<VerdictItem>) -> Self {
-        let noun = match label {
-            "error" => "error",
-            "danger" => "danger",
-            "warning" => "warning",
-            "closes" | "opens" => "change",
-            _ => "line",
+    /// Padded to [`LABEL_WIDTH`].
+    pub fn label(&self) -> Line {
+        let (tone, word) = match self.topic {
+            Topic::Findings(severity) => (severity.into(), self.noun()),
+            Topic::Closes => (Tone::Removed, "closes"),
+            Topic::Opens => (Tone::Added, "opens"),
+            Topic::Access => (Tone::Strong, "access"),
+            Topic::Affects => (Tone::Strong, "affects"),
+            Topic::Notes => (Tone::Dim, "note"),
         };
-        let label = format!("{label}: ");
-        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), noun, urgency, points }
+        let label = format!("{word}: ");
+        line(tone, format!("{label:>LABEL_WIDTH$}"))
     }
 
-    pub fn lines(&self) -> Vec<Line> {
+    /// What one of its points is called, where they are counted.
+    pub fn noun(&self) -> &'static str {
+        match self.topic {
+            Topic::Findings(Severity::Error) => "error",
+            Topic::Findings(Severity::Danger) => "danger",
+            Topic::Findings(Severity::Warning) => "warning",
+            Topic::Closes | Topic::Opens => "change",
+            Topic::Access | Topic::Affects | Topic::Notes => "line",
+        }
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        let leaves_connections_open = self.points.iter().any(|point| point.code == Some(TRACKED));
+        match self.topic {
+            Topic::Findings(Severity::Warning) if !leaves_connections_open => Urgency::Aside,
+            Topic::Notes => Urgency::Aside,
+            _ => Urgency::Ordinary,
+        }
+    }
+
+    /// Each point after the label. With a `width`, the points are wrapped to it.
+    pub fn lines(&self, width: Option<usize>) -> Vec<Line> {
+        let text_width = width.map_or(usize::MAX, |width| width.saturating_sub(LABEL_WIDTH));
         let mut lines = Vec::new();
         for point in &self.points {
-            lines.push(self.label.clone().then(point.with_code()));
-            lines.extend(point.more.iter().map(|line| line.clone().indented(LABEL_WIDTH)));
+            let mut rows = wrap(&point.with_code(), text_width).into_iter();
+            lines.extend(rows.next().map(|first| self.label().then(first)));
+            let details = point.more.iter().flat_map(|line| wrap(line, text_width));
+            lines.extend(rows.chain(details).map(|row| row.indented(LABEL_WIDTH)));
         }
         lines
     }
@@ -143,10 +178,30 @@ fn sites_in_brief(sites: &[&SiteName]) -> Line {
 
 /// The section with the findings of one severity. Conflicts come first among the errors.
 pub fn findings(plans: &[SitePlan], severity: Severity) -> VerdictSection {
-    let points = across_sites(plans, |prepared| findings::points(prepared, severity));
-    let is_grave = severity != Severity::Warning || points.iter().any(|point| point.code == Some(TRACKED));
-    let urgency = if is_grave { Urgency::Ordinary } else { Urgency::Aside };
-    VerdictSection::new(&severity.to_string(), severity.into(), urgency, points)
+    let mut points = across_sites(plans, |prepared| findings::points(prepared, severity));
+    if severity == Severity::Danger {
+        sum_up_cuts(&mut points, plans);
+    }
+    VerdictSection { topic: Topic::Findings(severity), points }
+}
+
+/// Makes one danger of the traffic that is cut at several sites, so that it hides no other danger.
+fn sum_up_cuts(dangers: &mut Vec<VerdictItem>, plans: &[SitePlan]) {
+    let cuts_traffic =
+        |plan: &&SitePlan| plan.prepared.assessment.with(Severity::Danger).any(|finding| finding.code == CUTS_TRAFFIC);
+    let sites: Vec<&SiteName> = plans.iter().filter(cuts_traffic).filter_map(|plan| plan.site).collect();
+    if sites.len() < 2 {
+        return;
+    }
+    let mut more = Vec::new();
+    for cut in dangers.extract_if(.., |danger| danger.code == Some(CUTS_TRAFFIC)) {
+        more.push(cut.line.indented(2));
+        more.extend(cut.more.into_iter().map(|line| line.indented(2)));
+    }
+    let sentence = plain("This cuts traffic that the flow logs show in use, in ")
+        .then(sites_in_brief(&sites))
+        .and(Tone::Plain, ". The details name the addresses. If they still need access, allow them another way first.");
+    dangers.insert(0, VerdictItem { line: sentence, code: Some(CUTS_TRAFFIC), more });
 }
 
 fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
@@ -159,25 +214,28 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
     let mut stays = access::points(plans, AccessOutcome::Stays);
     let changes_access = !closes.is_empty() || !opens.is_empty();
     opens.extend(across_sites(plans, access::extensions));
+    stays.extend(across_sites(plans, blocks::still_blocked));
     if !changes_access && opens.is_empty() {
-        stays.insert(0, VerdictItem::of(plain("Nobody gains or loses access.")));
+        let sentence =
+            if stays.is_empty() { "Nobody gains or loses access." } else { "This has NO effect on who has access." };
+        stays.insert(0, VerdictItem::of(plain(sentence)));
     }
     let affected = if changes_access { affected::points(plans) } else { Vec::new() };
     vec![
-        VerdictSection::new("closes", Tone::Removed, Urgency::Ordinary, closes),
-        VerdictSection::new("opens", Tone::Added, Urgency::Ordinary, opens),
-        VerdictSection::new("access", Tone::Strong, Urgency::Ordinary, stays),
-        VerdictSection::new("affects", Tone::Strong, Urgency::Ordinary, affected),
+        VerdictSection { topic: Topic::Closes, points: closes },
+        VerdictSection { topic: Topic::Opens, points: opens },
+        VerdictSection { topic: Topic::Access, points: stays },
+        VerdictSection { topic: Topic::Affects, points: affected },
     ]
 }
 
-/// What must be in view when a shell asks whether to send the plan. The last lines are the surest to be seen.
+/// What must be in view when the user is asked whether to send the plan.
 pub fn reminder(plans: &[SitePlan]) -> Vec<VerdictSection> {
     let mut cut_off = across_sites(plans, access::isolations);
     cut_off.extend(blocks::points(plans, AccessOutcome::Closes));
     let mut tracked = findings(plans, Severity::Warning);
     tracked.points.retain(|point| point.code == Some(TRACKED));
-    let closes = VerdictSection::new("closes", Tone::Removed, Urgency::Ordinary, cut_off);
+    let closes = VerdictSection { topic: Topic::Closes, points: cut_off };
     vec![findings(plans, Severity::Danger), closes, tracked]
 }
 
@@ -190,7 +248,7 @@ pub fn sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
         sections.rotate_right(1);
     }
     sections.push(findings(plans, Severity::Warning));
-    sections.push(VerdictSection::new("note", Tone::Dim, Urgency::Aside, notes::points(plans)));
+    sections.push(VerdictSection { topic: Topic::Notes, points: notes::points(plans) });
     sections.retain(|section| !section.points.is_empty());
     sections
 }

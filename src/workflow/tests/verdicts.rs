@@ -173,3 +173,20 @@ async fn closing_the_world_in_a_prefix_list_says_that_ipv6_stays_open() {
     rig.say("prefix-list remove vendor-support 0.0.0.0/0").await.unwrap();
     assert_says(rig.verdict().await, r#"But the rule "in tcp 3389 ::/0" stays open."#);
 }
+
+#[tokio::test(start_paused = true)]
+async fn extending_a_rule_that_is_open_to_the_world_is_a_danger() {
+    let verdict = verdict_after("add app 'in rdp 0.0.0.0/0' --for 1h", "add app 'in rdp 0.0.0.0/0' --for 9d").await;
+    assert_says(verdict, "open to the whole internet for longer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn unblocking_within_a_wider_block_says_that_it_stays_blocked() {
+    let rig = Rig::demo().await;
+    rig.carry_out("block 198.51.100.7").await;
+    rig.carry_out("block 198.51.100.0/24").await;
+    rig.say("unblock 198.51.100.7").await.unwrap();
+    let verdict = rig.verdict().await;
+    assert_says(&verdict, "as a part of 198.51.100.0/24.");
+    assert!(!verdict.contains("no longer be blocked"), "{verdict}");
+}

@@ -7,7 +7,8 @@ use ratatui::layout::Rect;
 
 use super::{Screen, ScreenFlow};
 use crate::analysis::Severity;
-use crate::model::text::{count, some_of};
+use crate::model::text::some_of;
+use crate::present::verdict::{self, SitePlan};
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::{Canvas, FocusState};
@@ -80,17 +81,20 @@ impl ConfirmDialog {
         facts
     }
 
-    /// As many as fit whole. The review has shown them all.
-    fn dangers(&self, width: u16, rows: usize) -> Vec<Line> {
-        let dangers = fleet_run::dangers(&self.plan).points;
+    /// As many of the gravest points as fit whole. The review has shown them all.
+    fn reminder(&self, width: u16, rows: usize) -> Vec<Line> {
+        let mut points = Vec::new();
+        for section in verdict::reminder(&SitePlan::all_of(&self.plan)) {
+            points.extend(section.points.iter().map(|point| section.label().then(point.line.clone())));
+        }
         let mut lines = Vec::new();
-        for danger in &dangers {
-            lines.push(line(Tone::Danger, "danger: ").then(danger.line.clone()));
+        for point in &points {
+            lines.push(point.clone());
             // One row is kept for counting the rest.
             if wrapped(&lines, width).len() >= rows {
                 lines.pop();
-                let rest = count(dangers.len() - lines.len(), "more danger");
-                lines.push(line(Tone::Danger, format!("The review has {rest}. Press esc to read them.")));
+                let rest = points.len() - lines.len();
+                lines.push(line(Tone::Danger, format!("The review has {rest} more. Press esc to go back to it.")));
                 break;
             }
         }
@@ -129,7 +133,7 @@ impl Screen for ConfirmDialog {
         let width = body.width.min(80).saturating_sub(4);
         // The borders and the question take three rows.
         let rows = usize::from(body.height).saturating_sub(wrapped(&lines, width).len() + 3);
-        lines.extend(self.dangers(width, rows));
+        lines.extend(self.reminder(width, rows));
         let last = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {
             Some(field) => {

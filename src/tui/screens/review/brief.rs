@@ -2,8 +2,7 @@
 
 use crate::model::text::count;
 use crate::present::verdict::{LABEL_WIDTH, Urgency, VerdictSection};
-use crate::present::{Line, Tone, line};
-use crate::tui::document::wrap;
+use crate::present::{Line, Tone, line, wrap};
 
 /// No screen has room for more points than this in one section.
 const MOST_POINTS: usize = 200;
@@ -24,7 +23,7 @@ struct BriefSection<'a> {
 }
 
 fn labelled(section: &VerdictSection, rows: Vec<Line>) -> impl Iterator<Item = Line> {
-    let label = |index| if index == 0 { section.label.clone() } else { Line::default().indented(LABEL_WIDTH) };
+    let label = |index| if index == 0 { section.label() } else { Line::default().indented(LABEL_WIDTH) };
     rows.into_iter().enumerate().map(move |(index, row)| label(index).then(row))
 }
 
@@ -50,7 +49,7 @@ impl<'a> BriefSection<'a> {
     }
 
     fn hidden(&self, shown: usize) -> Line {
-        let noun = self.section.noun;
+        let noun = self.section.noun();
         match (shown, self.section.points.len() - shown) {
             (_, 0) => Line::default(),
             (0, hidden) => line(Tone::Accent, format!("({} not shown)", count(hidden, noun))),
@@ -70,7 +69,7 @@ impl<'a> BriefSection<'a> {
 
     /// An aside that has no room is not worth a row to count it. The pane's title counts the warnings.
     fn is_left_out(&self, shown: usize) -> bool {
-        shown == 0 && self.section.urgency == Urgency::Aside
+        shown == 0 && self.section.urgency() == Urgency::Aside
     }
 
     /// Whether the count of the hidden points takes a row of its own.
@@ -113,7 +112,7 @@ impl<'a> BriefSection<'a> {
 
 /// The rows for the first point of each section that is no aside.
 pub fn least_height(sections: &[VerdictSection], width: usize) -> usize {
-    let main_sections = sections.iter().filter(|section| section.urgency != Urgency::Aside);
+    let main_sections = sections.iter().filter(|section| section.urgency() != Urgency::Aside);
     main_sections.map(|section| BriefSection::new(section, width.saturating_sub(LABEL_WIDTH), 1).height(1)).sum()
 }
 
@@ -128,7 +127,7 @@ pub fn in_rows(sections: &[VerdictSection], width: usize, height: usize) -> Brie
         let mut has_grown = true;
         while has_grown {
             has_grown = false;
-            for brief in briefs.iter_mut().filter(|brief| brief.section.urgency <= least_urgency) {
+            for brief in briefs.iter_mut().filter(|brief| brief.section.urgency() <= least_urgency) {
                 has_grown |= brief.grow(&mut room);
             }
         }

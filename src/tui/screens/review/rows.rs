@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::engine::Edit;
 use crate::model::Site;
 use crate::model::text::count;
+use crate::present::wrap;
 use crate::present::{Line, Tone, edits, fleet, line, name};
-use crate::tui::document::wrap;
 use crate::tui::fit;
 use crate::workflow::fleet::FleetPlan;
 

@@ -7,6 +7,7 @@ use crate::analysis::Severity;
 use crate::commands::table::{Column, Width};
 use crate::model::text::count;
 use crate::model::time;
+use crate::present::verdict::Topic;
 use crate::present::{Line, Tone, edits, fleet, line, review};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
@@ -167,7 +168,8 @@ fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
 fn verdict_title(review: &Review) -> Line {
     let mut title = line(Tone::Strong, "Review: if you send this");
     for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
-        let found = review.plan.plans().flat_map(|prepared| prepared.assessment.with(severity)).count();
+        let section = review.parts.iter().find(|section| section.topic == Topic::Findings(severity));
+        let found = section.map_or(0, |section| section.points.len());
         if found > 0 {
             title = title.and(severity.into(), format!("  {}", count(found, &severity.to_string())));
         } else if severity == Severity::Danger {
