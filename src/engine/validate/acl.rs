@@ -66,8 +66,11 @@ impl Checks<'_> {
             let message = format!("{net} {user}, so this may cut your own traffic. Block a narrower range instead.");
             self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
         } else if let Some(rules) = self.rules_naming(acl, net) {
-            let message = format!("The block of {net} overrides what someone has allowed on purpose, in {rules}.");
-            self.report(Severity::Warning, "blocks-named-peer", &acl.id, None, message);
+            let message = format!(
+                "This blocks {net}, although it is allowed on purpose in {rules}. Whoever needs that access will be \
+                 cut off, so check who has the address first."
+            );
+            self.report(Severity::Danger, "blocks-named-peer", &acl.id, None, message);
         }
     }
 

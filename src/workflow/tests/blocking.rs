@@ -137,12 +137,12 @@ async fn an_ipv4_address_in_ipv6_form_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn blocking_a_peer_that_a_rule_names_is_a_warning() {
+async fn blocking_a_peer_that_a_rule_names_is_a_danger() {
     let rig = with_acl("", &[OPEN]).await;
     rig.add("web", "in https 198.51.100.0/28").await.unwrap();
     rig.apply().await;
     rig.say("block 198.51.100.3").await.unwrap();
-    assert_eq!(rig.codes().await, ["warning blocks-named-peer"]);
+    assert_eq!(rig.codes().await, ["danger blocks-named-peer"]);
 }
 
 #[tokio::test(start_paused = true)]
