@@ -48,6 +48,7 @@ pub struct VerdictItem {
 /// Which sections get room first on a small screen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
+    Urgent,
     Ordinary,
     Aside,
 }
@@ -119,6 +120,7 @@ impl VerdictSection {
     pub fn urgency(&self) -> Urgency {
         let leaves_connections_open = self.points.iter().any(|point| point.code == Some(TRACKED));
         match self.topic {
+            Topic::Findings(Severity::Error | Severity::Danger) => Urgency::Urgent,
             Topic::Findings(Severity::Warning) if !leaves_connections_open => Urgency::Aside,
             Topic::Notes => Urgency::Aside,
             _ => Urgency::Ordinary,

@@ -116,14 +116,18 @@ pub fn least_height(sections: &[VerdictSection], width: usize) -> usize {
     main_sections.map(|section| BriefSection::new(section, width.saturating_sub(LABEL_WIDTH), 1).height(1)).sum()
 }
 
-/// The sections take turns to show a point, from the top. Asides get only the rows that are left.
+/// Each section but the asides shows its first point. The rows that are left go to the errors and dangers, then to the
+/// other sections in turn, and last to the asides.
 pub fn in_rows(sections: &[VerdictSection], width: usize, height: usize) -> Brief {
     let width = width.saturating_sub(LABEL_WIDTH);
     let most_points = height.min(MOST_POINTS);
     let mut briefs: Vec<_> = sections.iter().map(|section| BriefSection::new(section, width, most_points)).collect();
     let mut room = height.saturating_sub(briefs.iter().map(|brief| brief.height(0)).sum());
 
-    for least_urgency in [Urgency::Ordinary, Urgency::Aside] {
+    for brief in briefs.iter_mut().filter(|brief| brief.section.urgency() != Urgency::Aside) {
+        brief.grow(&mut room);
+    }
+    for least_urgency in [Urgency::Urgent, Urgency::Ordinary, Urgency::Aside] {
         let mut has_grown = true;
         while has_grown {
             has_grown = false;

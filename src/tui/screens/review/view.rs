@@ -7,7 +7,7 @@ use crate::analysis::Severity;
 use crate::commands::table::{Column, Width};
 use crate::model::text::count;
 use crate::model::time;
-use crate::present::verdict::Topic;
+use crate::present::verdict::{Topic, Urgency};
 use crate::present::{Line, Tone, edits, fleet, line, review};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
@@ -74,6 +74,10 @@ fn verdict_height(review: &Review, width: u16, limit: u16) -> u16 {
     framed(brief::in_rows(&review.parts, width.into(), usize::from(limit.saturating_sub(2))).rows.len())
 }
 
+fn has_urgent_points(review: &Review) -> bool {
+    review.parts.iter().any(|section| section.urgency() == Urgency::Urgent)
+}
+
 pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     if review.is_zoomed {
         return zoomed_areas(review, body);
@@ -85,7 +89,7 @@ pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
         _ if is_wide => 0,
         ReviewPane::Verdict => LEAST_PAYLOADS,
         ReviewPane::Payloads => payloads_wanted.min(column.height / 2),
-        ReviewPane::Edits if payloads_wanted <= SMALL_PAYLOADS => payloads_wanted,
+        ReviewPane::Edits if payloads_wanted <= SMALL_PAYLOADS && !has_urgent_points(review) => payloads_wanted,
         ReviewPane::Edits => LEAST_PAYLOADS,
     };
     let room = column.height.saturating_sub(payloads_reserved);
