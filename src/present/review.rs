@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use super::payload::{CliTarget, PayloadView};
 use super::{Line, Tone, edits, line, plain};
-use crate::engine::ChangeVerb;
+use crate::engine::{ChangeVerb, Edit};
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Snapshot};
-use crate::rollout::Prepared;
+use crate::rollout::{EditSource, Prepared};
 
 /// A group's name, ID and VPC.
 pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
@@ -33,6 +33,9 @@ fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
     let snapshot = &prepared.snapshot;
     let mut lines = Vec::new();
     let mut last_heading = None;
+    // Edits that are sent with `--apply` were never staged.
+    let is_staged = prepared.selection == EditSource::Staged;
+    let stamp = |edit: &Edit| if is_staged { edits::stamp(edit, now) } else { Line::default() };
     for fold in edits::in_folds(&prepared.merged.changeset, snapshot) {
         let change = edits::of_fold(&fold, snapshot, None).indented(2);
         if let [only] = fold[..] {
@@ -41,13 +44,13 @@ fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
                 lines.push(heading(&resource, snapshot));
                 last_heading = Some(resource);
             }
-            lines.push(change.then(edits::stamp(only, now)));
+            lines.push(change.then(stamp(only)));
         } else {
             lines.push(line(Tone::Strong, edits::fold_title(&fold)));
             lines.push(change);
             for edit in fold {
                 let resource = plain(snapshot.label_of(&edit.change.resource()));
-                lines.push(resource.indented(4).then(edits::stamp(edit, now)));
+                lines.push(resource.indented(4).then(stamp(edit)));
             }
         }
     }
