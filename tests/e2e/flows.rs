@@ -347,7 +347,7 @@ fn a_file_that_is_left_out_is_named_and_the_rest_is_loaded() {
 fn the_traffic_that_an_isolation_cuts_is_one_danger() {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.sh("sgtui --demo isolate storefront-1").exits(0);
-    let review = user.sh("sgtui --demo plan").exits(0).says("To keep some of it, add --allow RULE.");
+    let review = user.sh("sgtui --demo plan").exits(0).says("repeat the isolate command with --allow RULE.");
     assert_eq!(review.out.matches("danger:").count(), 1, "{}", review.out);
 }
 

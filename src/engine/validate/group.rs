@@ -68,7 +68,8 @@ impl Checks<'_> {
         self.owner((&group.id).into(), group.owner.as_ref(), "foreign-group", "group");
         if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
             let message = format!(
-                "This group is managed by another tool ({tool}), which may undo your change. Make it there too."
+                "This group is managed by another tool ({tool}), which may undo your change. If the change is meant \
+                 to stay, make it in that tool too."
             );
             self.report(Severity::Warning, "automation", &group.id, None, message);
         }

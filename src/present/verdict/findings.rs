@@ -137,7 +137,7 @@ fn cuts_summed_up(prepared: &Prepared) -> Option<VerdictItem> {
     let advice = if isolated_interfaces(prepared).is_empty() {
         "If any of that is still needed, allow it another way first."
     } else {
-        "An isolation is meant to do that. To keep some of it, add --allow RULE."
+        "An isolation is meant to do that. To keep some of it, repeat the isolate command with --allow RULE."
     };
     let sentence = format!("This {cut_in_all}. {advice}");
 

@@ -202,7 +202,7 @@ fn sum_up_cuts(dangers: &mut Vec<VerdictItem>, plans: &[SitePlan]) {
     }
     let sentence = plain("This cuts traffic that the flow logs show in use, in ")
         .then(sites_in_brief(&sites))
-        .and(Tone::Plain, ". The details name the addresses. If they still need access, allow them another way first.");
+        .and(Tone::Plain, ". If any of it is still needed, allow it another way first.");
     dangers.insert(0, VerdictItem { line: sentence, code: Some(CUTS_TRAFFIC), more });
 }
 

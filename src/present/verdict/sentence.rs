@@ -148,17 +148,17 @@ impl Sentence<'_> {
         VerdictItem { line: text, code: None, more }
     }
 
-    /// `, because it leaves the group app`.
+    /// `, because it is removed from the group app`.
     fn reason(&self) -> Line {
         let Some((mover, container)) = &self.phrasing.movement else { return Line::default() };
         let movers = if *mover == Mover::Peer { &self.peers } else { &self.holders };
         let starts_the_sentence = *mover == self.phrasing.direction.pick(Mover::Peer, Mover::Holder);
         let others = if *mover == Mover::Peer { &self.holders } else { &self.peers };
-        let verb = if self.phrasing.outcome == AccessOutcome::Opens { "join" } else { "leave" };
+        let verb = if self.phrasing.outcome == AccessOutcome::Opens { "added to" } else { "removed from" };
         let clause = match &movers[..] {
-            [_] if starts_the_sentence && others.len() == 1 => format!("it {verb}s"),
-            [only] => format!("{only} {verb}s"),
-            _ => format!("they {verb}"),
+            [_] if starts_the_sentence && others.len() == 1 => format!("it is {verb}"),
+            [only] => format!("{only} is {verb}"),
+            _ => format!("they are {verb}"),
         };
         plain(format!(", because {clause} {container}"))
     }

@@ -130,7 +130,11 @@ impl RunHistory<'_> {
              from history"
                 .to_owned()
         } else {
-            format!("no run has changed anything in {}", self.place())
+            format!(
+                "no run from this machine has changed anything in {}, so there is nothing to undo. If you made the \
+                 change elsewhere, add the --profile and --region that you used",
+                self.place()
+            )
         };
         Err(Failure::refused(message))
     }

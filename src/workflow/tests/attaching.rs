@@ -98,7 +98,7 @@ async fn detaching_loses_what_other_groups_admit_by_naming_the_group() {
     rig.say("attach host metrics --instead-of web").await.unwrap();
     assert_says(
         rig.verdict().await,
-        "closes: host can no longer reach db on tcp 5432, because it leaves the group web",
+        "closes: host can no longer reach db on tcp 5432, because it is removed from the group web",
     );
 }
 

@@ -38,7 +38,10 @@ async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list
         &verdict,
         "danger: web, rule \"in tcp 22 roomy\": Anyone on the internet will be able to reach port 22 (ssh)",
     );
-    assert_says(&verdict, "opens: 0.0.0.0/0 can now reach app on tcp 443, because it joins the prefix list roomy");
+    assert_says(
+        &verdict,
+        "opens: 0.0.0.0/0 can now reach app on tcp 443, because it is added to the prefix list roomy",
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -40,7 +40,10 @@ async fn a_source_is_never_joined_with_a_port_that_it_does_not_get() {
 #[tokio::test(start_paused = true)]
 async fn leaving_a_group_is_given_as_the_reason() {
     let verdict = verdict_on_demo("attach storefront-1 ssh-access --instead-of app").await;
-    assert_says(verdict, "storefront-1 can no longer reach db-main on tcp 5432, because it leaves the group app.");
+    assert_says(
+        verdict,
+        "storefront-1 can no longer reach db-main on tcp 5432, because it is removed from the group app.",
+    );
 }
 
 #[tokio::test(start_paused = true)]
