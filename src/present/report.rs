@@ -202,7 +202,7 @@ impl HtmlReport<'_> {
     fn sites_section(&self) -> Markup {
         let is_narrowed = !self.query.is_empty() || !self.ignored.is_empty();
         html! {
-            h2 { "Sites" }
+            h2 { "Accounts and regions" }
             @if is_narrowed {
                 p { "Only the findings above are counted. An account may have others." }
             }

@@ -83,7 +83,7 @@ fn sites_title(fleet_state: &FleetState) -> Line {
         }
     }
     let so_far = if fleet_state.is_reading { " so far" } else { "" };
-    let title = line(Tone::Strong, "Sites  ")
+    let title = line(Tone::Strong, "Accounts and regions  ")
         .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
         .and(Tone::Plain, format!(", {overdue} overdue{so_far}"));
     if unread > 0 { title.and(Tone::Danger, format!("  {unread} not read")) } else { title }
