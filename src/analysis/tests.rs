@@ -220,6 +220,7 @@ async fn each_term_finds_its_groups_in_the_demo() {
     assert_eq!(groups_matching(&rig, &snapshot, "dbmn", NameMatching::Fuzzy), ["db-main"]);
     for (query, advice) in [
         ("dir:in prot:tcp", "in \"prot:tcp\": there is no search field prot:. Did you mean proto:tcp?"),
+        ("prot:22", "Did you mean port:22?"),
         ("is:wrold", "Did you mean is:world?"),
     ] {
         assert!(Query::parse(query).unwrap_err().message.contains(advice));

@@ -352,7 +352,10 @@ fn loose_net(word: &str) -> Result<IpNet, Problem> {
 
 fn parse_field(field: &str, value: &str) -> Result<Predicate, Problem> {
     if !FIELDS.contains(&field) {
-        match nearest(field, FIELDS) {
+        // `prot:22` is one letter from `proto:22`, but the value shows that a port is meant.
+        let is_number = value.starts_with(|first: char| first.is_ascii_digit());
+        let meant = nearest(field, FIELDS).map(|meant| if meant == "proto" && is_number { "port" } else { meant });
+        match meant {
             Some(meant) => refuse!("there is no search field {field}:. Did you mean {meant}:{value}?"),
             None => refuse!(
                 "there is no search field {field}:. Use one of {}. To search for this as text, put it in double \
