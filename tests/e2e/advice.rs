@@ -74,8 +74,11 @@ fn a_block_that_is_applied_at_once_knows_the_accounts_own_public_addresses() {
 }
 
 #[test]
-fn a_removal_that_is_applied_at_once_names_another_group_that_may_hold_the_same_hosts() {
+fn a_removal_that_is_applied_at_once_names_another_group_that_holds_the_same_hosts() {
     let user = User::of_stand_in();
-    user.ok("sgtui add db-main 'in postgres bastion' 'in postgres prod/ssh-access' --apply --yes --accept-risk");
-    user.ok("sgtui remove db-main 'in postgres bastion' --apply --yes --accept-risk").says("may still allow");
+    user.ok(
+        "sgtui add db-main 'in postgres prod/node-exporter' 'in postgres prod/ssh-access' --apply --yes --accept-risk",
+    );
+    user.ok("sgtui remove db-main 'in postgres prod/node-exporter' --apply --yes --accept-risk")
+        .says("ssh-access\" still allows");
 }
