@@ -176,8 +176,9 @@ impl Checks<'_> {
             ),
             None => (
                 Severity::Warning,
-                "Open connections that only this rule allows are cut at once, because EC2 does not track them when the rules \
-                 allow every address in both directions. Those through a network load balancer or a NAT gateway stay open."
+                "Connections that are open through this rule are cut at once. EC2 does not track them, because the \
+                 rules allow every address in both directions. Only those that pass a network load balancer or a NAT \
+                 gateway stay open."
                     .to_owned(),
             ),
         };
@@ -205,6 +206,17 @@ impl Checks<'_> {
         rules.map(|rule| &rule.key).find(is_other_half).cloned()
     }
 
+    /// An isolation group may allow a few addresses. A rule for the whole internet defeats its purpose.
+    fn hole_in_isolation(&mut self, change: &AccessChange) {
+        let is_isolation_group = self.snapshot.group(&change.group).is_some_and(Group::isolates);
+        let is_for_the_world = change.rule.key.peer.net().is_some_and(|net| exposure::is_world(&net));
+        if is_isolation_group && is_for_the_world {
+            let message = "This group isolates an instance, and the rule connects that instance to the whole internet \
+                 again. Allow only the addresses that it needs.";
+            self.report(Severity::Danger, "ends-isolation", &change.group, Some(&change.rule), message);
+        }
+    }
+
     /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
     fn gain(&mut self, cause: &ResourceId, change: &AccessChange, widened_by: Option<u128>) {
         let snapshot = self.projected;
@@ -223,6 +235,7 @@ impl Checks<'_> {
             );
             self.report(Severity::Danger, "widens", id, Some(rule), message);
         }
+        self.hole_in_isolation(change);
         if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.review_context) {
             let message = match &change.via {
                 PathScope::At(_) => format!(

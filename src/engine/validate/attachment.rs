@@ -74,8 +74,8 @@ impl Checks<'_> {
             .flat_map(|effect| &effect.changes)
             .any(|change| change.connections == Some(OpenConnections::LiveOn));
         if isolates || leaves_connections_open {
-            let message = "Connections that are already open stay open, an attacker's too. To cut one, run `block ADDRESS` \
-                 with the address at its other end.";
+            let message = "Connections that are already open stay open, an attacker's too. To cut them, run `block ADDRESS` \
+                 with the remote address. That blocks it for whole subnets.";
             self.report(Severity::Warning, TRACKED, id, None, message);
         }
     }

@@ -98,7 +98,7 @@ async fn detaching_loses_what_other_groups_admit_by_naming_the_group() {
     rig.say("attach host metrics --instead-of web").await.unwrap();
     assert_says(
         rig.verdict().await,
-        "closes: host can no longer reach db on tcp 5432, because it is removed from the group web",
+        "closes: host will no longer reach db on tcp 5432, because it is removed from the group web",
     );
 }
 
@@ -155,7 +155,7 @@ async fn the_review_of_an_isolation_says_what_survives_and_offers_block() {
     let verdict = rig.verdict().await;
     for text in [
         "Connections that are already open stay open",
-        "run `block ADDRESS` with the address",
+        "run `block ADDRESS` with the remote address",
         "reach host on tcp 443. Open connections are cut at once",
     ] {
         assert_says(&verdict, text);
@@ -230,6 +230,15 @@ async fn attaching_to_an_isolated_interface_is_a_danger() {
     let rig = host().await;
     rig.carry_out("isolate host").await;
     rig.say("attach host metrics").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger ends-isolation"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_an_isolation_group_to_the_internet_is_a_danger() {
+    let rig = host().await;
+    rig.carry_out("isolate host").await;
+    let isolation_group = groups_of(&rig, "host").remove(0);
+    rig.say(&format!("add {isolation_group} 'out all 0.0.0.0/0'")).await.unwrap();
     assert_eq!(rig.codes().await, ["danger ends-isolation"]);
 }
 
