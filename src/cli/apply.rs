@@ -111,7 +111,10 @@ async fn ask(
             out.notes(section.lines(terminal_width(std::io::stderr())));
         }
         if let Some(window) = flags.confirm {
-            out.note(plain(format!("A timer is set: the change is reverted after {window:#}, unless you keep it.")));
+            out.note(plain(format!(
+                "A timer is set: this machine reverts the change after {window:#}, even if your session is cut. You \
+                 will be asked whether to keep it."
+            )));
         }
     }
     let target = match plan.only_site() {

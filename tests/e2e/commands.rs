@@ -72,7 +72,7 @@ fn incomplete_rules_are_refused_and_nothing_staged_is_lost() {
         ("add default 'in ssh 10.0.0.1'", "2 groups are called default. Give one of prod/default (sg-"),
         ("add bastian 'in ssh 10.0.0.1'", "did you mean bastion?"),
         ("add app 'in rdp 0.0.0.0/0' --apply --yes", "--accept-risk"),
-        ("remove launch-wizard-3 'in ssh ::/0'", "allowed by in tcp 0-1024 ::/0"),
+        ("remove launch-wizard-3 'in ssh ::/0'", "allowed by the wider rule \"in tcp 0-1024 ::/0\""),
         ("list prot:tcp", "Did you mean proto:tcp?"),
     ] {
         user.sh(&format!("sgtui {command}")).exits(3).says(cause);

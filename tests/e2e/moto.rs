@@ -153,7 +153,7 @@ fn the_life_of_a_prefix_list() {
     let entries =
         || user.aws(&format!("get-managed-prefix-list-entries --prefix-list-id {id} --query 'sort(Entries[].Cidr)'"));
     user.ok("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes")
-        .says("192.0.2.0/26 can no longer reach web on tcp 22, because it is removed from the prefix list offices");
+        .says("192.0.2.0/26 will no longer reach web on tcp 22, because it is removed from the prefix list offices");
     assert_eq!(entries(), "198.51.100.0/26\t203.0.113.0/26");
     // moto forgets the name of a list that is modified, and cannot say what else uses a list.
     user.ok(&format!("sgtui undo --apply --yes --accept-risk && sgtui prefix-list show {id}"))

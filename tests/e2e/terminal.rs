@@ -154,7 +154,7 @@ fn the_question_on_an_isolation_follows_the_warning_about_open_connections() {
     let user = User::of_stand_in();
     let output = user.sh("sgtui isolate storefront-1 --apply --confirm 5m").exits(3).err;
     let last_lines: Vec<&str> = output.lines().rev().take(4).collect();
-    for reminder in ["will be isolated", "stay open, an attacker's too", "reverted after 5m"] {
+    for reminder in ["will be isolated", "stay open, an attacker's too", "reverts the change after 5m"] {
         assert!(last_lines.iter().any(|line| line.contains(reminder)), "no {reminder} in {last_lines:?}");
     }
 }

@@ -92,7 +92,11 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     let access = Access::of_groups([id], snapshot, stager.review_context());
     let remainder = Remainder::whole(key, group, snapshot).subtract(&access, |_| true);
     if let Some(other) = remainder.shared_with.first() {
-        refuse!("{name} has no rule {key}. That traffic is allowed by {}, so edit or remove that rule", other.rule.key);
+        refuse!(
+            "{name} has no rule {key}. That traffic is allowed by the wider rule \"{}\". Narrow that rule, or run `block` to \
+             stop one address",
+            other.rule.key
+        );
     }
 
     let waiting = stager.basis.own.waiting.iter().find(|(_, change)| removes_rule(change, id, key));

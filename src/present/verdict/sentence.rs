@@ -109,8 +109,8 @@ impl Sentence<'_> {
         let holders = line(Tone::Strong, and_list(&self.holders, NAMED_IN_A_SENTENCE));
         let traffic: Vec<String> = self.traffic.iter().copied().map(traffic_words).collect();
         let can = match outcome {
-            AccessOutcome::Closes => "can no longer",
-            AccessOutcome::Opens => "can now",
+            AccessOutcome::Closes => "will no longer",
+            AccessOutcome::Opens => "will be allowed to",
             AccessOutcome::Stays => "can still",
         };
 

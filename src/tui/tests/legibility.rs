@@ -109,7 +109,7 @@ async fn a_finding_is_explained_wherever_it_shows() {
 async fn a_fleets_verdict_has_room_for_each_kind_of_statement() {
     let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys(":replace 192.0.2.0/26 203.0.113.0/26<enter>c").await;
-    for statement in ["can no longer reach", "can now reach", "can still reach"] {
+    for statement in ["will no longer reach", "will be allowed to reach", "can still reach"] {
         console.shows_at_every_width(&[statement]).await;
     }
 }

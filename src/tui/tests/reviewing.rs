@@ -29,7 +29,7 @@ async fn the_verdict_seven_edits_and_the_payloads_fit_80_by_24_in_that_order() {
     let mut console = TestConsole::of(rig, "g0").await;
     console.keys("c").await;
     let verdict =
-        ["danger: g2", "no longer reach g0", "now reach g0", "affects: 7 interfaces: host-0"].map(str::to_owned);
+        ["danger: g2", "no longer reach g0", "allowed to reach g0", "affects: 7 interfaces: host-0"].map(str::to_owned);
     let edits = (0..7).map(|index| format!("~ in tcp {} [10.1.0.0/16 -> ", 20 + index));
     let texts = verdict.into_iter().chain(edits).chain(["Action=ModifySecurityGroupRules".to_owned()]);
     assert!(texts.map(|text| console.position_of(&text).1).is_sorted(), "{}", console.screen());
@@ -47,7 +47,7 @@ async fn like_edits_are_one_line_whatever_their_descriptions() {
     let console = twelve_like_edits().await;
     console.shows("▸12 groups");
     console.shows("~ in tcp 22 [10.1.0.0/16 -> 10.2.0.0/16]");
-    console.shows("closes: 10.1.0.0/16 can no longer reach g0");
+    console.shows("closes: 10.1.0.0/16 will no longer reach g0");
 }
 
 #[tokio::test(start_paused = true)]

@@ -132,7 +132,7 @@ impl RunHistory<'_> {
         } else {
             format!(
                 "no run from this machine has changed anything in {}, so there is nothing to undo. If you made the \
-                 change elsewhere, add the --profile and --region that you used",
+                 change in another account or region, add its --profile and --region",
                 self.place()
             )
         };

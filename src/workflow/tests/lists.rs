@@ -40,7 +40,7 @@ async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list
     );
     assert_says(
         &verdict,
-        "opens: 0.0.0.0/0 can now reach app on tcp 443, because it is added to the prefix list roomy",
+        "opens: 0.0.0.0/0 will be allowed to reach app on tcp 443, because it is added to the prefix list roomy",
     );
 }
 

@@ -119,6 +119,6 @@ async fn a_group_and_a_prefix_list_of_one_name_are_told_apart() {
         rig.add(to, &format!("in ssh {peer}")).await.unwrap();
     }
     let review = review_of(&rig).await;
-    assert!(review.contains("main/offices can now reach c on tcp 22"), "{review}");
+    assert!(review.contains("main/offices will be allowed to reach c on tcp 22"), "{review}");
     assert!(!review.contains("the same in"), "{review}");
 }

@@ -13,7 +13,7 @@ async fn verdict_on_demo(command: &str) -> String {
 #[tokio::test(start_paused = true)]
 async fn an_inbound_rule_is_told_from_its_source() {
     let verdict = verdict_on_demo("add db-main 'in postgres bastion'").await;
-    assert_says(&verdict, "opens: bastion can now reach db-main on tcp 5432.");
+    assert_says(&verdict, "opens: bastion will be allowed to reach db-main on tcp 5432.");
     assert!(!verdict.contains("closes"), "{verdict}");
 }
 
@@ -21,20 +21,20 @@ async fn an_inbound_rule_is_told_from_its_source() {
 async fn an_outbound_rule_is_told_from_its_group() {
     let rig = web_in_use("", &["out https 10.0.0.1", "out ssh 10.0.0.2"]).await;
     rig.say("remove web 'out https 10.0.0.1'").await.unwrap();
-    assert_says(rig.verdict().await, "closes: web can no longer connect out to 10.0.0.1/32 on tcp 443.");
+    assert_says(rig.verdict().await, "closes: web will no longer connect out to 10.0.0.1/32 on tcp 443.");
 }
 
 #[tokio::test(start_paused = true)]
 async fn sources_and_ports_that_go_together_share_a_sentence() {
     let verdict = verdict_on_demo("add app 'in tcp 81,82 10.1.1.1, 10.1.1.3'").await;
-    assert_says(verdict, "10.1.1.1/32 and 10.1.1.3/32 can now reach app on tcp 81 and tcp 82.");
+    assert_says(verdict, "10.1.1.1/32 and 10.1.1.3/32 will be allowed to reach app on tcp 81 and tcp 82.");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_source_is_never_joined_with_a_port_that_it_does_not_get() {
     let verdict = verdict_on_demo("add app 'in tcp 81 10.1.1.1' 'in tcp 82 10.1.1.3'").await;
-    assert_says(&verdict, "opens: 10.1.1.1/32 can now reach app on tcp 81.");
-    assert_says(&verdict, "opens: 10.1.1.3/32 can now reach app on tcp 82.");
+    assert_says(&verdict, "opens: 10.1.1.1/32 will be allowed to reach app on tcp 81.");
+    assert_says(&verdict, "opens: 10.1.1.3/32 will be allowed to reach app on tcp 82.");
 }
 
 #[tokio::test(start_paused = true)]
@@ -42,7 +42,7 @@ async fn leaving_a_group_is_given_as_the_reason() {
     let verdict = verdict_on_demo("attach storefront-1 ssh-access --instead-of app").await;
     assert_says(
         verdict,
-        "storefront-1 can no longer reach db-main on tcp 5432, because it is removed from the group app.",
+        "storefront-1 will no longer reach db-main on tcp 5432, because it is removed from the group app.",
     );
 }
 
@@ -80,7 +80,7 @@ async fn a_narrowing_that_closes_nothing_names_the_rule_that_keeps_it_open() {
 #[tokio::test(start_paused = true)]
 async fn access_that_existed_is_not_worded_as_an_exception() {
     let verdict = verdict_on_demo("add db-main 'in postgres 0.0.0.0/0'").await;
-    assert_says(verdict, "can now reach db-main on tcp 5432. A part of that was already allowed by");
+    assert_says(verdict, "will be allowed to reach db-main on tcp 5432. A part of that was already allowed by");
 }
 
 #[tokio::test(start_paused = true)]
@@ -158,7 +158,7 @@ async fn blocking_an_own_public_address_is_a_danger() {
 async fn a_temporary_range_that_covers_a_removed_group_is_a_danger() {
     let verdict = verdict_after("add app 'in ssh 10.0.0.0/16' --for 1h", "remove app 'in ssh bastion'").await;
     assert_says(&verdict, "[temporary-cover]");
-    assert_says(&verdict, "closes: bastion can no longer reach app on tcp 22. For now, some or all of that is still");
+    assert_says(&verdict, "closes: bastion will no longer reach app on tcp 22. For now, some or all of that is still");
 }
 
 #[tokio::test(start_paused = true)]
