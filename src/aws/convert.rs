@@ -207,6 +207,7 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
         prefixes: v4_prefixes.chain(v6_prefixes).filter_map(|prefix| prefix?.parse().ok()).collect(),
         public_addresses: associations.filter_map(|association| association?.public_ip()?.parse().ok()).collect(),
         groups: eni.groups().iter().filter_map(|group| group.group_id().map(GroupId::new)).collect(),
+        tags: tags(eni.tag_set()),
     })
 }
 
@@ -238,5 +239,6 @@ pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
             .filter_map(|association| association.subnet_id().map(str::to_owned))
             .collect(),
         entries: acl.entries().iter().map(acl_entry).collect::<Option<_>>()?,
+        tags: tags(acl.tags()),
     })
 }

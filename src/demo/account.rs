@@ -232,6 +232,7 @@ pub struct FakeInterface {
     /// If it is another account's.
     pub owner: Option<String>,
     pub groups: Vec<String>,
+    pub tags: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -244,6 +245,7 @@ pub struct FakeAcl {
     pub owner: Option<String>,
     pub subnets: Vec<String>,
     pub entries: Vec<FakeAclEntry>,
+    pub tags: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -363,6 +363,7 @@ fn write_interface(xml: &mut Xml, eni: &FakeInterface, region: &FakeRegion) {
     xml.list("ipv4PrefixSet", &eni.prefixes, |xml, prefix| {
         xml.field("ipv4Prefix", prefix);
     });
+    xml.tags(&eni.tags);
     xml.list("groupSet", &eni.groups, |xml, id| {
         xml.field("groupId", id);
     });
@@ -375,6 +376,7 @@ fn write_acl(xml: &mut Xml, acl: &FakeAcl, account: &str) {
     xml.field("networkAclId", &acl.id).list("associationSet", &acl.subnets, |xml, subnet| {
         xml.field("subnetId", subnet);
     });
+    xml.tags(&acl.tags);
     xml.list("entrySet", &acl.entries, |xml, entry| {
         xml.field("ruleNumber", entry.number).field("egress", entry.egress).field("ruleAction", &entry.action);
         let cidr_field = if entry.cidr.contains(':') { "ipv6CidrBlock" } else { "cidrBlock" };

@@ -1,9 +1,8 @@
-//! The stand-in's writes to whole groups, and to tags.
-
-use std::collections::BTreeMap;
+//! The stand-in's writes to whole groups.
 
 use super::account::{FakeGroup, FakeRegion, FakeRule};
 use super::form::{Refusal, RequestForm};
+use super::tags::specified_tags;
 use super::xml::Xml;
 
 pub fn write(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
@@ -14,8 +13,7 @@ pub fn write(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Resul
             let id = create(region, caller, form)?;
             xml.field("groupId", id);
         }
-        "DeleteSecurityGroup" => delete(region, caller, form.required("GroupId")?)?,
-        _ => retag(region, caller, form)?,
+        _ => delete(region, caller, form.required("GroupId")?)?,
     }
     Ok(xml.finish())
 }
@@ -29,30 +27,6 @@ pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
         )));
     }
     Ok(())
-}
-
-fn tags(form: &RequestForm) -> Result<BTreeMap<String, String>, Refusal> {
-    let mut tags = BTreeMap::new();
-    for tag in form.structures("Tag") {
-        let key = tag.required("Key")?;
-        let value = tag.get("Value").unwrap_or_default();
-        if key.starts_with("aws:") {
-            return Err(Refusal::invalid("Tag keys starting with 'aws:' are reserved for internal use"));
-        }
-        if key.chars().count() > 128 || value.chars().count() > 256 {
-            return Err(Refusal::invalid("A tag's key holds 128 characters, and its value 256"));
-        }
-        tags.insert(key.to_owned(), value.to_owned());
-    }
-    Ok(tags)
-}
-
-pub fn specified_tags(form: &RequestForm, resource_type: &str) -> Result<BTreeMap<String, String>, Refusal> {
-    match &form.structures("TagSpecification")[..] {
-        [] => Ok(BTreeMap::new()),
-        [specification] if specification.get("ResourceType") == Some(resource_type) => tags(specification),
-        _ => Err(Refusal::invalid(format!("This call can only tag a {resource_type}"))),
-    }
 }
 
 fn create(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
@@ -107,29 +81,5 @@ fn delete(region: &mut FakeRegion, caller: &str, id: &str) -> Result<(), Refusal
         return Err(Refusal::new("DependencyViolation", format!("resource {id} has a dependent object")));
     }
     region.groups.remove(id);
-    Ok(())
-}
-
-fn retag(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<(), Refusal> {
-    let resource = form.required("ResourceId.1")?;
-    let given = tags(form)?;
-    let holder =
-        region.groups.values().find(|group| group.id == resource || group.rules.iter().any(|rule| rule.id == resource));
-    let holder = holder.ok_or_else(|| Refusal::new("InvalidID", format!("The ID '{resource}' is not valid")))?;
-    let mut group = region.checkout(&holder.id, caller)?;
-    let tags = match group.rules.iter_mut().find(|rule| rule.id == resource) {
-        Some(rule) => &mut rule.tags,
-        None => &mut group.tags,
-    };
-    match form.action() {
-        "CreateTags" => tags.extend(given),
-        // As in EC2, naming no tag removes them all.
-        _ if given.is_empty() => tags.clear(),
-        _ => tags.retain(|key, _| !given.contains_key(key)),
-    }
-    if tags.keys().filter(|key| !key.starts_with("aws:")).count() > 50 {
-        return Err(Refusal::new("TagLimitExceeded", "The maximum number of tags for a resource has been reached."));
-    }
-    region.store(group);
     Ok(())
 }

@@ -4,8 +4,8 @@ use ipnet::IpNet;
 
 use super::account::{FakePrefixList, FakeRegion, PendingListChange};
 use super::form::{Refusal, RequestForm};
-use super::groups::specified_tags;
 use super::rules::usage;
+use super::tags::specified_tags;
 use super::xml::Xml;
 
 pub fn not_found(id: &str) -> Refusal {

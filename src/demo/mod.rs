@@ -16,6 +16,7 @@ mod seed;
 pub mod serve;
 mod services;
 mod synthetic;
+mod tags;
 mod traffic;
 mod trail;
 mod xml;
@@ -326,9 +327,8 @@ impl StandInState {
             return Err(Refusal::new("DryRunOperation", "Request would have succeeded, but DryRun flag is set."));
         }
         match form.action() {
-            "CreateSecurityGroup" | "DeleteSecurityGroup" | "CreateTags" | "DeleteTags" => {
-                groups::write(region, &account.id, form)
-            }
+            "CreateSecurityGroup" | "DeleteSecurityGroup" => groups::write(region, &account.id, form),
+            "CreateTags" | "DeleteTags" => tags::write(region, &account.id, form),
             "CreateManagedPrefixList" | "ModifyManagedPrefixList" | "DeleteManagedPrefixList" => {
                 lists::write(region, &account.id, form)
             }

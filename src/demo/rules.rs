@@ -6,8 +6,9 @@ use ipnet::IpNet;
 
 use super::account::{FakeGroup, FakePeerKind, FakeRegion, FakeRule};
 use super::form::{Refusal, RequestForm};
-use super::groups::{check_text, specified_tags};
+use super::groups::check_text;
 use super::lists;
+use super::tags::specified_tags;
 use super::xml::Xml;
 use crate::model::Direction;
 

@@ -102,6 +102,7 @@ fn add_default_acls(region: &mut FakeRegion) {
         let interfaces = region.interfaces.iter().filter(|interface| interface.groups.iter().any(is_in_vpc));
         let subnets: BTreeSet<String> = interfaces.map(|interface| interface.subnet.clone()).collect();
         region.acls.push(FakeAcl {
+            tags: Default::default(),
             id: vpc.id.replacen("vpc", "acl", 1),
             vpc: Some(vpc.id.clone()),
             is_default: true,

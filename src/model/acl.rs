@@ -4,7 +4,7 @@ use std::fmt;
 
 use ipnet::IpNet;
 
-use super::{AccountId, AclId, Direction, Family, Traffic, VpcId};
+use super::{AccountId, AclId, Direction, Family, Tags, Traffic, VpcId};
 
 /// A network ACL, with the subnets that it guards.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub struct Acl {
     pub is_default: bool,
     pub subnets: Vec<String>,
     pub entries: Vec<AclEntry>,
+    pub tags: Tags,
 }
 
 /// One numbered rule of a network ACL.

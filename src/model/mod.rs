@@ -8,6 +8,7 @@ mod ids;
 mod known;
 pub mod line;
 mod list;
+pub mod marks;
 mod network;
 mod pacing;
 mod peer;

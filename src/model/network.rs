@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{AccountId, GroupId, InterfaceId, Peer, VpcId};
+use super::{AccountId, GroupId, InterfaceId, Peer, Tags, VpcId};
 
 /// A VPC, with its address ranges.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub struct Interface {
     pub prefixes: Vec<IpNet>,
     pub public_addresses: Vec<IpAddr>,
     pub groups: Vec<GroupId>,
+    pub tags: Tags,
 }
 
 impl Interface {
@@ -201,6 +202,10 @@ impl Interfaces {
         }
         let indexes = self.by_group.get(group).into_iter().flatten();
         Some(indexes.map(|&index| &self.all[index]).collect())
+    }
+
+    pub fn tags_mut(&mut self, id: &InterfaceId) -> Option<&mut Tags> {
+        self.index_of(id).map(|index| &mut self.all[index].tags)
     }
 
     pub fn set_groups(&mut self, id: &InterfaceId, groups: Vec<GroupId>) {

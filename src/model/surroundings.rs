@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::marks::WaitingMark;
 use super::text::{equals_ignoring_case, some_of, suggestion};
 use super::{
-    Acl, AclId, Group, GroupId, Interface, InterfaceId, LiveRule, PrefixList, PrefixListId, Problem, Snapshot, refuse,
+    Acl, AclId, Group, GroupId, Interface, InterfaceId, LiveRule, PrefixList, PrefixListId, Problem, ResourceId,
+    Snapshot, Tags, refuse,
 };
 
 impl Snapshot {
@@ -105,6 +107,46 @@ impl Snapshot {
             spellings.into_iter().flatten().any(|spelling| equals_ignoring_case(spelling, word))
         };
         self.all_interfaces().iter().filter(is_called).collect()
+    }
+
+    /// `None` if the resource was not read, or does not exist.
+    pub fn tags_of(&self, resource: &ResourceId) -> Option<&Tags> {
+        match resource {
+            ResourceId::Group(id) => self.group(id).map(|group| &group.tags),
+            ResourceId::List(id) => self.prefix_list(id).map(|list| &list.tags),
+            ResourceId::Interface(id) => self.interface(id).map(|interface| &interface.tags),
+            ResourceId::Acl(id) => self.acl(id).map(|acl| &acl.tags),
+        }
+    }
+
+    pub fn tags_mut(&mut self, resource: &ResourceId) -> Option<&mut Tags> {
+        match resource {
+            ResourceId::Group(id) => self.group_mut(id).map(|group| &mut group.tags),
+            ResourceId::List(id) => self.lists_mut()?.get_mut(id).map(|list| &mut list.tags),
+            ResourceId::Interface(id) => Arc::make_mut(self.interfaces.get_mut()?).tags_mut(id),
+            ResourceId::Acl(id) => self.acl_mut(id).map(|acl| &mut acl.tags),
+        }
+    }
+
+    /// The marks of runs that wait to be kept, each with the resource that has it.
+    pub fn waiting_marks(&self) -> Vec<(ResourceId, WaitingMark)> {
+        let mut found = Vec::new();
+        let mut look_at = |resource: &dyn Fn() -> ResourceId, tags: &Tags| {
+            found.extend(WaitingMark::all_in(tags.marks()).map(|mark| (resource(), mark)));
+        };
+        for group in self.groups() {
+            look_at(&|| (&group.id).into(), &group.tags);
+        }
+        for list in self.lists() {
+            look_at(&|| (&list.id).into(), &list.tags);
+        }
+        for interface in self.all_interfaces() {
+            look_at(&|| (&interface.id).into(), &interface.tags);
+        }
+        for acl in self.all_acls() {
+            look_at(&|| (&acl.id).into(), &acl.tags);
+        }
+        found
     }
 
     /// The ACLs that were read.

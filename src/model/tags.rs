@@ -1,42 +1,69 @@
 //! Tags of a rule or a group. Most rules have none, so an empty set costs one word.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::marks::{Marks, is_mark};
 use super::{Problem, refuse, time};
 
 pub const EXPIRES_TAG: &str = "sgtui:expires";
 pub const FOLLOWS_TAG: &str = "sgtui:follows";
 
 /// Keys with their values, in the order of the keys.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Tags(Option<Arc<BTreeMap<String, String>>>);
+///
+/// sgtui's own [marks](super::marks) are carried along, but only [`Tags::marks`] shows them. Two sets of tags that differ
+/// only in their marks are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Tags(Option<Arc<TagsAndMarks>>);
+
+#[derive(Debug)]
+struct TagsAndMarks {
+    tags: BTreeMap<String, String>,
+    marks: Marks,
+}
+
+static NOTHING: TagsAndMarks = TagsAndMarks { tags: BTreeMap::new(), marks: Marks::new() };
 
 impl Tags {
+    fn content(&self) -> &TagsAndMarks {
+        self.0.as_deref().unwrap_or(&NOTHING)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.content().tags.is_empty()
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.as_ref()?.get(key).map(String::as_str)
+        self.content().tags.get(key).map(String::as_str)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().flat_map(|map| map.iter()).map(|(key, value)| (key.as_str(), value.as_str()))
+        self.content().tags.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn marks(&self) -> &Marks {
+        &self.content().marks
+    }
+
+    /// Every tag that AWS has, marks included.
+    pub fn with_marks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().chain(self.marks().iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 
     /// A copy with `key` set, or removed for `None`.
     pub fn with(&self, key: &str, value: Option<&str>) -> Self {
-        let others = self.iter().filter(|(other, _)| *other != key);
+        let others = self.with_marks().filter(|(other, _)| *other != key);
         let new = value.map(|value| (key, value));
         others.chain(new).collect()
     }
 
     /// Without the `aws:` tags, which only AWS may set.
     pub fn settable(&self) -> Self {
-        self.iter().filter(|(key, _)| !is_reserved(key)).collect()
+        self.with_marks().filter(|(key, _)| !is_reserved(key)).collect()
     }
 
     pub fn differing_keys<'a>(&'a self, other: &'a Tags) -> BTreeSet<&'a str> {
@@ -58,6 +85,11 @@ impl Tags {
 
     pub fn expiry(&self) -> Option<Timestamp> {
         self.get(EXPIRES_TAG)?.parse().ok()
+    }
+
+    /// The value of the expiry tag, if that is no time. Such a rule never expires.
+    pub fn unreadable_expiry(&self) -> Option<&str> {
+        self.get(EXPIRES_TAG).filter(|_| self.expiry().is_none())
     }
 
     pub fn expiring(&self, expiry: Option<Timestamp>) -> Self {
@@ -82,6 +114,9 @@ impl Tags {
         if is_reserved(key) {
             refuse!("{key}: only AWS can change tags that start with aws:");
         }
+        if is_mark(key) {
+            refuse!("{key}: sgtui sets and removes this tag by itself");
+        }
         if key == EXPIRES_TAG && value.is_some_and(|value| value.parse::<Timestamp>().is_err()) {
             refuse!("{EXPIRES_TAG} takes a time like 2030-01-31T18:00:00Z");
         }
@@ -99,8 +134,38 @@ fn is_reserved(key: &str) -> bool {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Tags {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let map: BTreeMap<_, _> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self((!map.is_empty()).then(|| Arc::new(map)))
+        let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
+        let (marks, tags): (Marks, BTreeMap<String, String>) = pairs.partition(|(key, _): &(String, _)| is_mark(key));
+        if tags.is_empty() && marks.is_empty() {
+            return Self(None);
+        }
+        Self(Some(Arc::new(TagsAndMarks { tags, marks })))
+    }
+}
+
+impl PartialEq for Tags {
+    fn eq(&self, other: &Self) -> bool {
+        self.content().tags == other.content().tags
+    }
+}
+
+impl Eq for Tags {}
+
+impl PartialOrd for Tags {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Tags {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.content().tags.cmp(&other.content().tags)
+    }
+}
+
+impl Hash for Tags {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.content().tags.hash(state);
     }
 }
 

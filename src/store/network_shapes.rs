@@ -129,6 +129,8 @@ pub struct InterfaceShape {
     owner: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     forwards_traffic: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tags: TagMap,
 }
 
 impl From<Interface> for InterfaceShape {
@@ -147,6 +149,7 @@ impl From<Interface> for InterfaceShape {
             managed: interface.is_managed,
             owner: interface.owner.map(|owner| owner.to_string()),
             forwards_traffic: interface.forwards_traffic,
+            tags: tag_map(&interface.tags),
         }
     }
 }
@@ -167,6 +170,7 @@ impl From<InterfaceShape> for Interface {
             is_managed: shape.managed,
             owner: shape.owner.map(AccountId::new),
             forwards_traffic: shape.forwards_traffic,
+            tags: shape.tags.into_iter().collect(),
         }
     }
 }
@@ -182,21 +186,39 @@ pub struct AclShape {
     owner: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     is_default: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tags: TagMap,
 }
 
 impl From<Acl> for AclShape {
-    fn from(Acl { id, vpc, owner, is_default, subnets, entries }: Acl) -> Self {
+    fn from(Acl { id, vpc, owner, is_default, subnets, entries, tags }: Acl) -> Self {
         let vpc = vpc.map(|vpc| vpc.to_string());
         let owner = owner.map(|owner| owner.to_string());
-        Self { id: id.to_string(), subnets, entries: each(&entries, Into::into), vpc, owner, is_default }
+        Self {
+            id: id.to_string(),
+            subnets,
+            entries: each(&entries, Into::into),
+            vpc,
+            owner,
+            is_default,
+            tags: tag_map(&tags),
+        }
     }
 }
 
 impl From<AclShape> for Acl {
-    fn from(AclShape { id, subnets, entries, vpc, owner, is_default }: AclShape) -> Self {
+    fn from(AclShape { id, subnets, entries, vpc, owner, is_default, tags }: AclShape) -> Self {
         let vpc = vpc.map(VpcId::new);
         let owner = owner.map(AccountId::new);
-        Self { id: AclId::new(id), vpc, owner, is_default, subnets, entries: each(entries, Into::into) }
+        Self {
+            id: AclId::new(id),
+            vpc,
+            owner,
+            is_default,
+            subnets,
+            entries: each(entries, Into::into),
+            tags: tags.into_iter().collect(),
+        }
     }
 }
 

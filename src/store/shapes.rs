@@ -23,7 +23,7 @@ use crate::model::{
 pub type TagMap = BTreeMap<String, String>;
 
 pub fn tag_map(tags: &Tags) -> TagMap {
-    tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    tags.with_marks().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
