@@ -11,6 +11,7 @@ use super::{Aws, Permit, convert};
 use crate::engine::{
     AclChange, ApiRequest, Call, Change, ChangeVerb, GroupChange, GroupOp, ListChange, ListOp, Receipt,
 };
+use crate::model::marks::Marks;
 use crate::model::{
     AwsError, Direction, ErrorKind, Family, GroupId, ListEntry, LiveRule, Peer, PrefixListId, ResourceId, Rule, RuleId,
     Tags,
@@ -81,12 +82,12 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: RequestPurpose) -> Result<Rec
                     .description(&new.description)
                     .set_max_rules(new.max_rules.and_then(|limit| limit.try_into().ok()))
                     .set_vpc_id(new.vpc.as_ref().map(ToString::to_string))
-                    .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroup, &new.tags)),
+                    .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroup, &sdk_tags(new.tags.iter()))),
                 output => made: output.group_id().map(|id| ResourceId::Group(GroupId::new(id)))
             )
         }
         ApiRequest::Authorize(direction) => {
-            let tags = &first.after().ok_or_else(|| unbuildable(call))?.tags;
+            let tags = &with_marks(first.after().ok_or_else(|| unbuildable(call))?.tags.iter(), &call.marks);
             send_for_direction!(
                 direction, authorize_security_group_ingress, authorize_security_group_egress,
                 .set_ip_permissions(permissions())
@@ -110,13 +111,14 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: RequestPurpose) -> Result<Rec
             )
         }
         ApiRequest::SetTags => {
-            let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
-            let set = after.iter().filter(|(key, value)| before.get(key) != Some(value)).collect();
-            send!(ec2.create_tags().resources(id).set_tags(Some(sdk_tags(&set))))
+            let (id, before, after) = retagging(first).ok_or_else(|| unbuildable(call))?;
+            let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
+            send!(ec2.create_tags().resources(id).set_tags(Some(with_marks(changed, &call.marks))))
         }
         ApiRequest::RemoveTags => {
-            let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
-            let keys = before.differing_keys(after).into_iter().map(|key| sdk::Tag::builder().key(key).build());
+            let (id, before, after) = retagging(first).ok_or_else(|| unbuildable(call))?;
+            let keys = before.differing_keys(&after).into_iter().chain(call.marks.keys().map(String::as_str));
+            let keys = keys.map(|key| sdk::Tag::builder().key(key).build());
             send!(ec2.delete_tags().resources(id).set_tags(Some(keys.collect())))
         }
         ApiRequest::Revoke(direction) => {
@@ -135,7 +137,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: RequestPurpose) -> Result<Rec
                     .address_family(new.family.to_string())
                     .max_entries(new.size().cast_signed())
                     .set_entries(unless_empty(new.all_entries().map(|entry| new_entry(&entry))))
-                    .set_tag_specifications(tag_specifications(sdk::ResourceType::PrefixList, &new.tags))
+                    .set_tag_specifications(tag_specifications(sdk::ResourceType::PrefixList, &sdk_tags(new.tags.iter())))
                     .client_token(format!("sgtui-{token:016x}")),
                 output => made: output.prefix_list().and_then(new_list_id)
             )
@@ -219,15 +221,28 @@ fn new_entry(entry: &ListEntry) -> sdk::AddPrefixListEntry {
     sdk::AddPrefixListEntry::builder().cidr(entry.net.to_string()).set_description(entry.description.clone()).build()
 }
 
-fn sdk_tags(tags: &Tags) -> Vec<sdk::Tag> {
-    tags.iter().map(|(key, value)| sdk::Tag::builder().key(key).value(value).build()).collect()
+/// The ID of what is tagged, and its tags before and after. A change of marks alone leaves those as they are.
+fn retagging(change: &Change) -> Option<(String, Tags, Tags)> {
+    if let Change::Mark(change) = change {
+        return Some((change.resource.to_string(), Tags::default(), Tags::default()));
+    }
+    let (id, before, after) = change.retagging()?;
+    Some((id, before.clone(), after.clone()))
 }
 
-fn tag_specifications(kind: sdk::ResourceType, tags: &Tags) -> Option<Vec<sdk::TagSpecification>> {
+fn sdk_tags<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<sdk::Tag> {
+    tags.map(|(key, value)| sdk::Tag::builder().key(key).value(value).build()).collect()
+}
+
+fn with_marks<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>, marks: &'a Marks) -> Vec<sdk::Tag> {
+    sdk_tags(tags.chain(marks.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
+}
+
+fn tag_specifications(kind: sdk::ResourceType, tags: &[sdk::Tag]) -> Option<Vec<sdk::TagSpecification>> {
     if tags.is_empty() {
         return None;
     }
-    let specification = sdk::TagSpecification::builder().resource_type(kind).set_tags(Some(sdk_tags(tags))).build();
+    let specification = sdk::TagSpecification::builder().resource_type(kind).set_tags(Some(tags.to_vec())).build();
     Some(vec![specification])
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::kinds::{
-    AclChange, AttachmentChange, ChangeKind, GroupChange, GroupOp, ListChange, ListOp, RuleChange, RuleOp,
+    AclChange, AttachmentChange, ChangeKind, GroupChange, GroupOp, ListChange, ListOp, MarkChange, RuleChange, RuleOp,
 };
 use super::{IdBinding, Provenance, fingerprint};
 use crate::model::{GroupId, ListEntry, LiveRule, PrefixList, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
@@ -18,6 +18,7 @@ pub enum Change {
     List(ListChange),
     Attachment(AttachmentChange),
     Acl(AclChange),
+    Mark(MarkChange),
 }
 
 /// Whether a change adds, alters or removes something.
@@ -53,6 +54,7 @@ impl Change {
             Self::List(change) => change,
             Self::Attachment(change) => change,
             Self::Acl(change) => change,
+            Self::Mark(change) => change,
         }
     }
 
@@ -74,7 +76,7 @@ impl Change {
         match self {
             Self::Group(change) => matches!(change.op, GroupOp::Create(_)),
             Self::List(change) => matches!(change.op, ListOp::Create(_)),
-            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) => false,
+            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) | Self::Mark(_) => false,
         }
     }
 
@@ -82,7 +84,7 @@ impl Change {
         match self {
             Self::Group(change) => matches!(change.op, GroupOp::Delete(_)),
             Self::List(change) => matches!(change.op, ListOp::Delete(_)),
-            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) => false,
+            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) | Self::Mark(_) => false,
         }
     }
 
@@ -123,14 +125,14 @@ impl Change {
     pub fn before(&self) -> Option<&LiveRule> {
         match self {
             Self::Rule(change) => change.op.before(),
-            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) => None,
+            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) | Self::Mark(_) => None,
         }
     }
 
     pub fn after(&self) -> Option<&Rule> {
         match self {
             Self::Rule(change) => change.op.after(),
-            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) => None,
+            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) | Self::Mark(_) => None,
         }
     }
 
@@ -138,7 +140,7 @@ impl Change {
     pub fn list_entry(&self) -> Option<&ListEntry> {
         match self {
             Self::List(change) => change.op.entry(),
-            Self::Rule(_) | Self::Group(_) | Self::Attachment(_) | Self::Acl(_) => None,
+            Self::Rule(_) | Self::Group(_) | Self::Attachment(_) | Self::Acl(_) | Self::Mark(_) => None,
         }
     }
 

@@ -168,21 +168,31 @@ impl Changeset {
     pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
         self.changes_to_new_resources().filter_map(|change| match change {
             Change::Group(GroupChange { op: GroupOp::Create(group), .. }) => Some(&**group),
-            Change::Group(_) | Change::Rule(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => None,
+            Change::Group(_)
+            | Change::Rule(_)
+            | Change::List(_)
+            | Change::Attachment(_)
+            | Change::Acl(_)
+            | Change::Mark(_) => None,
         })
     }
 
     pub fn new_lists(&self) -> impl Iterator<Item = &PrefixList> {
         self.changes_to_new_resources().filter_map(|change| match change {
             Change::List(ListChange { op: ListOp::Create(list), .. }) => Some(&**list),
-            Change::List(_) | Change::Rule(_) | Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => None,
+            Change::List(_)
+            | Change::Rule(_)
+            | Change::Group(_)
+            | Change::Attachment(_)
+            | Change::Acl(_)
+            | Change::Mark(_) => None,
         })
     }
 
     pub fn moved_interfaces(&self) -> Vec<InterfaceId> {
         let moved = |change: &Change| match change {
             Change::Attachment(change) => Some(change.interface.clone()),
-            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Acl(_) => None,
+            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Acl(_) | Change::Mark(_) => None,
         };
         self.changes().filter_map(moved).collect()
     }
@@ -191,7 +201,7 @@ impl Changeset {
     pub fn acl_changes(&self) -> impl Iterator<Item = &AclChange> {
         self.changes().filter_map(|change| match change {
             Change::Acl(change) => Some(change),
-            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => None,
+            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Mark(_) => None,
         })
     }
 

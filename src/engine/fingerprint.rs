@@ -10,7 +10,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{AclChange, AclOp, AttachmentChange, Change, GroupOp, ListOp, RuleOp};
+use super::{AclChange, AclOp, AttachmentChange, Change, GroupOp, ListOp, MarkChange, RuleOp};
 use crate::model::{Family, Group, ListEntry, LiveRule, PrefixList, Rule, Tags, Traffic};
 
 pub(super) fn of_edit(change: &Change, staged_at: Timestamp) -> u64 {
@@ -23,6 +23,7 @@ pub(super) fn of_edit(change: &Change, staged_at: Timestamp) -> u64 {
         Change::List(change) => encoder.list_op(&change.op),
         Change::Attachment(change) => encoder.attachment(change),
         Change::Acl(change) => encoder.acl_change(change),
+        Change::Mark(change) => encoder.mark_change(change),
     }
     encoder.finish()
 }
@@ -212,6 +213,13 @@ impl Encoder {
         self.field(change.entry.allows);
         self.traffic(change.entry.traffic);
         self.field(change.entry.net);
+    }
+
+    fn mark_change(&mut self, change: &MarkChange) {
+        self.field("mark");
+        for marks in [&change.before, &change.after] {
+            self.list(marks.iter().flat_map(|(key, value)| [key, value]));
+        }
     }
 }
 

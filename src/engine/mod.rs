@@ -29,7 +29,9 @@ pub use change::{Change, ChangeVerb, Edit, EditId, EditOrigin, Landed};
 pub use changeset::{Changeset, Delta};
 pub use compare::{Difference, compare, uncompared};
 pub use intent::{Intent, ReplaceScope, RuleEdit, RuleRef, StagingContext, StagingResult, Undo};
-pub use kinds::{AclChange, AclOp, AttachmentChange, GroupChange, GroupOp, ListChange, ListOp, RuleChange, RuleOp};
+pub use kinds::{
+    AclChange, AclOp, AttachmentChange, GroupChange, GroupOp, ListChange, ListOp, MarkChange, RuleChange, RuleOp,
+};
 pub use merge::{Conflict, ConflictSide, Merged, merge};
 pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{ApiRequest, Call, Plan, Precondition, Receipt};

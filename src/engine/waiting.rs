@@ -98,6 +98,6 @@ fn if_reverted(intent: &Intent) -> IfReverted {
 fn subject(change: &Change) -> String {
     match change {
         Change::Attachment(_) => "the set of groups".to_owned(),
-        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Acl(_) => change.subject(),
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Acl(_) | Change::Mark(_) => change.subject(),
     }
 }

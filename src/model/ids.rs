@@ -175,6 +175,18 @@ pub enum ResourceId {
 }
 
 impl ResourceId {
+    /// Tells the kind by the start of the ID.
+    pub fn of_any_kind(id: &str) -> Self {
+        let list = PrefixListId::new(id);
+        match id.split_once('-') {
+            Some(("acl", _)) => Self::Acl(AclId::new(id)),
+            Some(("eni", _)) => Self::Interface(InterfaceId::new(id)),
+            Some(("pl", _)) => Self::List(list),
+            _ if list.is_staged() => Self::List(list),
+            _ => Self::Group(GroupId::new(id)),
+        }
+    }
+
     pub fn group(&self) -> Option<&GroupId> {
         if let Self::Group(id) = self { Some(id) } else { None }
     }

@@ -12,7 +12,7 @@ use super::text::{some_of, suggestion};
 use super::{
     AccountId, Acl, AclEntry, AclId, Dataset, Family, Group, GroupId, GroupMap, InterfaceId, Interfaces, Known,
     LaunchTemplate, LiveRule, Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId,
-    ServiceUses, Vpc, VpcId, refuse,
+    ServiceUses, Tags, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -78,6 +78,9 @@ impl Snapshot {
 
     /// Whether the two snapshots show the resource in the same state.
     pub fn agrees_on(&self, resource: &ResourceId, other: &Snapshot) -> bool {
+        if self.tags_of(resource).map(Tags::marks) != other.tags_of(resource).map(Tags::marks) {
+            return false;
+        }
         match resource {
             ResourceId::Group(id) => self.group(id) == other.group(id),
             ResourceId::List(id) => self.size_and_entries(id) == other.size_and_entries(id),

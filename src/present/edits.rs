@@ -7,7 +7,9 @@ use std::hash::Hash;
 use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
-use crate::engine::{AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, RuleChange, RuleOp};
+use crate::engine::{
+    AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, MarkChange, RuleChange, RuleOp,
+};
 use crate::model::text::{count, some_of};
 use crate::model::{AclEntry, EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
@@ -166,6 +168,15 @@ fn acl_entry(AclEntry { number, direction, allows, traffic, net }: &AclEntry) ->
     plain(format!("{action} {traffic} {} traffic {way} {net} (ACL rule {number})", direction.adjective()))
 }
 
+fn mark_change(change: &MarkChange) -> Line {
+    if let Some((before, after)) = change.retimed_block() {
+        let end = |until: Option<Timestamp>| plain(until.map_or("never".to_owned(), time::rfc3339));
+        return plain(format!("block of {} ends ", after.net)).then(old_to_new(end(before.until), end(after.until)));
+    }
+    let verb = if change.after.is_empty() { "remove" } else { "set" };
+    plain(format!("{verb} the tag {}", some_of(change.keys(), 3)))
+}
+
 fn attachment_change(change: &AttachmentChange, snapshot: &Snapshot) -> Line {
     let detached = group_names(change.detached(), snapshot);
     let attached = group_names(change.attached(), snapshot);
@@ -198,6 +209,7 @@ pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -
         Change::List(change) => toned(list_change(&change.op)),
         Change::Attachment(change) => toned(attachment_change(change, snapshot)),
         Change::Acl(change) => toned(acl_entry(&change.entry)),
+        Change::Mark(change) => mark_change(change),
     };
     sign(verb).and(Tone::Plain, " ").then(text)
 }
@@ -238,7 +250,7 @@ pub fn summary(change: &Change, snapshot: &Snapshot) -> String {
             format!("- {}", rule_text(&before.rule, group, snapshot))
         }
         Change::Acl(acl) => format!("{} {}", sign(change.verb()).text(), acl.entry),
-        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => {
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Mark(_) => {
             change_at(change, snapshot, None).text()
         }
     }
@@ -306,7 +318,12 @@ fn without_kept_description(change: &Change) -> Change {
             let before = LiveRule { rule: before.rule.described(""), ..before.clone() };
             Change::of_rule(group, RuleOp::Update { before, after: after.described("") })
         }
-        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => change.clone(),
+        Change::Rule(_)
+        | Change::Group(_)
+        | Change::List(_)
+        | Change::Attachment(_)
+        | Change::Acl(_)
+        | Change::Mark(_) => change.clone(),
     }
 }
 

@@ -80,6 +80,7 @@ fn target(change: &Change, step: &RunStep) -> String {
         Change::Acl(deny) => deny.entry.net.to_string(),
         // The label of an interface has its instance's name first, and then its ID.
         Change::Attachment(_) => step.label.rsplit_once(" (").map_or(&*step.label, |(name, _)| name).to_owned(),
-        Change::Rule(_) | Change::Group(_) | Change::List(_) => step.label.clone(),
+        Change::Mark(mark) if let Some((block, _)) = mark.retimed_block() => format!("the block of {}", block.net),
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Mark(_) => step.label.clone(),
     }
 }

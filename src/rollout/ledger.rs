@@ -167,7 +167,7 @@ impl RecentRuns {
                         .attachments
                         .extend(change.attached().map(|group| (group.clone(), doubt)));
                 }
-                Change::Group(_) | Change::Acl(_) => {}
+                Change::Group(_) | Change::Acl(_) | Change::Mark(_) => {}
             }
         }
     }

@@ -454,7 +454,12 @@ impl Run {
                     made.extend(modified.or(rule_id));
                 }
                 // The rules that a new group comes with are in its binding.
-                Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => {}
+                Change::Rule(_)
+                | Change::Group(_)
+                | Change::List(_)
+                | Change::Attachment(_)
+                | Change::Acl(_)
+                | Change::Mark(_) => {}
             }
         }
         for binding in &self.bindings {
@@ -469,7 +474,12 @@ fn binding_for(creation: &Change, made: &str, rule_ids: Vec<Option<RuleId>>) -> 
     let group = match creation {
         Change::Group(GroupChange { op: GroupOp::Create(group), .. }) => group,
         // Of these, only a list can be created.
-        Change::List(_) | Change::Group(_) | Change::Rule(_) | Change::Attachment(_) | Change::Acl(_) => {
+        Change::List(_)
+        | Change::Group(_)
+        | Change::Rule(_)
+        | Change::Attachment(_)
+        | Change::Acl(_)
+        | Change::Mark(_) => {
             return IdBinding::new(creation.resource(), &PrefixListId::new(made));
         }
     };

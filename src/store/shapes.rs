@@ -12,12 +12,12 @@ use smol_str::{SmolStr, ToSmolStr};
 use super::StoreError;
 use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape};
 use crate::engine::{
-    AclChange, AclOp, AttachmentChange, Change, Edit, EditOrigin, GroupOp, ListChange, ListOp, Provenance, RuleOp,
-    RunCause, RunTerms, UnfinishedRun,
+    AclChange, AclOp, AttachmentChange, Change, Edit, EditOrigin, GroupOp, ListChange, ListOp, MarkChange, Provenance,
+    RuleOp, RunCause, RunTerms, UnfinishedRun,
 };
 use crate::model::{
-    AccountId, AclId, Direction, FleetRunId, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, Rule, RuleId,
-    RunId, Site, Tags, VpcId, WireRule,
+    AccountId, AclId, Direction, FleetRunId, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, ResourceId,
+    Rule, RuleId, RunId, Site, Tags, VpcId, WireRule,
 };
 
 pub type TagMap = BTreeMap<String, String>;
@@ -167,6 +167,7 @@ pub enum ChangeShape {
     Block(AclEntryShape),
     RestoreBlock(AclEntryShape),
     Unblock(AclEntryShape),
+    Mark { before: TagMap, after: TagMap },
 }
 
 impl From<&Change> for ChangeShape {
@@ -199,6 +200,7 @@ impl From<&Change> for ChangeShape {
                 AclOp::Restore => Self::RestoreBlock(entry.into()),
                 AclOp::Remove => Self::Unblock(entry.into()),
             },
+            Change::Mark(change) => Self::Mark { before: change.before.clone(), after: change.after.clone() },
         }
     }
 }
@@ -235,6 +237,9 @@ impl ChangeShape {
             Self::Block(entry) => of_acl(entry, AclOp::Block),
             Self::RestoreBlock(entry) => of_acl(entry, AclOp::Restore),
             Self::Unblock(entry) => of_acl(entry, AclOp::Remove),
+            Self::Mark { before, after } => {
+                Change::Mark(MarkChange { resource: ResourceId::of_any_kind(resource), before, after })
+            }
             Self::TagGroup { before, after } => {
                 of_group(GroupOp::Tag { before: before.into_iter().collect(), after: after.into_iter().collect() })
             }

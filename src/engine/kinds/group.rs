@@ -158,7 +158,7 @@ impl ChangeKind for GroupChange {
             },
             Change::Rule(earlier) => earlier.group == self.group && !matches!(self.op, GroupOp::Tag { .. }),
             Change::Attachment(moved) => self.verb() == ChangeVerb::Remove && moved.moves(&self.group),
-            Change::List(_) | Change::Acl(_) => false,
+            Change::List(_) | Change::Acl(_) | Change::Mark(_) => false,
         }
     }
 

@@ -5,12 +5,14 @@ mod acl;
 mod attachment;
 mod group;
 mod list;
+mod mark;
 mod rule;
 
 pub use acl::{AclChange, AclOp};
 pub use attachment::AttachmentChange;
 pub use group::{GroupChange, GroupOp, creation, twin_of};
 pub use list::{ListChange, ListOp, list_creation, twin_list};
+pub use mark::MarkChange;
 pub use rule::{RuleChange, RuleOp};
 
 use ipnet::IpNet;
@@ -169,4 +171,5 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, review_context: &Review
     list::wait_for_sizes(&sized, plan);
     attachment::calls(changeset, snapshot, plan);
     acl::calls(changeset, snapshot, plan);
+    mark::calls(changeset, plan);
 }

@@ -2,6 +2,7 @@
 //! for afterwards is one value.
 
 use crate::engine::Change;
+use crate::model::marks::Marks;
 use crate::model::{Direction, GroupId, PrefixListId, ResourceId, RuleId, Tags};
 
 /// The kind of API call.
@@ -122,6 +123,8 @@ pub struct Call {
     pub phase: CallPhase,
     pub needs: Vec<Precondition>,
     pub gives: Vec<Precondition>,
+    /// The marks that it sets or removes, beside any tags that its effects change.
+    pub marks: Marks,
 }
 
 impl Call {
@@ -131,7 +134,7 @@ impl Call {
         let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.resource());
         let blanks: Vec<Precondition> =
             own.into_iter().chain(peers).filter(ResourceId::is_staged).map(Precondition::Exists).collect();
-        Self { request, effects, phase, needs: Vec::new(), gives: Vec::new() }.needing(blanks)
+        Self { request, effects, phase, needs: Vec::new(), gives: Vec::new(), marks: Marks::new() }.needing(blanks)
     }
 
     pub fn needing(self, facts: impl IntoIterator<Item = Precondition>) -> Self {
@@ -155,7 +158,14 @@ impl Call {
     }
 
     pub fn with_effects(&self, effects: Vec<Change>) -> Self {
-        Self { request: self.request, effects, phase: self.phase, needs: self.needs.clone(), gives: self.gives.clone() }
+        Self {
+            request: self.request,
+            effects,
+            phase: self.phase,
+            needs: self.needs.clone(),
+            gives: self.gives.clone(),
+            marks: self.marks.clone(),
+        }
     }
 
     pub fn resource(&self) -> ResourceId {

@@ -33,7 +33,7 @@ impl Plan {
         // Among rules alone only a full group leaves a gap, and fitting the plan to the quota has found those.
         let may_leave_other_gaps = |change: &Change| match change {
             Change::List(_) | Change::Attachment(_) => true,
-            Change::Rule(_) | Change::Group(_) | Change::Acl(_) => false,
+            Change::Rule(_) | Change::Group(_) | Change::Acl(_) | Change::Mark(_) => false,
         };
         if changeset.changes().any(may_leave_other_gaps) {
             plan.find_gaps(changeset, snapshot, review_context);

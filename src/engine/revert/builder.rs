@@ -32,7 +32,7 @@ impl RevertBuilder {
         let change = &edit.change;
         let text = match change {
             Change::Group(_) => cause.to_owned(),
-            Change::Rule(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => {
+            Change::Rule(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => {
                 format!("{}: {cause}", change.subject())
             }
         };
@@ -46,7 +46,7 @@ impl RevertBuilder {
         let kept = match change {
             Change::Rule(rule) => rule.op.before().map_or_else(|| change.subject(), |live| live.rule.key.to_string()),
             Change::Attachment(moved) => some_of(moved.detached().map(|group| self.snapshot.group_label(group)), 5),
-            Change::Group(_) | Change::List(_) | Change::Acl(_) => change.subject(),
+            Change::Group(_) | Change::List(_) | Change::Acl(_) | Change::Mark(_) => change.subject(),
         };
         self.skipped.push((change.resource(), format!("{kept} stays: {cause}")));
         self.edits.take(change.resource(), |other| other.id() == edit.id());

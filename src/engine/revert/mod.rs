@@ -152,7 +152,7 @@ impl RunToRevert {
                 Change::List(change) => removed_since
                     .iter()
                     .any(|part| matches!(part, AccessPart::Entry { list, .. } if *list == change.list)),
-                Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => false,
+                Change::Group(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => false,
             };
             if is_contested {
                 contested.push(change.resource());

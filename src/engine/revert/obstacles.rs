@@ -30,7 +30,7 @@ pub fn keep_rules_of_others(builder: &mut RevertBuilder, reversal: &Changeset, o
             Change::Rule(change) => change.op.departure(),
             // The merge has already handled a group or list that someone made anew, since it has another ID.
             // Attachments and ACL entries have no ID that would show who made them.
-            Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => None,
+            Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => None,
         };
         if let Some(live) = leaving
             && live.id.aws_id().is_some()
@@ -60,7 +60,7 @@ fn missing_peer(change: &Change, snapshot: &Snapshot) -> Option<&'static str> {
     let rule = match change {
         Change::Rule(change) => change.op.arrival()?,
         // Only rules have peers. The merge has already handled an attachment whose group is gone.
-        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => return None,
+        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => return None,
     };
     let peer = &rule.key.peer;
     if rule.peer_account.is_none() && peer.group().is_some_and(|group| snapshot.lacks(group)) {
@@ -116,7 +116,7 @@ fn avoid_gap(builder: &mut RevertBuilder, gap: &Finding) -> bool {
     let opens_the_gap = |edit: &Edit| match &edit.change {
         Change::Rule(change) => change.op.before().map(|before| &before.rule) == gap.rule.as_ref(),
         Change::List(_) => edit.change.verb() == ChangeVerb::Remove,
-        Change::Attachment(_) | Change::Acl(_) => edit.change.verb() != ChangeVerb::Add,
+        Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => edit.change.verb() != ChangeVerb::Add,
         Change::Group(_) => false,
     };
     let Some(edit) = builder.find(&gap.resource, opens_the_gap) else { return false };
@@ -158,7 +158,7 @@ fn shrinks_a_list(change: &Change) -> bool {
 fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> bool {
     let change = match change {
         Change::Rule(change) => change,
-        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => return false,
+        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => return false,
     };
     let Some(new) = change.op.arrival() else { return false };
     let Some(group_before) = before.group(&change.group) else { return false };

@@ -405,7 +405,7 @@ impl<'a> Stager<'a> {
 fn vacates(edit: &Edit, key: &RuleKey) -> bool {
     match &edit.change {
         Change::Rule(change) => change.op.departure().is_some_and(|old| old.rule.key == *key),
-        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => false,
+        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => false,
     }
 }
 

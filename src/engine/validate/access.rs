@@ -110,7 +110,7 @@ impl Checks<'_> {
         let added = match change {
             Change::Rule(_) => rule.and_then(|rule| rule.key.peer.net()),
             Change::List(list) => list.op.added().map(|entry| entry.net),
-            Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => None,
+            Change::Group(_) | Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => None,
         };
         let Some(net) = added else { return false };
         if exposure::is_world(&net) {
@@ -301,7 +301,12 @@ fn is_dropped_by_a_source(lost: &AccessChange, edits: &[Edit]) -> bool {
                 causes.push(edit);
             }
             Change::List(change) if change.op.removed().is_some() => causes.push(edit),
-            Change::Rule(_) | Change::List(_) | Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => {}
+            Change::Rule(_)
+            | Change::List(_)
+            | Change::Group(_)
+            | Change::Attachment(_)
+            | Change::Acl(_)
+            | Change::Mark(_) => {}
         }
     }
     !causes.is_empty() && causes.iter().all(|edit| edit.origin.is_removed_by_a_source())

@@ -66,6 +66,8 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
     let snapshot = &changeset.with_new_resources(snapshot);
     let projected = &changeset.projected(snapshot);
     let plan = Plan::new(&changeset, snapshot, review_context);
+    // A mark changes no access, so there is nothing to check in it.
+    let changeset = changeset.only(|edit| !matches!(edit.change, Change::Mark(_)));
     let mut sized = snapshot.clone();
     let early = plan.calls.iter().filter(|call| call.phase == CallPhase::Size).flat_map(|call| &call.effects);
     for effect in early {

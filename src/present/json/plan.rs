@@ -30,6 +30,8 @@ enum Kind {
     Detach,
     Block,
     Unblock,
+    /// A tag of sgtui's own, such as the one that says when a block ends.
+    Mark,
 }
 
 impl Kind {
@@ -51,6 +53,7 @@ impl Kind {
             (engine::Change::Attachment(_), ChangeVerb::Remove) => Self::Detach,
             (engine::Change::Acl(_), ChangeVerb::Add | ChangeVerb::Change) => Self::Block,
             (engine::Change::Acl(_), ChangeVerb::Remove) => Self::Unblock,
+            (engine::Change::Mark(_), _) => Self::Mark,
         }
     }
 }

@@ -158,7 +158,7 @@ impl ChangeKind for RuleChange {
                 (earlier.creates() || earlier.deletes())
                     && self.op.keys().any(|key| key.peer.prefix_list() == Some(&list.list))
             }
-            Change::Attachment(_) | Change::Acl(_) => false,
+            Change::Attachment(_) | Change::Acl(_) | Change::Mark(_) => false,
         }
     }
 
