@@ -119,6 +119,35 @@ pub enum AccessPart {
 }
 
 impl AccessPart {
+    /// The resource that has it.
+    pub fn resource(&self) -> ResourceId {
+        match self {
+            Self::Rule { group, .. } => group.into(),
+            Self::Entry { list, .. } => list.into(),
+            Self::Attachment { interface, .. } => interface.into(),
+            Self::Deny { acl, .. } => acl.into(),
+        }
+    }
+
+    /// What tells it from the other parts of its resource. Marks hold a hash of this, so it must never change.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Rule { rule, .. } => rule.key.to_string(),
+            Self::Entry { net, .. } => net.to_string(),
+            Self::Attachment { group, .. } => group.to_string(),
+            Self::Deny { direction, net, .. } => format!("{direction} {net}"),
+        }
+    }
+
+    /// Whether its name has the blank of a group or list that does not exist yet.
+    pub fn has_blank(&self) -> bool {
+        match self {
+            Self::Rule { rule, .. } => rule.key.peer.resource().is_some_and(|peer| peer.is_staged()),
+            Self::Attachment { group, .. } => group.is_staged(),
+            Self::Entry { .. } | Self::Deny { .. } => false,
+        }
+    }
+
     /// The part without a rule's description and tags, for comparing.
     pub fn identity(&self) -> Self {
         match self {

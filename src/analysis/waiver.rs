@@ -6,6 +6,8 @@ use sha2::{Digest, Sha256};
 use super::audit::IDLE;
 use crate::model::{GroupId, Rule, RuleKey, Tags, time};
 
+const TAG_PREFIX: &str = "sgtui:waived:";
+
 /// Why a finding is accepted, and for how long.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiver {
@@ -25,7 +27,12 @@ impl Waiver {
     pub const LONGEST_REASON: usize = 200;
 
     pub fn tag_key(code: &str) -> String {
-        format!("sgtui:waived:{code}")
+        format!("{TAG_PREFIX}{code}")
+    }
+
+    /// The code of the finding that a tag with this key waives.
+    pub fn code_in_key(key: &str) -> Option<&str> {
+        key.strip_prefix(TAG_PREFIX)
     }
 
     pub fn tag_value(&self, group: &GroupId, rule: Option<&RuleKey>) -> String {

@@ -193,7 +193,7 @@ mod tests {
     async fn only_the_permitted_bytes_leave() {
         let (rig, Prepared { site, payloads, .. }) = two_calls().await;
         let aws = rig.session.aws();
-        let [Payload { call, body }, other] = &payloads[..] else { panic!() };
+        let [Payload { call, body, .. }, other] = &payloads[..] else { panic!() };
 
         let swapped = send(aws, &other.call, permit(&site, body)).await.unwrap_err();
         let bypass = aws.ec2.delete_security_group().group_id(call.resource().as_str()).send().await;

@@ -8,6 +8,7 @@ use crate::analysis::Severity;
 use crate::commands::run::apply::ConsentFlags;
 use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::{CommandResult, Exit, Format};
+use crate::engine::RunTerms;
 use crate::model::Failure;
 use crate::present::payload::PayloadView;
 use crate::present::verdict::{self, SitePlan};
@@ -21,6 +22,8 @@ const MOST_ROUNDS: usize = 6;
 
 pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFlags) -> CommandResult {
     let out = &shell.out;
+    let terms = RunTerms { window: plan.window(), reason: flags.reason.clone() };
+    let plan = plan.ready_to_send(&terms).await?;
     let first_plan = (out.format == Format::Json).then(|| json::AnyPlan::new(&plan));
     let mut runs = Vec::new();
     let missed = plan.missed.clone();
@@ -139,12 +142,7 @@ async fn ask(
         prompt.consent(&format!("Apply this plan ({}) to {target}?", review::counts(plan.plans())), agreement).await?;
         accepts_risk |= needs_accepting;
     }
-    Ok(Consent {
-        accepts_risk,
-        is_unattended: flags.yes,
-        reason: flags.reason.clone(),
-        expected_digest: flags.expect.clone(),
-    })
+    Ok(Consent { accepts_risk, is_unattended: flags.yes, expected_digest: flags.expect.clone() })
 }
 
 fn report(ending: &FinishedRun, out: &Output) -> Exit {

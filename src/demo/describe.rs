@@ -6,9 +6,9 @@ use super::account::{
     FakeAcl, FakeGroup, FakeInterface, FakeLaunchTemplate, FakePeerKind, FakeRegion, FakeRule, FakeVpc, RenderedGroup,
 };
 use super::form::{Refusal, RequestForm};
-use super::lists;
 use super::network::ACL_QUOTA;
 use super::xml::Xml;
+use super::{DEMO_SESSION, lists};
 use crate::model::Direction;
 
 pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &RequestForm) -> Result<String, Refusal> {
@@ -55,7 +55,8 @@ pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &Req
         }
         "GetCallerIdentity" => {
             xml.nest("GetCallerIdentityResult", |xml| {
-                xml.field("Account", account).field("Arn", format!("arn:aws:sts::{account}:assumed-role/oncall/demo"));
+                xml.field("Account", account)
+                    .field("Arn", format!("arn:aws:sts::{account}:assumed-role/oncall/{DEMO_SESSION}"));
             });
         }
         "GetServiceQuota" => return service_quota(region, form),

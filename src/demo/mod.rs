@@ -46,6 +46,7 @@ pub use synthetic::SyntheticSize;
 pub use traffic::flow_log;
 
 pub const HOME_REGION: &str = "eu-west-1";
+pub const DEMO_SESSION: &str = "demo";
 const MY_ADDRESS: &str = "203.0.113.77";
 
 /// What the stand-in does with a request.

@@ -157,6 +157,16 @@ impl Change {
         }
     }
 
+    /// When the rule or block that it results in will end, if that is temporary.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        match self {
+            Self::Rule(change) => change.op.after()?.tags.expiry(),
+            Self::Acl(change) if change.adds() => change.until,
+            Self::Mark(change) => change.retimed_block()?.1.until,
+            Self::Acl(_) | Self::Group(_) | Self::List(_) | Self::Attachment(_) => None,
+        }
+    }
+
     /// The temporary rule that it gives a later expiry, as that will be.
     pub fn extended_rule(&self) -> Option<&Rule> {
         let before = &self.before()?.rule;

@@ -136,7 +136,7 @@ fn compare_blocks(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     for (was, is) in old.all_acls().iter().filter_map(|was| Some((was, new.acl(&was.id)?))) {
         for (one, other, op) in [(was, is, AclOp::Remove), (is, was, AclOp::Block)] {
             let lone = one.entries.iter().filter(|entry| entry.is_block() && !other.entries.contains(entry));
-            changes.extend(lone.map(|entry| Change::Acl(AclChange { acl: is.id.clone(), entry: entry.clone(), op })));
+            changes.extend(lone.map(|entry| Change::Acl(AclChange { op, ..AclChange::removal(one, entry) })));
         }
     }
     changes

@@ -213,6 +213,10 @@ impl Encoder {
         self.field(change.entry.allows);
         self.traffic(change.entry.traffic);
         self.field(change.entry.net);
+        // A block without an end has no such field.
+        if let Some(until) = change.until {
+            self.field(until.as_second());
+        }
     }
 
     fn mark_change(&mut self, change: &MarkChange) {

@@ -7,6 +7,7 @@ mod compare;
 mod fingerprint;
 mod intent;
 mod kinds;
+pub mod marking;
 mod merge;
 mod own;
 mod plan;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
 use crate::engine::{
-    AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, MarkChange, RuleChange, RuleOp,
+    AclChange, AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, MarkChange, RuleChange, RuleOp,
 };
 use crate::model::text::{count, some_of};
 use crate::model::{AclEntry, EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
@@ -168,6 +168,15 @@ fn acl_entry(AclEntry { number, direction, allows, traffic, net }: &AclEntry) ->
     plain(format!("{action} {traffic} {} traffic {way} {net} (ACL rule {number})", direction.adjective()))
 }
 
+fn end_of_block(change: &AclChange, now: Option<Timestamp>) -> String {
+    match (change.until, now) {
+        (None, _) => String::new(),
+        (Some(_), _) if !change.adds() => "  temporary".to_owned(),
+        (Some(until), Some(now)) => format!("  {}", time::time_left(until, now)),
+        (Some(until), None) => format!("  until {}", time::rfc3339(until)),
+    }
+}
+
 fn mark_change(change: &MarkChange) -> Line {
     if let Some((before, after)) = change.retimed_block() {
         let end = |until: Option<Timestamp>| plain(until.map_or("never".to_owned(), time::rfc3339));
@@ -208,7 +217,7 @@ pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -
         Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone(verb)),
         Change::List(change) => toned(list_change(&change.op)),
         Change::Attachment(change) => toned(attachment_change(change, snapshot)),
-        Change::Acl(change) => toned(acl_entry(&change.entry)),
+        Change::Acl(change) => toned(acl_entry(&change.entry)).and(Tone::Warning, end_of_block(change, now)),
         Change::Mark(change) => mark_change(change),
     };
     sign(verb).and(Tone::Plain, " ").then(text)

@@ -129,6 +129,7 @@ pub fn report(fleet_run: &RunRecord) -> Vec<Line> {
         let name = site_in_full(&part.name);
         let gap = 2 + width - name.width();
         lines.push(name.then(outcome_at_site(part).indented(gap)));
+        lines.extend(part.run().into_iter().flat_map(run::failed_marks).map(|warning| warning.indented(2)));
     }
 
     let status = status_of(fleet_run);

@@ -4,10 +4,11 @@ use jiff::Timestamp;
 
 use super::payload::{CliTarget, PayloadView};
 use super::{Line, Tone, edits, line, plain};
+use crate::engine::marking::MarkTiming;
 use crate::engine::{ChangeVerb, Edit};
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Snapshot};
-use crate::rollout::{EditSource, Prepared};
+use crate::rollout::{EditSource, MarkPayload, Prepared};
 
 /// A group's name, ID and VPC.
 pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
@@ -57,16 +58,32 @@ fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
     lines
 }
 
-/// The plan's calls, each under a numbered heading.
+/// The plan's calls, each under a numbered heading. Those for marks have no number.
 pub fn calls(prepared: &Prepared, view: PayloadView, destination: &CliTarget) -> Vec<Line> {
     let mut lines = Vec::new();
-    for (payload, number) in prepared.payloads.iter().zip(1..) {
-        let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()))
-            .and(Tone::Dim, format!("  {}", prepared.snapshot.label_of(&payload.call.resource())));
+    let mut number = 0;
+    for payload in prepared.all_payloads() {
+        let action = payload.call.action();
+        let label = prepared.snapshot.label_of(&payload.call.resource()).into_owned();
+        let heading = match prepared.marks.iter().find(|mark| std::ptr::eq(&mark.payload, payload)) {
+            Some(mark) => line(Tone::Dim, format!("{}: {action}  {label}", purpose_of(mark))),
+            None => {
+                number += 1;
+                line(Tone::Strong, format!("{number}. {action}")).and(Tone::Dim, format!("  {label}"))
+            }
+        };
         lines.push(heading);
         lines.extend(view.lines(&payload.body, destination));
     }
     lines
+}
+
+fn purpose_of(mark: &MarkPayload) -> &'static str {
+    match mark.timing {
+        MarkTiming::Before(_) => "A tag for colleagues",
+        MarkTiming::After(_) => "Afterwards",
+        MarkTiming::WhenDecided => "Once the run is kept or reverted",
+    }
 }
 
 /// `2 to add, 1 to remove, in 2 calls`.

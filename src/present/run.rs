@@ -10,6 +10,7 @@ use crate::model::{Failure, Snapshot, time};
 use crate::rollout::{
     CallStatus, ConfirmState, Decision, Liveness, Prepared, Recovery, Run, RunProgress, RunStep, WatchResult,
 };
+use crate::workflow::consequence_of_missing;
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection, because an older one may still work and prove nothing.";
 
@@ -134,6 +135,8 @@ pub fn report(run: &Run) -> Vec<Line> {
         lines.push(line(Tone::Warning, "Not confirmed: ").and(Tone::Plain, explanation));
     }
 
+    lines.extend(failed_marks(run));
+
     let can_be_finished = !run.is_complete()
         && run.reverts().is_none()
         && run.revert_due().is_none()
@@ -149,6 +152,21 @@ pub fn report(run: &Run) -> Vec<Line> {
     let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
     if run.is_complete() && run.confirm_window.is_none() && isolates {
         lines.push(plain(format!("To end the isolation, undo run {} in {}.", run.id, run.site)));
+    }
+    lines
+}
+
+/// A line for each mark that could not be set or removed.
+pub fn failed_marks(run: &Run) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for mark in run.marks.iter().filter(|mark| mark.has_failed()) {
+        let RunStep { label, error, .. } = &mark.step;
+        let cause = error.as_deref().unwrap_or_default();
+        let message = match mark.change().and_then(consequence_of_missing) {
+            Some(consequence) => format!("sgtui could not tag {label} ({cause}). {consequence}"),
+            None => format!("sgtui could not remove its tag from {label} ({cause}). The tag changes no access."),
+        };
+        lines.push(line(Tone::Warning, "warning: ").and(Tone::Plain, message));
     }
     lines
 }
@@ -209,6 +227,12 @@ pub fn summary(run: &Run) -> Vec<Line> {
         lines.push(Line::default());
         lines.extend(step_details(step, number));
     }
+    for mark in run.marks.iter().filter(|mark| mark.step.status != CallStatus::NotSent) {
+        lines.push(Line::default());
+        lines.push(line(Tone::Dim, format!("{}  {}", mark.step.action, mark.step.label)));
+        lines.push(line(Tone::Dim, format!("   body: {}", mark.step.body)));
+    }
+    lines.extend(failed_marks(run));
     lines.extend(skipped(run));
     lines
 }

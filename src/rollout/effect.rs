@@ -110,6 +110,7 @@ pub enum RolloutEnd {
     Sent(Box<SendReport>),
     /// With the last read.
     Settled(Box<Run>, Result<Box<Snapshot>, Failure>),
+    Marked(Box<Run>),
     Recovered(Recovery),
     Watched(Box<WatchResult>),
     /// The run is kept or reverted, or has nothing to revert.

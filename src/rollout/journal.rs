@@ -92,6 +92,14 @@ pub enum JournalEntry {
     NotApplied {
         step: usize,
     },
+    /// The call for a mark is about to be sent. Marks count from zero too.
+    Marking {
+        mark: usize,
+    },
+    Marked {
+        mark: usize,
+        error: Option<String>,
+    },
     /// Sending is over. It has a cause if it ended early.
     Finished {
         cause: Option<StopCause>,
@@ -136,7 +144,7 @@ impl JournalEntry {
     /// Whether it records something that has already happened, and so is true even if it cannot be written. The other
     /// entries announce something, which must not happen unless they are on disk.
     pub fn is_past_fact(&self) -> bool {
-        !matches!(self, Self::Sending { .. } | Self::Reverting | Self::Decided { .. })
+        !matches!(self, Self::Sending { .. } | Self::Marking { .. } | Self::Reverting | Self::Decided { .. })
     }
 }
 

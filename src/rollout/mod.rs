@@ -3,11 +3,12 @@
 //! | Phase | Does | Goes through |
 //! |---|---|---|
 //! | [`apply`] | Takes the lock, and checks that the plan is still the one reviewed | `recover`, `send`, `watch` |
-//! | [`send`] | Journals the plan, dry-runs it, sends each call when its needs are met | `settle` |
+//! | [`send`] | Journals the plan, dry-runs it, sends each call when its needs are met | `marks`, `settle` |
+//! | [`marks`] | Sends the tags that tell colleagues of the run, and stops nothing if that fails | |
 //! | [`settle`] | Reads until the calls show | |
 //! | [`recover`] | Settles the runs that nobody is sending any more | `settle` |
-//! | [`watch`] | Shows a countdown, and passes on "keep" or "revert" | |
-//! | [`watchdog`] | Counts down in a process of its own, and tries to revert until that works | `revert` |
+//! | [`watch`] | Shows a countdown, and passes on "keep" or "revert" | `marks` |
+//! | [`watchdog`] | Counts down in a process of its own, and tries to revert until that works | `revert`, `marks` |
 //! | [`revert`] | One attempt, newest run first | `recover`, `send` |
 //!
 //! A run over many sites is one rollout for each, which [`fleet`] keeps in step.
@@ -22,6 +23,7 @@ mod fleet;
 mod journal;
 mod ledger;
 mod leftovers;
+mod marks;
 mod prepared;
 mod recover;
 mod revert;
@@ -41,7 +43,10 @@ pub use effect::{
 pub use fleet::{FleetProgress, Gate, OnFailure, RunName, RunRecord, SitePart};
 pub use journal::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, StopCause};
 pub use ledger::{JournalVersion, Liveness, RecentRuns, RunState};
-pub use prepared::{Approved, Consent, EditSource, Payload, Prepared, PreparedRevert, check_digest, joint_digest};
+pub use marks::RunMark;
+pub use prepared::{
+    Approved, Consent, EditSource, MarkPayload, Payload, Prepared, PreparedRevert, check_digest, joint_digest,
+};
 pub use recover::Recovery;
 pub use run::{CallStatus, ConfirmState, ConfirmWindow, Run, RunSource, RunStep};
 pub use send::SendReport;

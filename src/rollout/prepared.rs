@@ -7,9 +7,11 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use super::{ConfirmWindow, JournalVersion, OnFailure, Run, RunSource, RunStep};
+use super::{ConfirmWindow, JournalVersion, OnFailure, Run, RunMark, RunSource, RunStep};
 use crate::analysis::{Finding, ReviewContext, Severity};
+use crate::engine::marking::MarkTiming;
 use crate::engine::{Assessment, CUTS_TRAFFIC, Call, Edit, Merged, RunCause, revert};
+use crate::model::marks::Note;
 use crate::model::text::count;
 use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
 
@@ -36,6 +38,10 @@ impl EditSource {
         Self::Alone { cause: RunCause::User, obsolete: Vec::new() }
     }
 
+    pub fn is_revert(&self) -> bool {
+        matches!(self, Self::Revert(_))
+    }
+
     pub fn obsolete_edits(&self) -> &[Edit] {
         match self {
             Self::Alone { obsolete, .. } => obsolete,
@@ -56,6 +62,22 @@ impl EditSource {
 pub struct Payload {
     pub call: Call,
     pub body: String,
+    /// The body without the note on who sends it and why, if it has such a note.
+    pub unsigned_body: Option<String>,
+}
+
+impl Payload {
+    /// What digests and change files go by, since those must be the same for everyone.
+    pub fn shared_body(&self) -> &str {
+        self.unsigned_body.as_deref().unwrap_or(&self.body)
+    }
+}
+
+/// The call for one of sgtui's own marks, and when it is sent.
+#[derive(Clone, Debug)]
+pub struct MarkPayload {
+    pub payload: Payload,
+    pub timing: MarkTiming,
 }
 
 /// A plan for one site, ready for review.
@@ -69,6 +91,11 @@ pub struct Prepared {
     pub review_context: ReviewContext,
     pub assessment: Assessment,
     pub payloads: Vec<Payload>,
+    pub marks: Vec<MarkPayload>,
+    /// Who sends it and why, for its marks and its journal.
+    pub signature: Note,
+    /// What dry runs have shown: whether this caller may tag each kind of resource, by its noun.
+    pub may_tag: BTreeMap<&'static str, bool>,
     pub confirm_window: Option<ConfirmWindow>,
     /// When the read began.
     pub read_at: Now,
@@ -98,7 +125,6 @@ pub struct Consent {
     pub accepts_risk: bool,
     /// Given beforehand with `--yes`, so no time passed at a prompt.
     pub is_unattended: bool,
-    pub reason: Option<String>,
     pub expected_digest: Option<String>,
 }
 
@@ -131,10 +157,13 @@ impl Approved {
         let mut run = Run::default();
         run.site = prepared.site.clone();
         run.actor = actor;
-        run.reason = self.consent.reason.clone().or_else(|| edits.terms().reason);
+        run.reason = prepared.signature.why.clone();
         run.digest = prepared.digest();
         run.confirm_window = prepared.confirm_window.clone();
         run.steps = prepared.payloads.iter().map(|payload| prepared.step_for(payload)).collect();
+        for mark in &prepared.marks {
+            run.marks.push(RunMark { step: prepared.step_for(&mark.payload), timing: mark.timing.clone() });
+        }
         run.purpose = match prepared.selection {
             EditSource::Staged => RunSource::Staged,
             EditSource::Alone { .. } => RunSource::Alone(edits.clone()),
@@ -162,10 +191,26 @@ impl Prepared {
     pub fn digest(&self) -> String {
         let mut digest = Sha256::new_with_prefix(format!("{} {}\n", self.site.account, self.site.region));
         for payload in &self.payloads {
-            digest.update(&payload.body);
+            digest.update(payload.shared_body());
             digest.update("\n");
         }
         hex::encode(&digest.finalize()[..8])
+    }
+
+    /// Every request that the plan may send, in order.
+    pub fn all_payloads(&self) -> Vec<&Payload> {
+        let mut placed: Vec<(usize, &Payload)> = Vec::new();
+        for mark in &self.marks {
+            let place = match mark.timing {
+                MarkTiming::Before(index) => index,
+                MarkTiming::After(_) => usize::MAX - 1,
+                MarkTiming::WhenDecided => usize::MAX,
+            };
+            placed.push((place, &mark.payload));
+        }
+        placed.extend(self.payloads.iter().enumerate());
+        placed.sort_by_key(|(place, _)| *place);
+        placed.into_iter().map(|(_, payload)| payload).collect()
     }
 
     pub fn has_blanks(&self) -> bool {
@@ -229,7 +274,9 @@ impl Prepared {
 
     /// Whether consent to `reviewed` is consent to this.
     pub(super) fn is_as_reviewed(&self, reviewed: &Prepared) -> bool {
-        if self.site != reviewed.site || self.digest() != reviewed.digest() {
+        let bodies =
+            |plan: &Prepared| plan.all_payloads().iter().map(|payload| payload.body.clone()).collect::<Vec<_>>();
+        if self.site != reviewed.site || bodies(self) != bodies(reviewed) {
             return false;
         }
         let was_seen =

@@ -111,8 +111,7 @@ impl Reverting {
         }
 
         self.state = RevertState::Sending(after_sending);
-        let reason = Some(format!("revert of run {}", self.run.id));
-        match prepared.approve(Consent { accepts_risk: true, reason, ..Consent::default() }) {
+        match prepared.approve(Consent { accepts_risk: true, ..Consent::default() }) {
             Ok(approved) => PhaseStep::enter(Sending::new(&approved, self.actor.clone())),
             Err(failure) => PhaseStep::fail(failure),
         }

@@ -5,9 +5,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, RolloutEffect, RunName, StopCause};
+use super::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, RolloutEffect, RunMark, RunName, StopCause};
 use crate::engine::revert::RevertForecast;
 use crate::engine::{Change, Changeset, GroupChange, GroupOp, IdBinding, Landed, OwnWrites, RunCause, UnsentChanges};
+use crate::model::marks::BlockMark;
 use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
 /// What is known of one call.
@@ -175,6 +176,8 @@ pub struct Run {
     pub read_was_stale: bool,
     pub confirm_window: Option<ConfirmWindow>,
     pub steps: Vec<RunStep>,
+    /// The calls for its marks. They have no bearing on whether the run is complete.
+    pub marks: Vec<RunMark>,
     /// The blanks that were filled.
     pub bindings: Vec<IdBinding>,
     pub confirm_state: ConfirmState,
@@ -231,6 +234,13 @@ impl Run {
                 if step.status == CallStatus::Unknown {
                     step.status = CallStatus::NotApplied;
                 }
+            }
+            JournalEntry::Marking { mark } => self.marks.get_mut(mark)?.step.status = CallStatus::Unknown,
+            JournalEntry::Marked { mark, error } => {
+                let step = &mut self.marks.get_mut(mark)?.step;
+                step.status = if error.is_some() { CallStatus::Rejected } else { CallStatus::Accepted };
+                step.answered_at = at;
+                step.error = error;
             }
             JournalEntry::Finished { cause } => {
                 self.stage = JournalStage::Finished;
@@ -292,7 +302,8 @@ impl Run {
 
     fn bind(&mut self, binding: IdBinding) {
         let blank = &binding.old;
-        for step in &mut self.steps {
+        let mark_steps = self.marks.iter_mut().map(|mark| &mut mark.step);
+        for step in self.steps.iter_mut().chain(mark_steps) {
             if step.resource == *blank || step.body.contains(blank.as_str()) {
                 step.body = binding.body(&step.resource, &step.body);
                 step.effects = step.effects.iter().map(|effect| effect.bound(&binding)).collect();
@@ -358,6 +369,13 @@ impl Run {
 
     pub fn is_complete(&self) -> bool {
         self.steps.iter().all(|step| step.status == CallStatus::Confirmed)
+    }
+
+    /// Whether a temporary block is in place without the mark that ends it.
+    pub fn has_lost_an_expiry(&self) -> bool {
+        let failed = self.marks.iter().filter(|mark| mark.has_failed()).filter_map(RunMark::change);
+        let mut marks = failed.flat_map(|change| &change.after);
+        marks.any(|(key, value)| BlockMark::parse(key, value).is_some_and(|block| block.until.is_some()))
     }
 
     pub fn is_unfinished(&self) -> bool {

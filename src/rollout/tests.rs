@@ -42,9 +42,15 @@ fn plan(changes: &[Change]) -> Prepared {
     let merged = Merged { changeset, ..Merged::default() };
     let assessment = assess(&merged, &before(), &ReviewContext::default(), noon());
     let calls = assessment.plan.calls.iter();
-    let payloads =
-        calls.map(|call| Payload { call: call.clone(), body: format!("{} {}", call.action(), call.resource()) });
+    let payloads = calls.map(|call| Payload {
+        unsigned_body: None,
+        call: call.clone(),
+        body: format!("{} {}", call.action(), call.resource()),
+    });
     Prepared {
+        marks: Vec::new(),
+        signature: Default::default(),
+        may_tag: Default::default(),
         site: demo_site(),
         selection: EditSource::alone(),
         merged,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::marks::Marking;
 use super::{
     ConfirmState, Decision, JournalEntry, Liveness, PhaseStep, RecentRuns, RevertTime, RolloutEffect, RolloutEnd,
     RolloutEvent, RolloutPhase, Run, RunNotice, RunProgress, StepContext,
@@ -134,7 +135,11 @@ impl Watching {
         if self.presence.has_watchdog && turn.now.steady - decided_at < WATCHDOGS_EXIT {
             return PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll / 4));
         }
-        PhaseStep::Do(self.conclude())
+        if self.presence.has_watchdog {
+            return PhaseStep::Do(self.conclude());
+        }
+        // The watchdog clears the marks, unless it has died or its credentials have expired.
+        PhaseStep::enter(Marking::new(self.run.clone(), self.run.marks_to_clear()))
     }
 
     /// The effect that makes the wanted decision known, if there is one that is not known yet.
@@ -253,6 +258,10 @@ impl RolloutPhase for Watching {
             RolloutEvent::Done(started) => {
                 self.failure = started.err();
                 PhaseStep::Do(self.run.look())
+            }
+            RolloutEvent::Ended(RolloutEnd::Marked(run)) => {
+                self.run = *run;
+                PhaseStep::Do(self.conclude())
             }
             RolloutEvent::Journals(ledger) => PhaseStep::Leave(RolloutEnd::Watched(Box::new(self.verdict(&ledger)))),
             _ => PhaseStep::unexpected(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::marks::Marking;
 use super::revert::Reverting;
 use super::{
     ConfirmState, Decision, JournalEntry, Liveness, PhaseStep, RolloutEffect, RolloutEnd, RolloutEvent, RolloutPhase,
@@ -85,7 +86,7 @@ impl Countdown {
     fn looked(&mut self, presence: Liveness, turn: &mut StepContext) -> PhaseStep {
         let has_nothing_to_revert = presence.sender.is_none() && self.run.revert_due().is_none();
         if self.run.decision().is_some() || has_nothing_to_revert {
-            return PhaseStep::Leave(RolloutEnd::Decided);
+            return self.clear_marks();
         }
         // A watchdog that is told to end, as when the machine shuts down, reverts while it still can.
         let must_end = turn.controls.quits > 0;
@@ -104,6 +105,10 @@ impl Countdown {
         }
         self.attempts.get_or_insert(Attempts { first_at: turn.now.steady, ..Attempts::default() });
         PhaseStep::enter(Reverting::new(self.run.clone(), self.actor.clone()))
+    }
+
+    fn clear_marks(&self) -> PhaseStep {
+        PhaseStep::enter(Marking::new(self.run.clone(), self.run.marks_to_clear()))
     }
 
     fn attempt_failed(&mut self, failure: Failure, turn: &mut StepContext) -> PhaseStep {
@@ -155,7 +160,11 @@ impl RolloutPhase for Countdown {
                 self.time = RevertTime::AtOnce;
                 PhaseStep::Do(self.run.look())
             }
-            RolloutEvent::Ended(RolloutEnd::Decided) => PhaseStep::Leave(RolloutEnd::Decided),
+            RolloutEvent::Ended(RolloutEnd::Decided) => {
+                turn.effects.push(RolloutEffect::Unlock);
+                self.clear_marks()
+            }
+            RolloutEvent::Ended(RolloutEnd::Marked(_)) => PhaseStep::Leave(RolloutEnd::Decided),
             RolloutEvent::Ended(RolloutEnd::Failed(failure)) => self.attempt_failed(failure, turn),
             RolloutEvent::Recorded(recorded) => {
                 // Whatever could not be written is written on the next round.

@@ -37,7 +37,7 @@ impl SitePlanShape {
     fn new(prepared: &Prepared) -> Self {
         Self {
             site: (&prepared.site).into(),
-            payloads: prepared.payloads.iter().map(|payload| payload.body.clone()).collect(),
+            payloads: prepared.payloads.iter().map(|payload| payload.shared_body().to_owned()).collect(),
             edits: prepared.merged.changeset.edits().map(EditShape::from).collect(),
         }
     }

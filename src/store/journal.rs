@@ -12,10 +12,11 @@ use super::files::{self, cannot};
 use super::relied::ReliedShape;
 use super::shapes::{ChangeShape, EditShape, RunCauseShape, SiteShape, is_default};
 use super::{StoreError, locks};
+use crate::engine::marking::MarkTiming;
 use crate::engine::revert::RevertForecast;
 use crate::engine::{Change, Changeset, Edit, RunCause};
 use crate::model::{AccountId, FleetRunId, RunId, Site};
-use crate::rollout::{ConfirmWindow, JournalLine, JournalTail, Run, RunSource, RunStep};
+use crate::rollout::{ConfirmWindow, JournalLine, JournalTail, Run, RunMark, RunSource, RunStep};
 
 const VERSION: u64 = 3;
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -47,6 +48,23 @@ struct HeaderShape {
     blind: bool,
     unstaged: Vec<EditShape>,
     steps: Vec<StepShape>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    marks: Vec<MarkShape>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct MarkShape {
+    #[serde(with = "MarkTimingShape")]
+    when: MarkTiming,
+    call: StepShape,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "MarkTiming", rename_all = "snake_case")]
+enum MarkTimingShape {
+    Before(usize),
+    After(Vec<usize>),
+    WhenDecided,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,6 +132,11 @@ impl From<&Run> for HeaderShape {
                 RunSource::Staged | RunSource::Revert(_) => Vec::new(),
             },
             steps: run.steps.iter().map(StepShape::from).collect(),
+            marks: run
+                .marks
+                .iter()
+                .map(|mark| MarkShape { when: mark.timing.clone(), call: (&mark.step).into() })
+                .collect(),
         }
     }
 }
@@ -133,6 +156,7 @@ impl HeaderShape {
         run.confirm_window =
             self.confirm_seconds.map(|seconds| ConfirmWindow { window: SignedDuration::from_secs(seconds), forecast });
         run.steps = self.steps.into_iter().map(StepShape::read).collect();
+        run.marks = self.marks.into_iter().map(|mark| RunMark { step: mark.call.read(), timing: mark.when }).collect();
         run.read_was_stale = self.blind;
         run.fleet = self.fleet_run.map(FleetRunId);
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {

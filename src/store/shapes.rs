@@ -15,6 +15,7 @@ use crate::engine::{
     AclChange, AclOp, AttachmentChange, Change, Edit, EditOrigin, GroupOp, ListChange, ListOp, MarkChange, Provenance,
     RuleOp, RunCause, RunTerms, UnfinishedRun,
 };
+use crate::model::marks::Note;
 use crate::model::{
     AccountId, AclId, Direction, FleetRunId, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, ResourceId,
     Rule, RuleId, RunId, Site, Tags, VpcId, WireRule,
@@ -164,10 +165,27 @@ pub enum ChangeShape {
     AddEntry { entry: ListEntryShape, version: Option<i64> },
     RemoveEntry { entry: ListEntryShape, version: Option<i64> },
     SetGroups { before: Vec<String>, after: Vec<String>, exclusive: bool },
-    Block(AclEntryShape),
-    RestoreBlock(AclEntryShape),
-    Unblock(AclEntryShape),
+    Block(DenyShape),
+    RestoreBlock(DenyShape),
+    Unblock(DenyShape),
     Mark { before: TagMap, after: TagMap },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DenyShape {
+    #[serde(flatten)]
+    entry: AclEntryShape,
+    #[serde(default, skip_serializing_if = "is_default")]
+    until: Option<Timestamp>,
+    /// As the value of a mark.
+    #[serde(default, skip_serializing_if = "is_default")]
+    note: Option<String>,
+}
+
+impl From<&AclChange> for DenyShape {
+    fn from(change: &AclChange) -> Self {
+        Self { entry: (&change.entry).into(), until: change.until, note: change.note.as_ref().map(Note::value) }
+    }
 }
 
 impl From<&Change> for ChangeShape {
@@ -195,10 +213,10 @@ impl From<&Change> for ChangeShape {
                 after: change.after.iter().map(ToString::to_string).collect(),
                 exclusive: change.is_exclusive,
             },
-            Change::Acl(AclChange { entry, op, .. }) => match op {
-                AclOp::Block => Self::Block(entry.into()),
-                AclOp::Restore => Self::RestoreBlock(entry.into()),
-                AclOp::Remove => Self::Unblock(entry.into()),
+            Change::Acl(change) => match change.op {
+                AclOp::Block => Self::Block(change.into()),
+                AclOp::Restore => Self::RestoreBlock(change.into()),
+                AclOp::Remove => Self::Unblock(change.into()),
             },
             Change::Mark(change) => Self::Mark { before: change.before.clone(), after: change.after.clone() },
         }
@@ -213,8 +231,10 @@ impl ChangeShape {
         let of_group = |op| Change::of_group(&id, op);
         let of_entry = |op, version| Change::List(ListChange { list: PrefixListId::new(resource), op, version });
         let of_list = |op| of_entry(op, None);
-        let of_acl =
-            |entry: AclEntryShape, op| Change::Acl(AclChange { acl: AclId::new(resource), entry: entry.into(), op });
+        let of_acl = |DenyShape { entry, until, note }, op| {
+            let note = note.as_deref().and_then(Note::parse);
+            Change::Acl(AclChange { acl: AclId::new(resource), entry: entry.into(), op, until, note })
+        };
         match self {
             Self::Add(rule) => of_rule(RuleOp::Add(rule.read().rule)),
             Self::Update { before, after } => {

@@ -14,7 +14,7 @@ use super::{lines, noon, seed, state_of};
 use crate::aws::{ConnectOptions, RequestLog};
 use crate::clock::Clock;
 use crate::demo::{FakeAccount, FakeReply, FaultKind, InjectedFault, StandIn};
-use crate::engine::{Changeset, Intent, OwnWrites, ReadSet, RuleEdit, RuleRef, rows};
+use crate::engine::{Changeset, Intent, OwnWrites, ReadSet, RuleEdit, RuleRef, RunTerms, rows};
 use crate::model::line::{NameResolver, RuleLine};
 use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
 use crate::present::verdict::{self, SitePlan};
@@ -96,6 +96,7 @@ impl Rig {
         let environment = Arc::new(Environment {
             folders: Folders::at(home.path(), home.path(), home.path()),
             config: Config::default(),
+            user: Some("dana".to_owned()),
             log: RequestLog::default(),
             log_file: None,
             pacing: Pacing { poll: Duration::from_secs(1), read_back: Duration::from_secs(4), ..Pacing::default() },
@@ -309,10 +310,18 @@ impl Rig {
         self.send(self.plan().await).await
     }
 
+    pub async fn with_terms(&self, prepared: Prepared, seconds: Option<i64>, reason: Option<&str>) -> Prepared {
+        let terms = RunTerms { window: seconds.map(SignedDuration::from_secs), reason: reason.map(str::to_owned) };
+        Box::pin(workflow::ready_to_send(&self.session, prepared, &terms)).await.unwrap()
+    }
+
+    pub async fn with_timer(&self, prepared: Prepared, seconds: i64) -> Prepared {
+        self.with_terms(prepared, Some(seconds), None).await
+    }
+
     /// Applies what is staged, to be reverted unless it is kept within that many seconds.
     pub async fn apply_for(&self, seconds: i64) -> Arc<SendReport> {
-        let mut prepared = self.plan().await;
-        prepared.set_window(Some(SignedDuration::from_secs(seconds)));
+        let prepared = self.with_timer(self.plan().await, seconds).await;
         self.send(prepared).await
     }
 

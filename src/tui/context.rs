@@ -244,7 +244,7 @@ impl ScreenContext<'_> {
         if self.app.staged() == 0 {
             self.say_nothing_is_staged();
         } else {
-            self.ask(Request::Start(Job::Review(None)));
+            self.ask(Request::Start(Job::Review(None, self.app.choices.terms())));
         }
     }
 
@@ -252,7 +252,7 @@ impl ScreenContext<'_> {
         if edits.is_empty() {
             self.say_nothing_is_staged();
         } else {
-            self.ask(Request::Start(Job::Review(Some(edits))));
+            self.ask(Request::Start(Job::Review(Some(edits), self.app.choices.terms())));
         }
     }
 

@@ -13,7 +13,7 @@ use crate::commands::edit::import::ImportArgs;
 use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::run::{self, undo};
 use crate::commands::{Format, FrontEnd, Reply, ReplyPart, edit};
-use crate::engine::{Edit, EditId, Intent, ReadSet};
+use crate::engine::{Edit, EditId, Intent, ReadSet, RunTerms};
 use crate::model::{Failure, Problem, Site, refuse};
 use crate::present::{self, Line, Tone, line, plain};
 use crate::store::config::TargetSelector;
@@ -36,7 +36,9 @@ pub enum Job {
     Import(ImportArgs),
     Undo(Option<String>),
     /// Of these edits, or of those that a plain `apply` would send.
-    Review(Option<BTreeSet<(Site, EditId)>>),
+    Review(Option<BTreeSet<(Site, EditId)>>, RunTerms),
+    /// Gives the plan under review another timer or reason, which changes its marks.
+    SetTerms(Arc<FleetPlan>, RunTerms),
     Confirm(ConfirmArgs),
 }
 
@@ -45,6 +47,7 @@ pub enum JobAnswer {
     /// With what else there is to say of it.
     Staged(Fleet<StagedIntent>, Vec<Line>),
     Review(Box<FleetPlan>),
+    NewTerms(Arc<FleetPlan>),
     Said(Vec<Line>),
     /// A run was kept or reverted.
     Decided(Vec<Line>),
@@ -114,7 +117,15 @@ impl Job {
                 let said = Box::pin(load_flows(sites, *order, progress)).await;
                 return Ok(JobAnswer::Said(said.unwrap_or_else(|failure| in_red(&failure))));
             }
-            Self::Review(only) => return Ok(JobAnswer::Review(Box::new(review(sites, only).await?))),
+            Self::Review(only, mut terms) => {
+                let plan = review(sites, only).await?;
+                // Without a choice, edits that a run left over keep the timer of that run.
+                terms.window = terms.window.or(plan.window());
+                return Ok(JobAnswer::Review(Box::new(plan.ready_to_send(&terms).await?)));
+            }
+            Self::SetTerms(plan, terms) => {
+                return Ok(JobAnswer::NewTerms(Arc::new(FleetPlan::clone(&plan).ready_to_send(&terms).await?)));
+            }
             Self::Confirm(args) => return Ok(JobAnswer::Decided(decide(&args, sites).await?)),
         };
         Ok(JobAnswer::Staged(staged, Vec::new()))

@@ -18,7 +18,8 @@ use crate::analysis::blame::History;
 use crate::analysis::flows::{RuleUsage, Verdicts};
 use crate::commands::run::SiteDraft;
 use crate::engine::{
-    Change, Changeset, Conflict, Delta, Intent, RowRef, RuleRow, StagingContext, StagingResult, findings_added,
+    Change, Changeset, Conflict, Delta, Intent, RowRef, RuleRow, RunTerms, StagingContext, StagingResult,
+    findings_added,
 };
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Site, Snapshot, refuse};
 use crate::present::payload::{CliTarget, PayloadView};
@@ -43,6 +44,10 @@ pub struct ReviewChoices {
 }
 
 impl ReviewChoices {
+    pub fn terms(&self) -> RunTerms {
+        RunTerms { window: self.window, reason: self.reason.clone() }
+    }
+
     /// A timer left on would revert the next run, which nobody asked for.
     pub fn forget_terms(&mut self) {
         self.reason = None;

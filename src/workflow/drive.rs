@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::prepare::{RevertUse, prepare, prepare_revert};
+use super::prepare::{RevertUse, prepare_again, prepare_revert};
 use super::{Session, WatchdogOrder, Workspace, draft, load};
 use crate::engine::Receipt;
 use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
@@ -249,7 +249,7 @@ impl Driver<'_> {
                 RolloutEvent::Read(load::load(self.session(), &read_set).await.map(Box::new))
             }
             RolloutEffect::PrepareAgain(reviewed, edits) => {
-                let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
+                let prepared = prepare_again(self.session(), &reviewed, &edits);
                 RolloutEvent::Prepared(Box::pin(prepared).await.map(Box::new))
             }
             RolloutEffect::PrepareRevert(run) => {

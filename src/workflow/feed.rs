@@ -75,7 +75,7 @@ async fn read(session: &Session, follow: &Follow) -> Result<SourceRanges, Failur
 
 async fn read_my_ip(session: &Session) -> Result<SourceRanges, Failure> {
     // The mark lets colleagues keep a rule each, even if they all log in as the same user.
-    let user = super::workspace::user().unwrap_or_else(|| "user".to_owned());
+    let user = session.options.environment.user.clone().unwrap_or_else(|| "user".to_owned());
     let source = format!("myip of {user}-{}", session.options.folders().own_mark()?);
     let address = session.my_ip().await?;
     Ok(SourceRanges { nets: vec![address.into()], source, file: None })

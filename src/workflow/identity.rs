@@ -1,7 +1,7 @@
 //! Whose account a session is in. STS says; without it, the groups' owners give a guess.
 
 use super::{DataSource, Session};
-use crate::aws::GroupFilter;
+use crate::aws::{GroupFilter, person_in};
 use crate::model::{AccountId, ErrorKind, Failure, Snapshot};
 
 /// The account of a session, and who is signed in to it.
@@ -17,6 +17,11 @@ pub struct Identity {
 impl Identity {
     pub fn new(account: AccountId, arn: Option<String>) -> Self {
         Self { account, arn, may_be_read_only: false }
+    }
+
+    /// The IAM user's or the role session's name, unless a program made that up.
+    pub fn person(&self) -> Option<&str> {
+        person_in(self.arn.as_deref()?)
     }
 
     /// `role/oncall` or `user/ann`.

@@ -17,6 +17,8 @@ use crate::store::config::Config;
 pub struct Environment {
     pub folders: Folders,
     pub config: Config,
+    /// The name that the user logs in to this machine with.
+    pub user: Option<String>,
     pub log: RequestLog,
     /// Where the log goes, if that is a plain file that a watchdog may add to.
     pub log_file: Option<PathBuf>,
@@ -45,6 +47,7 @@ impl Environment {
         Ok(Self {
             folders,
             config,
+            user: crate::aws::local_user(),
             log,
             log_file,
             pacing,

@@ -1,18 +1,44 @@
 //! From edits to the exact request bodies.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{LiveRead, Session, load};
+use super::sign::sign;
+use super::{LiveRead, Session, Workspace, load};
 use crate::analysis::ReviewContext;
 use crate::engine::revert::RevertPlan;
 use crate::engine::{Change, Changeset, Lag, Merged, ReadSet, assess};
-use crate::model::{Failure, FailureKind, ReadRetry, RunId, Site, time};
-use crate::rollout::{EditSource, JournalVersion, Payload, Prepared, PreparedRevert, RecentRuns, Run};
+use crate::model::marks::Note;
+use crate::model::{Failure, FailureKind, ReadRetry, RunId, time};
+use crate::rollout::{EditSource, JournalVersion, Prepared, PreparedRevert, RecentRuns, Run};
 
 /// Reads the resources concerned afresh, unless a `read` of them is at hand. `window` is that of confirm-or-revert.
 pub async fn prepare(
+    session: &Session,
+    edits: &Changeset,
+    selection: EditSource,
+    window: Option<SignedDuration>,
+    read: Option<LiveRead>,
+) -> Result<Prepared, Failure> {
+    sign(session, assess_afresh(session, edits, selection, window, read).await?).await
+}
+
+/// These edits from a new read, on the terms of a plan that was reviewed.
+pub(super) async fn prepare_again(
+    session: &Session,
+    reviewed: &Prepared,
+    edits: &Changeset,
+) -> Result<Prepared, Failure> {
+    let mut prepared = assess_afresh(session, edits, reviewed.selection.clone(), reviewed.window(), None).await?;
+    prepared.signature = reviewed.signature.clone();
+    prepared.may_tag = reviewed.may_tag.clone();
+    sign(session, prepared).await
+}
+
+/// The plan without its bodies.
+async fn assess_afresh(
     session: &Session,
     edits: &Changeset,
     selection: EditSource,
@@ -43,7 +69,7 @@ pub async fn prepare(
             workspace.save_merged(edits, &merged)?;
         }
         let review_context = memory.review_context_for(&read.snapshot, now);
-        let mut prepared = assessed(workspace.site(), selection.clone(), merged, &read, review_context);
+        let mut prepared = assessed(workspace, selection.clone(), merged, &read, review_context);
         if let Some(lag) = memory.own.lag(&read.snapshot, now) {
             prepared.assessment.check_names_every_loss(&prepared.merged.clean(), &lag, &prepared.review_context)?;
         }
@@ -53,37 +79,33 @@ pub async fn prepare(
     };
     let mut prepared = load::until_settled(session, &read_set, Some(first_read), plan).await?;
     prepared.set_window(window);
-    with_bodies(session, prepared).await
+    Ok(prepared)
 }
 
 fn assessed(
-    site: &Site,
+    workspace: &Workspace,
     selection: EditSource,
     merged: Merged,
     read: &LiveRead,
     review_context: ReviewContext,
 ) -> Prepared {
+    let signature = Note { by: workspace.person(), since: read.began.wall, why: merged.changeset.terms().reason };
     Prepared {
-        site: site.clone(),
+        site: workspace.site().clone(),
         selection,
         assessment: assess(&merged, &read.snapshot, &review_context, read.began.wall),
         snapshot: merged.changeset.with_new_resources(&read.snapshot),
         merged,
         review_context,
         payloads: Vec::new(),
+        marks: Vec::new(),
+        signature,
+        may_tag: BTreeMap::new(),
         confirm_window: None,
         read_at: read.began,
         mark: JournalVersion::Busy,
         read_was_stale: false,
     }
-}
-
-async fn with_bodies(session: &Session, mut prepared: Prepared) -> Result<Prepared, Failure> {
-    for call in &prepared.assessment.plan.calls {
-        let body = crate::aws::preview(&session.aws, call).await?;
-        prepared.payloads.push(Payload { call: call.clone(), body });
-    }
-    Ok(prepared)
 }
 
 /// What a revert is planned for.
@@ -157,13 +179,14 @@ pub(super) async fn prepare_revert(
     }
 
     let merged = Merged { changeset: edits, ..Merged::default() };
-    let mut prepared = assessed(workspace.site(), EditSource::Revert(id), merged, &read, review_context);
+    let mut prepared = assessed(workspace, EditSource::Revert(id), merged, &read, review_context);
+    prepared.signature.why = Some(format!("revert of run {id}"));
     prepared.read_was_stale = is_blind;
     if is_blind || ledger.was_refused(id) {
         prepared.assessment.plan.unbatch();
     }
     Ok(PreparedRevert {
-        prepared: with_bodies(session, prepared).await?,
+        prepared: sign(session, prepared).await?,
         skipped,
         lacks_room: lacks_room.into_iter().collect(),
         held_up,

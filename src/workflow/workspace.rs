@@ -9,6 +9,7 @@ use super::{DataSource, Session};
 use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
+use crate::demo::DEMO_SESSION;
 use crate::engine::{AttachmentChange, Change, OwnWrites, Undo};
 use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Decision, RecentRuns, Run};
@@ -24,6 +25,7 @@ pub struct Workspace {
     /// Why nothing may be sent, if that is so.
     read_only: Option<ReadOnlyCause>,
     profile: Option<String>,
+    user: Option<String>,
     review_context: ReviewContext,
     uses_cache: bool,
 }
@@ -60,10 +62,6 @@ impl ReadOnlyCause {
 pub struct LocalState {
     pub review_context: ReviewContext,
     pub own: OwnWrites,
-}
-
-pub(super) fn user() -> Option<String> {
-    ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
 }
 
 impl LocalState {
@@ -110,6 +108,7 @@ impl Workspace {
             review_context,
             uses_cache: config.cache && matches!(options.source, DataSource::Aws),
             profile: profile.map(str::to_owned),
+            user: options.environment.user.clone(),
             identity,
             settings,
         }
@@ -137,7 +136,15 @@ impl Workspace {
     /// Who is acting, for the journal.
     pub(super) fn actor(&self) -> String {
         let caller = self.identity.arn.as_deref().unwrap_or("an unverified caller");
-        user().map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
+        self.user.as_ref().map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
+    }
+
+    /// Who is acting, for colleagues. AWS's name for them comes first, because a login may be shared, as `ec2-user` is.
+    pub fn person(&self) -> String {
+        // Everyone signs in to the demo as the same role session.
+        let in_aws = self.identity.person().filter(|name| *name != DEMO_SESSION);
+        let name = in_aws.map(str::to_owned).or_else(|| self.user.clone()).or_else(|| self.identity.short_name());
+        name.unwrap_or_else(|| "unknown".to_owned())
     }
 
     pub fn ledger(&self, now: Timestamp) -> RecentRuns {

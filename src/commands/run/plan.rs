@@ -88,7 +88,7 @@ pub async fn of_staged(
 fn check_proposal(proposal: &ChangeFile, plan: &FleetPlan) -> Result<(), Failure> {
     let bodies_at = |site: &Site| {
         let payloads = plan.plans().filter(|prepared| prepared.site == *site).flat_map(|prepared| &prepared.payloads);
-        payloads.map(|payload| payload.body.as_str()).collect()
+        payloads.map(Payload::shared_body).collect()
     };
     proposal.check_bodies(bodies_at)?;
     check_digest(&plan.digest(), Some(&proposal.digest))
@@ -130,7 +130,9 @@ impl PlanArgs {
             Format::Csv => {
                 let mut rows = Vec::new();
                 for (member, prepared) in &plan.parts {
-                    rows.extend(prepared.payloads.iter().map(|payload| (&member.name, CallRecord::new(payload))));
+                    rows.extend(
+                        prepared.all_payloads().into_iter().map(|payload| (&member.name, CallRecord::new(payload))),
+                    );
                 }
                 reply.records_by_site(plan.spread, rows);
             }
@@ -157,7 +159,7 @@ fn write_script(plan: &FleetPlan, reply: &mut Reply) -> Result<(), Failure> {
              not exist yet. Create that first",
         ));
     }
-    let bodies = prepared.payloads.iter().map(|payload| payload.body.as_str());
+    let bodies = prepared.all_payloads().into_iter().map(|payload| payload.body.as_str());
     let script: Vec<Line> = payload::script(bodies, &prepared.digest(), &fleet_run::destination(member));
     reply.write(|data| data.write_all(crate::present::as_text(&script).as_bytes()));
     Ok(())
@@ -190,7 +192,7 @@ record!(CallRecord<'a> {
 });
 
 impl<'a> CallRecord<'a> {
-    fn new(Payload { call, body }: &'a Payload) -> Self {
+    fn new(Payload { call, body, .. }: &'a Payload) -> Self {
         Self { action: call.action(), group_id: call.resource().to_string(), body }
     }
 }

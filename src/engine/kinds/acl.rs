@@ -1,12 +1,16 @@
 //! Changes to the deny entries of a network ACL. An entry has no ID: it is known by its direction and number.
 
-use super::{ChangeKind, EditedPart, RemainingChange};
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use super::{ChangeKind, EditedPart, MarkChange, RemainingChange};
 use crate::analysis::access_path::AccessPart;
 use crate::analysis::quota;
 use crate::engine::merge::MergeOutcome;
 use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::reversal::Reversal;
 use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
+use crate::model::marks::{BlockMark, Marks, Note};
 use crate::model::{Acl, AclEntry, AclId, Dataset, Family, ResourceId, RuleId, Snapshot};
 
 /// A deny entry that comes or goes.
@@ -15,6 +19,10 @@ pub struct AclChange {
     pub acl: AclId,
     pub entry: AclEntry,
     pub op: AclOp,
+    /// When the block ends, if it is temporary.
+    pub until: Option<Timestamp>,
+    /// What the block's mark says, for a deny that goes or comes back. A new block gets its note when it is sent.
+    pub note: Option<Note>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,12 +35,28 @@ pub enum AclOp {
 }
 
 impl AclChange {
+    pub fn block(acl: &AclId, entry: AclEntry, until: Option<Timestamp>) -> Self {
+        Self { acl: acl.clone(), entry, op: AclOp::Block, until, note: None }
+    }
+
+    /// Removes an entry that the ACL has.
+    pub fn removal(acl: &Acl, entry: &AclEntry) -> Self {
+        let mark = acl.mark_on(entry);
+        let until = mark.as_ref().and_then(|mark| mark.until);
+        Self { acl: acl.id.clone(), entry: entry.clone(), op: AclOp::Remove, until, note: mark.map(|mark| mark.note) }
+    }
+
     pub fn adds(&self) -> bool {
         self.op != AclOp::Remove
     }
 
     fn with(&self, op: AclOp, number: i32) -> Change {
-        Change::Acl(Self { acl: self.acl.clone(), entry: AclEntry { number, ..self.entry.clone() }, op })
+        Change::Acl(Self { entry: AclEntry { number, ..self.entry.clone() }, op, ..self.clone() })
+    }
+
+    /// Whether someone has given the block another end than this change knows of.
+    fn is_retimed_in(&self, acl: &Acl) -> bool {
+        acl.mark_on(&self.entry).is_some_and(|mark| mark.until != self.until)
     }
 
     fn is_in(&self, acl: &Acl) -> bool {
@@ -102,7 +126,15 @@ impl ChangeKind for AclChange {
         };
         let is_blocked = || acl.blocks_of(self.entry.direction, self.entry.net).any(|live| self.is_like(live));
         match self.op {
-            AclOp::Remove if self.is_in(acl) => keep,
+            AclOp::Remove if self.is_retimed_in(acl) && self.is_in(acl) => MergeOutcome::conflict(
+                "someone has changed when the block ends",
+                None,
+                [Change::Acl(Self::removal(acl, &self.entry))],
+            ),
+            AclOp::Remove if self.is_in(acl) => match acl.mark_on(&self.entry) {
+                Some(mark) => MergeOutcome::Keep(Change::Acl(Self { note: Some(mark.note), ..self.clone() })),
+                None => keep,
+            },
             AclOp::Remove => match acl.entries.iter().find(|live| self.is_like(live)) {
                 Some(live) => MergeOutcome::conflict(
                     "someone has given the ACL rule another number",
@@ -112,7 +144,10 @@ impl ChangeKind for AclChange {
                 None => MergeOutcome::Done,
             },
             AclOp::Restore if self.is_in(acl) => MergeOutcome::Done,
-            _ if is_blocked() => MergeOutcome::Done,
+            _ if is_blocked() => match extension_of_block(acl, self.entry.net, self.until) {
+                Some(extension) if self.op == AclOp::Block => MergeOutcome::Combined(vec![Change::Mark(extension)]),
+                _ => MergeOutcome::Done,
+            },
             _ if self.has_its_place(acl) => keep,
             _ => {
                 let Some(moved) = self.renumbered(siblings, acl) else {
@@ -188,8 +223,21 @@ impl ChangeKind for AclChange {
     }
 
     fn starts_from(&self, read: &Snapshot) -> bool {
-        self.adds() || read.acl(&self.acl).is_some_and(|acl| self.is_in(acl))
+        self.adds() || read.acl(&self.acl).is_some_and(|acl| self.is_in(acl) && !self.is_retimed_in(acl))
     }
+}
+
+/// The change that makes a temporary block last until then, or for ever. `None` if it lasts that long already.
+pub fn extension_of_block(acl: &Acl, net: IpNet, until: Option<Timestamp>) -> Option<MarkChange> {
+    let mark = acl.marked_block_of(net)?;
+    let old_end = mark.until?;
+    if until.is_some_and(|new_end| new_end <= old_end) {
+        return None;
+    }
+    let key = BlockMark::key(net);
+    let before = Marks::from([(key.clone(), acl.tags.marks().get(&key)?.clone())]);
+    let after = Marks::from([(key, BlockMark { until, ..mark }.value())]);
+    Some(MarkChange { resource: (&acl.id).into(), before, after })
 }
 
 /// Denies are added before anything else, and removed once those of their ACL are in, unless it lacks the room.

@@ -8,7 +8,7 @@ mod list;
 mod mark;
 mod rule;
 
-pub use acl::{AclChange, AclOp};
+pub use acl::{AclChange, AclOp, extension_of_block};
 pub use attachment::AttachmentChange;
 pub use group::{GroupChange, GroupOp, creation, twin_of};
 pub use list::{ListChange, ListOp, list_creation, twin_list};

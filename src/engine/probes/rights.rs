@@ -79,7 +79,7 @@ fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6
         net: documentation_address(),
     };
     let acl = acl.map_or(AclId::new("acl-00000000000000000"), |acl| acl.id.clone());
-    let deny = |op| Change::Acl(AclChange { acl: acl.clone(), entry: entry.clone(), op });
+    let deny = |op| Change::Acl(AclChange { op, ..AclChange::block(&acl, entry.clone(), None) });
     [
         (call(ApiRequest::ResizeList, resize), "editing prefix lists"),
         (call(ApiRequest::SetGroups, Change::Attachment(regroup)), "attach, detach and isolate"),

@@ -57,7 +57,7 @@ fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
     let is_of_same_entry = |edit: &Edit| matches!(&edit.change, Change::Acl(other) if other.entry == entry);
     let opposite = stager.changeset.take(&acl.id, is_of_same_entry);
     if opposite.is_none() {
-        stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), EditOrigin::Asked);
+        stager.stage(Change::Acl(AclChange { op, ..AclChange::removal(acl, &entry) }), EditOrigin::Asked);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
 use crate::engine::{self, AclChange, ChangeVerb, GroupEffect, ListOp, StagingResult};
 use crate::model::{GroupId, Snapshot, time};
 use crate::present::edits;
-use crate::rollout::Prepared;
+use crate::rollout::{Payload, Prepared};
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -241,6 +241,12 @@ struct CallJson {
     body: String,
 }
 
+impl CallJson {
+    fn new(payload: &Payload) -> Self {
+        Self { action: payload.call.action(), body: payload.body.clone() }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct PlanJson {
     digest: String,
@@ -248,6 +254,8 @@ pub struct PlanJson {
     findings: Vec<FindingJson>,
     effects: Vec<EffectJson>,
     calls: Vec<CallJson>,
+    /// The calls for the tags that tell colleagues of the change. The digest leaves them out.
+    marks: Vec<CallJson>,
     /// Of the flow logs that it was checked against.
     observed_from: Option<String>,
     observed_to: Option<String>,
@@ -270,10 +278,8 @@ impl PlanJson {
             changes: edits(prepared.merged.changeset.edits(), snapshot),
             findings: findings(&assessment.findings, snapshot),
             effects,
-            calls: payloads
-                .iter()
-                .map(|payload| CallJson { action: payload.call.action(), body: payload.body.clone() })
-                .collect(),
+            calls: payloads.iter().map(CallJson::new).collect(),
+            marks: prepared.marks.iter().map(|mark| CallJson::new(&mark.payload)).collect(),
             observed_from: window.map(|window| time::rfc3339(window.from)),
             observed_to: window.map(|window| time::rfc3339(window.to)),
         }

@@ -37,6 +37,8 @@ pub struct RunJson {
     /// What this run's revert left as it was, and why.
     skipped: Vec<String>,
     calls: Vec<SentCall>,
+    /// The calls for the tags that tell colleagues of the change.
+    marks: Vec<SentCall>,
     /// The run over many sites that it is a part of, such as `f1`.
     fleet_run: Option<String>,
 }
@@ -64,6 +66,7 @@ impl RunJson {
             reverts: run.reverts().map(|of| of.to_string()),
             skipped: run.skipped.clone(),
             calls: run.steps.iter().map(call).collect(),
+            marks: run.marks.iter().map(|mark| call(&mark.step)).collect(),
             fleet_run: run.fleet.map(|id| id.to_string()),
         }
     }

@@ -6,6 +6,7 @@ use super::access::access_changes;
 use super::{SitePlan, VerdictItem, across_sites};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
+use crate::engine::marking::MarkTiming;
 use crate::engine::{AclChange, CUTS_TRAFFIC, Change, ChangeVerb, Precondition};
 use crate::model::ResourceId;
 use crate::present::edits::entries_of;
@@ -79,6 +80,9 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     }
     if blanks(prepared).any(|blank| blank.list().is_some()) {
         reminders.push("In the payloads, newlist-… stands for the ID that AWS will give the new prefix list.");
+    }
+    if prepared.marks.iter().any(|mark| mark.timing == MarkTiming::WhenDecided) {
+        reminders.push("In the payloads, time-of-the-deadline stands for the time at which the timer runs out.");
     }
     if changeset.acl_changes().any(AclChange::adds) {
         reminders.push("A network ACL does not filter traffic that stays within one subnet.");

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use needs::{PendingFacts, Readiness};
 
+use super::marks::Marking;
 use super::settle::Settling;
 use super::{
     ApiWrite, Approved, CallStatus, DraftUpdate, Gate, JournalEntry, JournalTail, OnFailure, Payload, PhaseStep,
@@ -40,6 +41,8 @@ enum SendState {
     /// At a gate of a run over many sites, or reading again after it.
     AwaitingTurn,
     AwaitingOthers,
+    MarkingBefore,
+    MarkingAtTheEnd,
     /// Reading what the call would overwrite.
     Rechecking(usize),
     /// Journalling that the call is about to be sent.
@@ -183,7 +186,7 @@ impl Sending {
             return self.skip_step(turn);
         }
         match self.readiness() {
-            Readiness::Ready => self.begin_step(turn),
+            Readiness::Ready => self.mark_and_begin_step(turn),
             Readiness::Blocked => self.skip_step(turn),
             Readiness::Unconfirmed => {
                 let message = "AWS does not show an earlier call yet, so the calls that depend on it were not sent";
@@ -204,6 +207,16 @@ impl Sending {
             self.next_step += 1;
         }
         self.advance(turn)
+    }
+
+    fn mark(&mut self, state: SendState, due: VecDeque<usize>) -> PhaseStep {
+        self.state = state;
+        PhaseStep::enter(Marking::new(std::mem::take(&mut self.run), due))
+    }
+
+    fn mark_and_begin_step(&mut self, turn: &mut StepContext) -> PhaseStep {
+        let due = self.run.marks_before(self.next_step);
+        if due.is_empty() { self.begin_step(turn) } else { self.mark(SendState::MarkingBefore, due) }
     }
 
     fn begin_step(&mut self, turn: &mut StepContext) -> PhaseStep {
@@ -408,6 +421,7 @@ impl RolloutPhase for Sending {
         match (std::mem::replace(&mut self.state, SendState::Beginning), event) {
             (SendState::Beginning, RolloutEvent::Start) => {
                 self.run.started = turn.now.wall;
+                self.run.fill_in_deadline();
                 PhaseStep::Do(RolloutEffect::Begin(Box::new(self.run.clone())))
             }
             (SendState::Beginning, RolloutEvent::Begun(Err(failure))) => PhaseStep::fail(Failure::failed(format!(
@@ -447,6 +461,10 @@ impl RolloutPhase for Sending {
                 self.advance(turn)
             }
 
+            (SendState::MarkingBefore, RolloutEvent::Ended(RolloutEnd::Marked(run))) => {
+                self.run = *run;
+                self.begin_step(turn)
+            }
             (SendState::Rechecking(step), RolloutEvent::Read(read)) => self.rechecked(step, read, turn),
             (SendState::Announcing(step), RolloutEvent::Recorded(recorded)) => self.announced(step, recorded, turn),
             (SendState::Sending(step), RolloutEvent::Answered(answer)) => self.answered(step, answer),
@@ -472,6 +490,10 @@ impl RolloutPhase for Sending {
                     Ok(read) => self.last_read = Some(*read),
                     Err(failure) => self.stop(failure),
                 }
+                self.mark(SendState::MarkingAtTheEnd, self.run.marks_at_the_end())
+            }
+            (SendState::MarkingAtTheEnd, RolloutEvent::Ended(RolloutEnd::Marked(run))) => {
+                self.run = *run;
                 self.await_others()
             }
             (SendState::AwaitingOthers, RolloutEvent::Passed(_)) => self.stage_leftovers(),
@@ -491,7 +513,7 @@ impl RolloutPhase for Sending {
 fn steps_to_dry_run(payloads: &[Payload]) -> VecDeque<usize> {
     let mut seen = HashSet::new();
     let mut steps = VecDeque::new();
-    for (index, Payload { call, body }) in payloads.iter().enumerate() {
+    for (index, Payload { call, body, .. }) in payloads.iter().enumerate() {
         let sets_tags = body.contains("TagSpecification");
         if call.can_dry_run() && seen.insert((call.action(), call.resource(), sets_tags)) {
             steps.push_back(index);

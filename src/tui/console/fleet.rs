@@ -106,7 +106,7 @@ impl FleetView {
     /// A job about staged edits goes to every site that is known. Any other goes to those that have answered, and names
     /// the rest as missed.
     pub fn members_for(&self, job: &Job, fleet_state: &FleetState) -> Fleet<()> {
-        if matches!(job, Job::Review(_) | Job::StageAt(_)) {
+        if matches!(job, Job::Review(..) | Job::StageAt(_)) {
             return Fleet::known(self.members(fleet_state, |_| true), Vec::new());
         }
         Fleet::known(self.members(fleet_state, |site_state| site_state.summary.is_read()), fleet_state.site_errors())

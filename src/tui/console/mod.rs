@@ -165,6 +165,11 @@ impl Console {
             (_, None) => {}
             (Ok(JobAnswer::Screen(screen)), Some(_)) => ui.screens.stack.push(screen),
             (Ok(JobAnswer::Review(plan)), Some(_)) => runs::open_review(*plan, &mut self.site, &self.fleet, ui),
+            (Ok(JobAnswer::NewTerms(plan)), Some(_)) => {
+                for screen in &mut ui.screens.stack {
+                    screen.take_plan(&plan, &ui.app);
+                }
+            }
             (Err(failure), Some((_, waiting))) => ui.complain(waiting.if_it_fails, &failure),
         }
     }

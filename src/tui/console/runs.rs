@@ -147,8 +147,8 @@ impl RunReports {
         }
         self.last_report.is_incomplete |= was_not_kept;
         finish(lines, ui);
-        // A refresh that began before the run would bring the old rules back.
-        if was_not_kept || ui.app.freshness == Freshness::Loading {
+        // Deciding a run changes its rules or its marks. A refresh that began before it would bring the old rules back.
+        if verdict.is_some() || ui.app.freshness == Freshness::Loading {
             site.connect(ConnectStart::FromScreen, ui);
         }
     }

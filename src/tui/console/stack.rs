@@ -102,7 +102,8 @@ impl Screens {
     /// Whether a key would now act on the rows of an earlier search.
     pub fn awaits_results(&self) -> bool {
         let is_outdated = self.overview.as_ref().map_or(self.browse.is_outdated, Overview::is_outdated);
-        is_outdated && self.are_only_panes()
+        let keeps_keys = self.waiting.as_ref().is_some_and(|(_, waiting)| waiting.keeps_keys);
+        keeps_keys || (is_outdated && self.are_only_panes())
     }
 
     pub fn focus(&self) -> BrowseSelection {

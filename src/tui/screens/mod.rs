@@ -14,6 +14,8 @@ pub mod review;
 pub mod run;
 pub mod waiting;
 
+use std::sync::Arc;
+
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
@@ -22,6 +24,7 @@ use super::context::ScreenContext;
 use super::footer::Footer;
 use super::keymap::{Action, Motion};
 use super::state::AppState;
+use crate::workflow::fleet::FleetPlan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScreenFlow {
@@ -44,6 +47,9 @@ pub trait Screen: Send {
 
     /// Something that its contents were waiting for has come.
     fn review_again(&mut self, _ctx: &mut ScreenContext) {}
+
+    /// The plan under review has another timer or reason now.
+    fn take_plan(&mut self, _plan: &Arc<FleetPlan>, _app: &AppState) {}
 
     /// Wraps and scrolls to the space that it has. Called after every message.
     fn fit(&mut self, _app: &AppState) {}

@@ -1,11 +1,12 @@
 //! The one plan that the edits of 1..n sites make: one review, one digest and one consent.
 
+use futures_util::future::try_join_all;
 use jiff::SignedDuration;
 
 use super::staging::try_at_each;
 use super::{Fleet, Member, SiteError, TriedIntent};
 use crate::analysis::Severity;
-use crate::engine::{Changeset, Edit, Intent};
+use crate::engine::{Changeset, Edit, Intent, RunTerms};
 use crate::model::{Failure, Site};
 use crate::rollout::{self, EditSource, Prepared};
 use crate::workflow::{self, Spread, StageTarget};
@@ -93,10 +94,19 @@ impl FleetPlan {
         self.plans().next()?.window()
     }
 
-    pub fn set_window(&mut self, window: Option<SignedDuration>) {
-        for (_, prepared) in &mut self.parts {
-            prepared.set_window(window);
-        }
+    /// The reason that the plan will be sent with.
+    pub fn reason(&self) -> Option<&str> {
+        self.plans().find_map(|prepared| prepared.signature.why.as_deref())
+    }
+
+    /// See [`workflow::ready_to_send`].
+    pub async fn ready_to_send(mut self, terms: &RunTerms) -> Result<Self, Failure> {
+        let at_site = |(member, prepared): (Member, Prepared)| async move {
+            let prepared = Box::pin(workflow::ready_to_send(&member.session, prepared, terms)).await?;
+            Ok::<_, Failure>((member, prepared))
+        };
+        self.parts = try_join_all(std::mem::take(&mut self.parts).into_iter().map(at_site)).await?;
+        Ok(self)
     }
 
     /// What stands in the way whatever the user says.

@@ -63,7 +63,8 @@ impl FinishedRun {
 
     pub fn status(&self) -> RunStatus {
         let will_stay = !self.run.has_window() || self.run.decision() == Some(Decision::Kept);
-        if self.run.is_complete() && will_stay {
+        let will_end = !self.run.site_runs().any(Run::has_lost_an_expiry);
+        if self.run.is_complete() && will_stay && will_end {
             RunStatus::Done
         } else if self.run.may_have_changed_anything() {
             RunStatus::Incomplete

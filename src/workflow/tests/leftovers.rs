@@ -159,9 +159,8 @@ async fn an_edit_takes_along_the_leftover_group_that_it_needs() {
 async fn leftovers_keep_the_terms_of_their_run() {
     let rig = web().await;
     rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
-    let mut prepared = rig.plan().await;
-    prepared.set_window(Some(SignedDuration::from_secs(60)));
-    let consent = Consent { accepts_risk: true, reason: Some("INC-7".to_owned()), ..Consent::default() };
+    let prepared = rig.with_terms(rig.plan().await, Some(60), Some("INC-7")).await;
+    let consent = Consent { accepts_risk: true, ..Consent::default() };
     rig.inject("write", FaultKind::Deny, 0, 1);
     workflow::apply(&rig.session, prepared.approve(consent).unwrap(), RolloutChannel::new().0).await.unwrap();
 

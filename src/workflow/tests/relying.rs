@@ -1,7 +1,5 @@
 //! What a revert keeps because traffic now relies on it, and what its review says that it cannot restore.
 
-use jiff::SignedDuration;
-
 use super::{colleague_removes_rule, web_in_use};
 use crate::testing::{Rig, assert_says, lines, seed};
 
@@ -48,7 +46,7 @@ fn colleague_removes_entry(rig: &Rig, range: &str) {
 async fn dangers_of_the_revert(rig: &Rig) -> Vec<String> {
     let mut prepared = rig.plan().await;
     let without_a_window = prepared.assessment.findings.clone();
-    prepared.set_window(Some(SignedDuration::from_secs(60)));
+    prepared = rig.with_timer(prepared, 60).await;
     let added = prepared.assessment.findings.iter().filter(|finding| !without_a_window.contains(finding));
     added.map(|finding| format!("{} {}: {}", finding.severity, finding.code, finding.message)).collect()
 }

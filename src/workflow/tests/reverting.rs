@@ -1,7 +1,5 @@
 //! Confirm-or-revert, and what it means for the reviews of other runs.
 
-use jiff::SignedDuration;
-
 use super::{colleague_moves_rule, colleague_removes_rule, web, web_in_use};
 use crate::demo::FaultKind;
 use crate::engine::Intent;
@@ -140,8 +138,7 @@ async fn a_revert_in_a_full_group_has_no_gap_or_its_review_names_it() {
     for (old, new, has_gap) in [("10.0.0.0/30", "10.0.0.0/29", false), ("10.0.0.0/30", "offices", true)] {
         let rig = web_in_use("quota = 2", &[&format!("in ssh {old}")]).await;
         rig.change("web", &format!("in ssh {old}"), Some(&format!("in ssh {new}"))).await.unwrap();
-        let mut prepared = rig.plan().await;
-        prepared.set_window(Some(SignedDuration::from_secs(10)));
+        let prepared = rig.with_timer(rig.plan().await, 10).await;
         assert_eq!(prepared.assessment.findings.iter().any(|finding| finding.code == "revert-gap"), has_gap);
         rig.send(prepared).await;
         let sent = rig.writes().len();
@@ -158,8 +155,7 @@ async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
             let rig = web().await;
             let before = rig.state().await;
             rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
-            let mut prepared = rig.plan().await;
-            prepared.set_window(Some(SignedDuration::from_secs(10)));
+            let prepared = rig.with_timer(rig.plan().await, 10).await;
             let mut sender = Box::pin(rig.try_send(prepared));
             if for_polls(&mut sender, polls).await.is_some() {
                 assert!(polls > 20);
@@ -239,8 +235,12 @@ async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
     for (decision, left) in [(Decision::Kept, 0), (Decision::Reverted, 1)] {
         let rig = web().await;
         let lines = vec![RuleLine::parse("in https app").unwrap()];
-        let mut alone = rig.plan_alone(&Intent::Add { group: "web".to_owned(), lines, lifetime: None }).await.unwrap();
-        alone.set_window(Some(SignedDuration::from_secs(60)));
+        let alone = rig
+            .with_timer(
+                rig.plan_alone(&Intent::Add { group: "web".to_owned(), lines, lifetime: None }).await.unwrap(),
+                60,
+            )
+            .await;
         // It is staged after the review, so the run does not take its place.
         rig.add("web", "in https app").await.unwrap();
         rig.send(alone).await;
@@ -271,8 +271,7 @@ async fn assert_stays_deleted(creation: Intent, deletion: Intent) {
         let before = count_resources(&rig);
         rig.stage(creation.clone()).await.unwrap();
         rig.apply_for(10).await;
-        let mut prepared = rig.plan_alone(&deletion).await.unwrap();
-        prepared.set_window(Some(SignedDuration::from_secs(10)));
+        let prepared = rig.with_timer(rig.plan_alone(&deletion).await.unwrap(), 10).await;
         let mut sender = Box::pin(rig.try_send(prepared));
         if for_polls(&mut sender, polls).await.is_some() {
             assert!(polls > 5);
@@ -303,8 +302,7 @@ async fn staged_edits_follow_a_group_that_a_revert_makes_again() {
     let rig = web().await;
     rig.add("app", "in https 10.0.0.0/8").await.unwrap();
     rig.add("web", "in https app").await.unwrap();
-    let mut alone = rig.plan_alone(&Intent::DeleteGroup("app".to_owned())).await.unwrap();
-    alone.set_window(Some(SignedDuration::from_secs(10)));
+    let alone = rig.with_timer(rig.plan_alone(&Intent::DeleteGroup("app".to_owned())).await.unwrap(), 10).await;
     rig.send(alone).await;
     rig.pass(15).await;
     assert!(rig.apply().await.run.is_complete());
@@ -346,8 +344,7 @@ async fn a_lost_call_is_not_credited_with_an_earlier_runs_rule() {
     rig.apply().await;
     rig.stand_in.lag(Some(before));
     rig.add("web", "in ssh 10.0.0.0/16").await.unwrap();
-    let mut prepared = rig.plan().await;
-    prepared.set_window(Some(SignedDuration::from_secs(3)));
+    let prepared = rig.with_timer(rig.plan().await, 3).await;
     rig.stand_in.lag(None);
     rig.inject("write", FaultKind::FailBefore, 0, 1);
     rig.send(prepared).await;

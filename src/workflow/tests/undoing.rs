@@ -216,8 +216,9 @@ async fn a_repeated_command_is_a_retry_unless_both_runs_give_different_reasons()
         let offboarding = command("remove --matching peer:10.0.0.0/8").unwrap();
         rig.inject("write", FaultKind::Deny, 1, 1);
         for reason in [first_reason, Some("INC-2")] {
-            let consent = Consent { accepts_risk: true, reason: reason.map(str::to_owned), ..Consent::default() };
-            let plan = rig.plan_here(&offboarding, None).await.unwrap();
+            let consent = Consent { accepts_risk: true, ..Consent::default() };
+            let terms = crate::engine::RunTerms { window: None, reason: reason.map(str::to_owned) };
+            let plan = rig.plan_here(&offboarding, None).await.unwrap().ready_to_send(&terms).await.unwrap();
             Box::pin(fleet::apply(plan, consent, RolloutChannel::new().0)).await.unwrap();
         }
         let undo = bare_undo(&rig).await.unwrap();

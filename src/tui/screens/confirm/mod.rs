@@ -72,8 +72,8 @@ impl ConfirmDialog {
             Some((member, prepared)) => site_facts(member, prepared),
             None => fleet_facts(&self.plan, app),
         };
-        if let Some(reason) = &app.choices.reason {
-            facts.push(fact("Why", reason.clone()));
+        if let Some(reason) = self.plan.reason() {
+            facts.push(fact("Why", reason.to_owned()));
         }
         if let Some(window) = self.plan.window() {
             facts.push(fact("Reverts", format!("after {window:#}, unless you keep it")));
@@ -102,11 +102,7 @@ impl ConfirmDialog {
     }
 
     fn send(&self, ctx: &mut ScreenContext) -> ScreenFlow {
-        let consent = Consent {
-            accepts_risk: self.field.is_some(),
-            reason: ctx.app.choices.reason.clone(),
-            ..Consent::default()
-        };
+        let consent = Consent { accepts_risk: self.field.is_some(), ..Consent::default() };
         ctx.ask(Request::Apply(Box::new(FleetPlan::clone(&self.plan)), consent));
         ScreenFlow::Close
     }

@@ -1,18 +1,23 @@
 //! The line at the bottom: a search as it is typed, a command with completion, or a run's reason.
 
+use std::sync::Arc;
+
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 
 use super::browse::BrowseSelection;
 use super::{Screen, ScreenFlow};
 use crate::analysis::query::Query;
+use crate::engine::RunTerms;
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::{self, catalog};
 use crate::tui::context::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input::{Completion, Suggestions, TextField};
+use crate::tui::jobs::Job;
 use crate::tui::state::{AppState, ReviewChoices};
+use crate::workflow::fleet::FleetPlan;
 
 /// What the line is for.
 #[derive(Clone, Debug)]
@@ -20,7 +25,8 @@ pub enum PromptKind {
     /// With the query to go back to.
     Search(String),
     Command(BrowseSelection),
-    Reason,
+    /// With the plan under review.
+    Reason(Arc<FleetPlan>),
 }
 
 /// A line of input in the footer.
@@ -47,7 +53,7 @@ impl FooterPrompt {
                 let terms = Query::vocabulary().filter(|term| term.starts_with(word) && term != word);
                 Suggestions::matching(word, terms.map(|term| Completion::word(&term, "")))
             }
-            PromptKind::Search(_) | PromptKind::Reason => Suggestions::default(),
+            PromptKind::Search(_) | PromptKind::Reason(_) => Suggestions::default(),
         };
     }
 
@@ -78,9 +84,11 @@ impl FooterPrompt {
                 Err(problem) => Err(problem.into()),
             },
             PromptKind::Command(focus) => command_line::run(text, focus, ctx),
-            PromptKind::Reason => {
+            PromptKind::Reason(plan) => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
+                let terms = RunTerms { window: plan.window(), reason: reason.clone() };
                 ctx.ask(Request::Choose(ReviewChoices { reason, ..ctx.app.choices.clone() }));
+                ctx.ask(Request::Start(Job::SetTerms(Arc::clone(plan), terms)));
                 Ok(())
             }
         };
@@ -104,7 +112,7 @@ impl FooterPrompt {
             PromptKind::Search(_) if text.is_empty() => {
                 help.push(line(Tone::Dim, "A name, an address, or terms: port:22 dir:in is:world peer:app !is:stale"));
             }
-            PromptKind::Search(_) | PromptKind::Reason => {}
+            PromptKind::Search(_) | PromptKind::Reason(_) => {}
         }
         help
     }
@@ -144,7 +152,7 @@ impl Screen for FooterPrompt {
         let sign = match self.kind {
             PromptKind::Search(_) => " /",
             PromptKind::Command(_) => " :",
-            PromptKind::Reason => " Reason, for the history: ",
+            PromptKind::Reason(_) => " Reason, for the history: ",
         };
         Footer::Typing { sign, field: &self.field, help: self.help() }
     }

@@ -15,7 +15,7 @@ use self::rows::{EditRow, PlannedEdit};
 use super::confirm::ConfirmDialog;
 use super::prompt::{FooterPrompt, PromptKind};
 use super::{Screen, ScreenFlow};
-use crate::engine::{Changeset, Delta, EditId, Intent};
+use crate::engine::{Changeset, Delta, EditId, Intent, RunTerms};
 use crate::model::{Failure, Site, SiteName};
 use crate::present::payload::PayloadView;
 use crate::present::verdict::{self, SitePlan, VerdictSection};
@@ -26,6 +26,7 @@ use crate::tui::command_line::ConsoleCommand;
 use crate::tui::context::{NOT_SENT, Request, ScreenContext};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
+use crate::tui::jobs::Job;
 use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
 use crate::tui::state::{AppState, ReviewChoices};
@@ -102,17 +103,13 @@ fn calls_to_copy(plan: &FleetPlan, view: PayloadView) -> Vec<Line> {
     let mut lines = Vec::new();
     for (member, prepared) in &plan.parts {
         let destination = fleet_run::destination(member);
-        lines.extend(prepared.payloads.iter().flat_map(|payload| view.lines(&payload.body, &destination)));
+        lines.extend(prepared.all_payloads().into_iter().flat_map(|payload| view.lines(&payload.body, &destination)));
     }
     lines
 }
 
 impl Review {
-    pub fn new(mut plan: FleetPlan, app: &AppState) -> Self {
-        // Without a choice, edits that a run left over keep the timer of that run.
-        if app.choices.window.is_some() {
-            plan.set_window(app.choices.window);
-        }
+    pub fn new(plan: FleetPlan, app: &AppState) -> Self {
         let mut review = Self {
             parts: verdict::sections(&SitePlan::all_of(&plan)),
             payloads: Document::new(titled_calls(&plan, app.choices.view)),
@@ -177,10 +174,9 @@ impl Review {
     fn next_timer(&mut self, ctx: &mut ScreenContext) {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
-        Arc::make_mut(&mut self.plan).set_window(window);
-        self.parts = verdict::sections(&SitePlan::all_of(&self.plan));
-        self.verdict_width = 0;
         ctx.ask(Request::Choose(ReviewChoices { window, ..ctx.app.choices.clone() }));
+        let terms = RunTerms { window, reason: ctx.app.choices.reason.clone() };
+        ctx.ask(Request::Start(Job::SetTerms(Arc::clone(&self.plan), terms)));
     }
 
     /// The most serious first.
@@ -302,7 +298,9 @@ impl Screen for Review {
             Action::Explain => ctx.explain(self.finding_codes()),
             Action::View => self.next_view(ctx),
             Action::Timer => self.next_timer(ctx),
-            Action::Reason => FooterPrompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), ctx),
+            Action::Reason => {
+                FooterPrompt::open(PromptKind::Reason(Arc::clone(&self.plan)), &choices.reason.unwrap_or_default(), ctx)
+            }
             Action::Copy => {
                 let lines = calls_to_copy(&self.plan, choices.view);
                 ctx.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
@@ -319,6 +317,13 @@ impl Screen for Review {
             _ => ctx.act_anywhere(action, KeyContext::Review),
         }
         ScreenFlow::Stay
+    }
+
+    fn take_plan(&mut self, plan: &Arc<FleetPlan>, app: &AppState) {
+        self.plan = Arc::clone(plan);
+        self.parts = verdict::sections(&SitePlan::all_of(plan));
+        self.payloads = Document::new(titled_calls(plan, app.choices.view));
+        self.verdict_width = 0;
     }
 
     fn point(&mut self, at: Position, motion: Option<Motion>, app: &AppState) {

@@ -22,6 +22,8 @@ pub struct Waiting {
     pub if_it_fails: &'static str,
     /// How far a load of flow logs has come.
     progress: Option<Arc<LoadProgress>>,
+    /// The job is brief, and keys that are typed meanwhile are meant for the screen below.
+    pub keeps_keys: bool,
 }
 
 impl Waiting {
@@ -34,14 +36,15 @@ impl Waiting {
             Job::Stage(_) | Job::StageAt(_) => ("Staging", NOT_STAGED),
             Job::Import(_) => ("Importing", NOT_STAGED),
             Job::Undo(_) => ("Reading the run's groups", NOT_STAGED),
-            Job::Review(_) => ("Reading the groups again", NOT_SENT),
+            Job::Review(..) => ("Reading the groups again", NOT_SENT),
+            Job::SetTerms(..) => ("Updating the review", NOT_SENT),
             Job::Confirm(_) => ("Deciding the run", ERROR),
         };
         let progress = match job {
             Job::LoadFlows(_, progress) => Some(Arc::clone(progress)),
             _ => None,
         };
-        Self { doing, if_it_fails, progress }
+        Self { doing, if_it_fails, progress, keeps_keys: matches!(job, Job::SetTerms(..)) }
     }
 
     pub fn shows_progress(&self) -> bool {

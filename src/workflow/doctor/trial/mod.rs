@@ -81,7 +81,11 @@ impl<'a> WriteTrial<'a> {
         calls.push(&script.delete);
         let mut payloads = Vec::new();
         for call in calls {
-            payloads.push(Payload { call: call.clone(), body: preview(&session.aws, call).await? });
+            payloads.push(Payload {
+                call: call.clone(),
+                body: preview(&session.aws, call).await?,
+                unsigned_body: None,
+            });
         }
 
         let binding = IdBinding::new(&script.group.id, &script.group.id);
@@ -105,7 +109,7 @@ impl<'a> WriteTrial<'a> {
 
     /// Sends the reviewed payload at `index`, with its blanks filled.
     async fn send(&self, index: usize, binding: &IdBinding, mode: ProbeMode) -> Result<SentProbe, Failure> {
-        let Payload { call, body } = &self.payloads[index];
+        let Payload { call, body, .. } = &self.payloads[index];
         let workspace = self.session.workspace().await?;
         let body = binding.body(&call.resource(), body);
         let access = workspace.write_access()?;

@@ -300,10 +300,10 @@ impl Player {
             }
             rig.try_plan().await
         };
-        let Some(mut prepared) = self.tolerate(planned) else { return CommandExit::Failure };
+        let Some(prepared) = self.tolerate(planned) else { return CommandExit::Failure };
         // What a run has left over brings that run's window with it.
         let window = window.map(SignedDuration::from_secs).or(prepared.window());
-        prepared.set_window(window);
+        let prepared = rig.with_terms(prepared, window.map(|window| window.as_secs()), None).await;
         let takes_up_the_draft = !application.is_alone && prepared.merged.held.is_empty();
         let runs_before = self.last_run().await;
 
