@@ -17,6 +17,8 @@ use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleId,
 pub enum Unconfirmed {
     /// The run made it, and waits to be kept.
     Waiting(RunId),
+    /// A run on another machine may have made it, and is reverted at this time unless it is kept.
+    Colleague(Timestamp),
     /// The run took it away, and the read that still shows it may lag.
     Lagging(RunId),
     /// The run made it, and reads do not show it. They may lag, or someone has removed it.
@@ -41,6 +43,9 @@ impl RuleLifetime {
     pub fn describe_end(self) -> Option<String> {
         match self {
             Self::Doubtful(Unconfirmed::Waiting(run)) => Some(format!("will be removed unless you keep run {run}")),
+            Self::Doubtful(Unconfirmed::Colleague(due)) => {
+                Some(format!("will be removed at {} unless a colleague keeps their run", time::rfc3339(due)))
+            }
             Self::Doubtful(Unconfirmed::Lagging(run)) => {
                 Some(format!("run {run} has removed, although AWS still lists it"))
             }

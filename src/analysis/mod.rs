@@ -4,6 +4,7 @@ pub mod access;
 pub mod access_path;
 pub mod audit;
 pub mod blame;
+pub mod colleagues;
 pub mod compact;
 pub mod coverage;
 pub mod effect;
@@ -34,7 +35,8 @@ pub use finding::{Finding, Severity};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, RuleKey, Snapshot};
+use crate::model::marks::WaitingMark;
+use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, ResourceId, RuleKey, Snapshot};
 
 /// What the analyses need besides a snapshot.
 #[derive(Clone, Debug, Default)]
@@ -64,6 +66,8 @@ pub struct UnconfirmedAccess {
     pub entries: HashMap<PrefixListId, HashMap<IpNet, Unconfirmed>>,
     /// The groups that may be taken off an interface.
     pub attachments: HashMap<GroupId, Unconfirmed>,
+    /// The marks of runs that wait on other machines, each with the resource that has it.
+    colleagues: Vec<(ResourceId, WaitingMark)>,
 }
 
 impl ReviewContext {

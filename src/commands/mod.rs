@@ -67,8 +67,10 @@ pub enum Command {
     Attach(WithApply<edit::attach::AttachArgs>),
     /// Stage detaching groups from a network interface
     Detach(WithApply<edit::attach::DetachArgs>),
-    /// Stage cutting off an instance, by replacing its groups with one that allows nothing. To end that, undo the run
+    /// Stage cutting off an instance, by replacing its groups with one that allows nothing
     Isolate(WithApply<edit::isolate::IsolateArgs>),
+    /// Stage ending an isolation, which gives the instance its groups back
+    Release(WithApply<edit::isolate::ReleaseArgs>),
     /// Stage blocking an address or range in the network ACLs. This cuts open connections too
     Block(WithApply<edit::block::BlockArgs>),
     /// Stage lifting a block
@@ -86,8 +88,10 @@ pub enum Command {
     Import(edit::import::ImportArgs),
     /// Stage the reverse of a run
     Undo(run::undo::UndoArgs),
-    /// Stage the removal of overdue temporary rules. With --apply, send it too
+    /// Stage the removal of overdue temporary rules and blocks. With --apply, send it too
     Expire(edit::expire::ExpireArgs),
+    /// Stage clearing the tags of a run that its machine never kept or reverted
+    Dismiss(WithApply<edit::dismiss::DismissArgs>),
     /// Review the staged edits, without sending them
     Plan(run::plan::PlanArgs),
     /// Review the staged edits, and send them if you agree
@@ -205,6 +209,8 @@ impl Command {
             Self::Attach(args) => args.into_task(files)?,
             Self::Detach(args) => args.into_task(files)?,
             Self::Isolate(args) => args.into_task(files)?,
+            Self::Release(args) => args.into_task(files)?,
+            Self::Dismiss(args) => args.into_task(files)?,
             Self::Block(args) => args.into_task(files)?,
             Self::Unblock(args) => args.into_task(files)?,
             Self::Compact(args) => args.into_task(files)?,

@@ -10,11 +10,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::reversal::reversal;
 use super::stage::bulk::OldPeer;
-use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists, tighten};
+use super::stage::{attachments, blocks, bulk, compact, dismiss, expiry, groups, lines, lists, tighten};
 use super::{
-    ChangeFile, Changeset, CompactOptions, ConflictSide, Delta, Difference, EditId, Follow, GroupText, IdBinding,
-    InLists, Landed, ListEdit, MatchGroup, OwnWrites, ReadSet, RowId, RowRef, RulesFiles, Stager, UnsentChanges, Waive,
-    compare, merge,
+    ChangeFile, Changeset, CompactOptions, ConflictSide, Delta, Difference, EditId, Expiring, Follow, GroupText,
+    IdBinding, InLists, Landed, ListEdit, MatchGroup, OwnWrites, ReadSet, Release, RowId, RowRef, RulesFiles, Stager,
+    UnblockScope, UnsentChanges, Waive, compare, merge,
 };
 use crate::analysis::ReviewContext;
 use crate::analysis::audit::Fix;
@@ -59,6 +59,10 @@ pub enum Intent {
     Adopt(Arc<ChangeFile>),
     Fix(Vec<(GroupId, Fix)>),
     Expire,
+    /// Removes those of these that are overdue.
+    ExpireOnly(Vec<Expiring>),
+    /// Puts off the end of each by this long.
+    Extend(Vec<Expiring>, SignedDuration),
     CreateGroup {
         name: String,
         description: Option<String>,
@@ -101,14 +105,19 @@ pub enum Intent {
         target: String,
         allowed: Vec<RuleLine>,
     },
+    Release(Release),
+    /// Clears the marks of the overdue run that waits on this resource.
+    Dismiss(String),
     /// In every VPC, unless one is given.
     Block {
         net: IpNet,
         vpc: Option<String>,
+        lifetime: Option<SignedDuration>,
     },
     Unblock {
         net: IpNet,
         vpc: Option<String>,
+        scope: UnblockScope,
     },
     /// A `Block` or an `Unblock`, with its VPC, at a site of a fleet. A site that lacks the VPC, or has no ACL, is
     /// skipped.
@@ -285,7 +294,14 @@ impl Intent {
                 let read_set = if query.needs_usage() { ReadSet::to_delete() } else { ReadSet::to_edit_any() };
                 read_set.with([Dataset::AllEntries])
             }
-            Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => ReadSet::to_edit_any(),
+            Self::Expire | Self::Dismiss(_) => ReadSet::to_edit_any().with([Dataset::Acls]),
+            Self::ExpireOnly(all) | Self::Extend(all, _) => {
+                let mut read_set = of_rows(&[]);
+                read_set.add(Expiring::read_set(all));
+                read_set
+            }
+            Self::Release(_) => attachments::read_set().with(Dataset::USAGE),
+            Self::Resemble(_) | Self::Tighten { .. } => ReadSet::to_edit_any(),
             Self::Restore(_) | Self::RestoreSnapshot(_) => ReadSet::to_compare(),
             Self::Follow(follow) => follow.read_set(),
             Self::EditList { list, .. } => lists::read_set(list),
@@ -321,7 +337,7 @@ impl Intent {
             }
         }
         let mut staging = found?;
-        staging.undone_by_reverts = super::waiting::undone_by_reverts(self, basis, &staging.changeset)?;
+        staging.undone_by_reverts = super::waiting::undone_by_reverts(self, basis, &staging)?;
         Ok(super::provenance::restage_by_hand(self, basis, staging))
     }
 
@@ -329,9 +345,7 @@ impl Intent {
     pub fn stage_on(&self, basis: StagingContext) -> Result<StagingResult, Problem> {
         let mut stager = Stager::new(basis);
         self.perform(&mut stager)?;
-        let (changeset, notes) = stager.finish();
-        let delta = Delta::between(basis.staged, &changeset);
-        Ok(StagingResult { delta, changeset, notes, undone_by_reverts: Vec::new() })
+        Ok(stager.finish())
     }
 
     fn perform(&self, stager: &mut Stager) -> Result<(), Problem> {
@@ -391,8 +405,10 @@ impl Intent {
             Self::EditList { list, edit } => lists::edit(stager, list, edit)?,
             Self::Attach { target, attach, detach } => attachments::change(stager, target, attach, detach)?,
             Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed)?,
-            Self::Block { net, vpc } => blocks::block(stager, *net, vpc.as_deref())?,
-            Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref())?,
+            Self::Release(release) => release.stage(stager)?,
+            Self::Dismiss(resource) => dismiss::dismiss(stager, resource)?,
+            Self::Block { net, vpc, lifetime } => blocks::block(stager, *net, vpc.as_deref(), *lifetime)?,
+            Self::Unblock { net, vpc, scope } => blocks::unblock(stager, *net, vpc.as_deref(), scope)?,
             Self::WhereThereAreAcls(intent, vpc) => {
                 match blocks::why_nowhere_to_block(stager.snapshot(), vpc.as_deref()) {
                     Some(reason) => stager.note(reason),
@@ -413,7 +429,13 @@ impl Intent {
                 }
             }
             Self::Fix(fixes) => stage_fixes(stager, fixes)?,
-            Self::Expire => bulk::remove_overdue(stager)?,
+            Self::Expire => expiry::remove_all_overdue(stager)?,
+            Self::ExpireOnly(only) => expiry::remove_overdue(stager, only)?,
+            Self::Extend(all, by) => {
+                for expiring in all {
+                    expiry::extend(stager, expiring, *by)?;
+                }
+            }
             Self::CreateGroup { name, description, vpc, tags } => {
                 groups::create(stager, name, description.as_deref().unwrap_or(name), vpc.as_deref(), tags)?;
             }

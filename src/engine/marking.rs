@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::{AclChange, AclOp, ApiRequest, AttachmentChange, Call, Change, MarkChange};
+use super::{AclChange, AclOp, ApiRequest, AttachmentChange, Call, Change, Landed, MarkChange};
 use crate::analysis::access_path::AccessPart;
 use crate::analysis::waiver::Waiver;
 use crate::model::marks::{BlockMark, FormerGroups, Marks, Note, TouchedParts, WaitingMark};
@@ -148,6 +148,29 @@ fn unmarking_of_release(
     }
     let marks = FormerGroups::find(isolation, &change.interface)?.marks(&change.interface);
     Some(PlannedMark { change: MarkChange::removing(resource, marks), timing: MarkTiming::After(vec![index]) })
+}
+
+/// A revert leaves an interface alone that was isolated during the countdown. It corrects the record of the former
+/// groups instead, or a release would bring back what was never kept.
+pub fn records_without(reverted: &[Landed], snapshot: &Snapshot) -> Vec<MarkChange> {
+    let changes = reverted.iter().filter_map(|landed| landed.change.attachment());
+    changes.filter_map(|change| record_without(change, snapshot)).collect()
+}
+
+fn record_without(reverted: &AttachmentChange, snapshot: &Snapshot) -> Option<MarkChange> {
+    let isolation = snapshot.isolation_of(snapshot.interface(&reverted.interface)?)?;
+    if reverted.before.contains(&isolation.id) || reverted.after.contains(&isolation.id) {
+        return None;
+    }
+    let recorded = FormerGroups::find(isolation, &reverted.interface)?;
+    let corrected = FormerGroups(reverted.taken_back_from(&recorded.0));
+    if corrected == recorded || corrected.0.is_empty() {
+        return None;
+    }
+    let after = corrected.marks(&reverted.interface);
+    let mut before = isolation.tags.marks().clone();
+    before.retain(|key, _| after.contains_key(key));
+    Some(MarkChange { resource: (&isolation.id).into(), before, after })
 }
 
 /// The marks that show colleagues a run that waits to be kept. `token` tells the run from any other.

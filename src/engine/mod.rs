@@ -40,8 +40,10 @@ pub use proposal::{ChangeFile, ChangeFilePart};
 pub use provenance::{Provenance, RunCause, RunTerms, UnfinishedRun, UnsentChanges, obsolete_edits};
 pub use read_set::{GroupsToRead, ReadSet};
 pub use rows::{RowId, RowRef, RowStatus, RuleRow, rows, search};
+pub use stage::blocks::UnblockScope;
 pub use stage::bulk::rows_with_peer;
 pub use stage::compact::CompactOptions;
+pub use stage::expiry::Expiring;
 pub use stage::files::{
     DeclaredLine, DescriptionOwner, FileLine, GroupDeclaration, GroupLocator, LineAction, RulesFiles,
 };
@@ -49,6 +51,7 @@ pub use stage::follow::{Feed, Follow, FollowTarget, SourceRanges};
 pub use stage::groups::find_vpc;
 pub use stage::label::FileIdentity;
 pub use stage::lists::{InLists, ListEdit};
+pub use stage::release::Release;
 pub use stage::resemble::MatchGroup;
 pub use stage::text::GroupText;
 pub use stage::waivers::Waive;

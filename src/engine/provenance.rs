@@ -78,7 +78,7 @@ impl UnfinishedRun {
 impl RunCause {
     pub fn of(intent: &Intent) -> Self {
         match intent {
-            Intent::Expire => Self::Expiry,
+            Intent::Expire | Intent::ExpireOnly(_) => Self::Expiry,
             Intent::Follow(_) => Self::Follow,
             _ => Self::User,
         }
@@ -110,6 +110,7 @@ impl Change {
             (Self::Acl(later), Self::Acl(earlier)) => {
                 later.entry.direction == earlier.entry.direction && later.entry.net == earlier.entry.net
             }
+            (Self::Mark(later), Self::Mark(earlier)) => !later.keys().is_disjoint(&earlier.keys()),
             _ => false,
         }
     }
@@ -254,6 +255,7 @@ fn reversing_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) ->
         | Intent::EditList { .. }
         | Intent::Attach { .. }
         | Intent::Isolate { .. }
+        | Intent::Release(_)
         | Intent::Block { .. }
         | Intent::Unblock { .. }
         | Intent::WhereThereAreAcls(..) => cancelled_edits(intent, alone, basis),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::reversal::reversal;
-use super::{Change, Changeset, Intent, Landed, StagingContext};
+use super::{Change, Changeset, Intent, Landed, StagingContext, StagingResult};
 use crate::model::text::some_of;
 use crate::model::{Problem, RunId, refuse};
 
@@ -20,8 +20,12 @@ enum IfReverted {
 }
 
 /// Returns a message for each waiting run whose revert would undo a part of the request, or refuses the request.
-/// `staged` is all that is staged once the intent is.
-pub fn undone_by_reverts(intent: &Intent, basis: StagingContext, staged: &Changeset) -> Result<Vec<String>, Problem> {
+/// `staging` has those for the runs of colleagues already, since this machine cannot work out their reverts.
+pub fn undone_by_reverts(
+    intent: &Intent,
+    basis: StagingContext,
+    staging: &StagingResult,
+) -> Result<Vec<String>, Problem> {
     let if_reverted = if_reverted(intent);
     if matches!(if_reverted, IfReverted::Ignore) {
         return Ok(Vec::new());
@@ -31,9 +35,12 @@ pub fn undone_by_reverts(intent: &Intent, basis: StagingContext, staged: &Change
         runs.entry(*run).or_default().push(Landed { change: change.clone(), rule_id: None });
     }
 
-    let mut messages = Vec::new();
+    let mut messages = staging.undone_by_reverts.clone();
+    if let (IfReverted::Refuse, Some(message)) = (&if_reverted, messages.first()) {
+        refuse!("{message}");
+    }
     for (run, landed) in &runs {
-        let parts = parts_done_by(landed, intent, basis, staged);
+        let parts = parts_done_by(landed, intent, basis, &staging.changeset);
         if parts.is_empty() {
             continue;
         }
@@ -87,6 +94,7 @@ fn if_reverted(intent: &Intent) -> IfReverted {
         | Intent::EditList { .. }
         | Intent::Attach { .. }
         | Intent::Isolate { .. }
+        | Intent::Release(_)
         | Intent::Block { .. }
         | Intent::Unblock { .. }
         | Intent::WhereThereAreAcls(..) => IfReverted::Refuse,

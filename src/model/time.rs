@@ -19,6 +19,11 @@ pub fn after(start: Timestamp, duration: SignedDuration) -> Timestamp {
     start.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
+/// The instant as a tag holds it.
+pub fn to_the_second(instant: Timestamp) -> Timestamp {
+    Timestamp::from_second(instant.as_second()).unwrap_or(instant)
+}
+
 /// RFC 3339 in UTC, to the second.
 pub fn rfc3339(instant: Timestamp) -> String {
     format!("{instant:.0}")

@@ -148,10 +148,10 @@ pub fn report(run: &Run) -> Vec<Line> {
     let advice = if can_be_finished { finish.as_str() } else { "" };
     lines.push(status_line(run).and(Tone::Plain, advice));
 
-    let mut effects = run.steps.iter().flat_map(|step| &step.effects);
-    let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
+    let mut attachments = run.steps.iter().flat_map(|step| &step.effects).filter_map(Change::attachment);
+    let isolates = attachments.any(|change| change.is_exclusive);
     if run.is_complete() && run.confirm_window.is_none() && isolates {
-        lines.push(plain(format!("To end the isolation, undo run {} in {}.", run.id, run.site)));
+        lines.push(plain("To end the isolation, run release with the instance's name or ID."));
     }
     lines
 }

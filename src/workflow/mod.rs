@@ -16,6 +16,7 @@ pub mod load;
 mod locate;
 mod options;
 mod prepare;
+mod recall;
 mod session;
 mod sign;
 mod site_data;

@@ -9,7 +9,7 @@ use super::sign::sign;
 use super::{LiveRead, Session, Workspace, load};
 use crate::analysis::ReviewContext;
 use crate::engine::revert::RevertPlan;
-use crate::engine::{Change, Changeset, Lag, Merged, ReadSet, assess};
+use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, assess, marking};
 use crate::model::marks::Note;
 use crate::model::{Failure, FailureKind, ReadRetry, RunId, time};
 use crate::rollout::{EditSource, JournalVersion, Prepared, PreparedRevert, RecentRuns, Run};
@@ -160,7 +160,7 @@ pub(super) async fn prepare_revert(
     let RevertBasis { mut read, ledger, lag } = read_for_revert(session, id, purpose).await?;
     let run = run_in(&ledger, id)?;
     let revert = ledger.revert(run);
-    let review_context = workspace.memory_of(&ledger, Some(id)).review_context;
+    let review_context = workspace.memory_of(&ledger, Some(id)).with_colleagues(&read.snapshot);
 
     let is_blind = lag.is_some();
     let mut wary_plan = None;
@@ -172,10 +172,13 @@ pub(super) async fn prepare_revert(
         }
         read.snapshot = lag.expected;
     }
-    let RevertPlan { edits, skipped, lacks_room } =
+    let RevertPlan { mut edits, skipped, lacks_room } =
         wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &review_context, read.began.wall));
     if edits.changes().any(lacks_rule_id) {
         return Err(Failure::new(FailureKind::Unsettled, "AWS does not show the rules that the run added yet"));
+    }
+    for correction in marking::records_without(&revert.landed, &read.snapshot) {
+        edits.push(Edit::new(Change::Mark(correction), read.began.wall));
     }
 
     let merged = Merged { changeset: edits, ..Merged::default() };

@@ -33,7 +33,7 @@ impl SiteData {
             StagedEdits::LeftOut => Changeset::default(),
         };
         let (name, review_context) = match workspace {
-            Ok(workspace) => (workspace.name(), workspace.memory(session.now().wall).review_context),
+            Ok(workspace) => (workspace.name(), workspace.memory(session.now().wall).with_colleagues(&snapshot)),
             Err(_) => (SiteName::default(), session.config().review_context()),
         };
         snapshot.account = snapshot.account.or(AccountId::parse(name.site.account.as_str()));

@@ -81,6 +81,8 @@ pub async fn stage(
     };
     let (first_read, my_ip, ()) = tokio::try_join!(first_read, my_ip, recovery)?;
     let workspace = session.workspace().await?;
+    let with_history = workspace.with_history(intent);
+    let intent = with_history.as_ref().unwrap_or(intent);
 
     let stage_on = |read: LiveRead| {
         let now = session.now().wall;

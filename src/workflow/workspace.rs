@@ -1,5 +1,6 @@
 //! What this machine holds for one site: its settings, its draft, its runs and its cache.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,9 +11,9 @@ use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
 use crate::demo::DEMO_SESSION;
-use crate::engine::{AttachmentChange, Change, OwnWrites, Undo};
+use crate::engine::{Change, OwnWrites, Undo};
 use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
-use crate::rollout::{Decision, RecentRuns, Run};
+use crate::rollout::{RecentRuns, Run};
 use crate::store::config::Settings;
 use crate::store::{SiteFiles, TrailCache, snapshot_file};
 
@@ -62,12 +63,21 @@ impl ReadOnlyCause {
 pub struct LocalState {
     pub review_context: ReviewContext,
     pub own: OwnWrites,
+    /// The keys of the marks of this machine's recent runs. Any other such mark is a colleague's.
+    pub own_waiting_keys: BTreeSet<String>,
 }
 
 impl LocalState {
-    /// The policy, with doubt cast on whatever this read shows only because it lags.
-    pub fn review_context_for(&self, read: &Snapshot, now: Timestamp) -> ReviewContext {
+    /// The context, with doubt cast on whatever the waiting runs of colleagues may have added.
+    pub(super) fn with_colleagues(&self, read: &Snapshot) -> ReviewContext {
         let mut review_context = self.review_context.clone();
+        review_context.unconfirmed.add_colleagues(read, &self.own_waiting_keys);
+        review_context
+    }
+
+    /// The same, with doubt also on whatever this read shows only because it lags.
+    pub fn review_context_for(&self, read: &Snapshot, now: Timestamp) -> ReviewContext {
+        let mut review_context = self.with_colleagues(read);
         if let Some(lag) = self.own.lag(read, now) {
             lag.mark_unconfirmed(read, &mut review_context);
         }
@@ -168,7 +178,8 @@ impl Workspace {
             Some(run) => ledger.writes_to_revert(run),
             None => ledger.own_writes(),
         };
-        LocalState { review_context, own }
+        let own_waiting_keys = ledger.states.iter().filter_map(|state| state.run.waiting_key()).cloned().collect();
+        LocalState { review_context, own, own_waiting_keys }
     }
 
     fn evidence(&self) -> Known<Arc<LazyEvidence>> {
@@ -196,23 +207,6 @@ impl Workspace {
             }
         }
         undo
-    }
-
-    /// An isolation may have come during the countdown of a run that changed the same interface. That run's revert left
-    /// the isolation alone, so the release has to lead to the groups from before both.
-    fn take_back_unkept_groups(&self, isolation: &mut AttachmentChange, isolating: &Run) {
-        for earlier in self.history().flatten().filter(|earlier| earlier.id < isolating.id) {
-            let changes: Vec<Change> = earlier.landed().into_iter().map(|landed| landed.change).collect();
-            let of_interface = changes.iter().find_map(|change| match change {
-                Change::Attachment(change) if change.interface == isolation.interface => Some(change),
-                _ => None,
-            });
-            let Some(change) = of_interface else { continue };
-            if earlier.decision() != Some(Decision::Reverted) || !earlier.was_counting_down_at(isolating.started) {
-                return;
-            }
-            isolation.before = change.taken_back_from(&isolation.before);
-        }
     }
 
     /// The cache is a convenience: one that cannot be read or written is simply not used.

@@ -88,6 +88,7 @@ impl UsageAtSite<'_> {
 
         let mut links = vec![UsageLink::Itself(self.group)];
         links.extend(interfaces.into_iter().map(UsageLink::Interface));
+        links.extend(usage.isolated.iter().copied().map(UsageLink::Isolated));
         links.extend(usage.referenced_by.iter().map(|(other, live)| UsageLink::ReferencedBy(&other.id, &live.rule)));
         links.extend(self.references().map(|(peer, rule)| UsageLink::RefersTo(peer, rule)));
         links.extend(usage.remote.iter().copied().map(UsageLink::OtherVpc));
@@ -103,6 +104,8 @@ impl UsageAtSite<'_> {
 enum UsageLink<'a> {
     Itself(&'a Group),
     Interface(&'a Interface),
+    /// An interface that gets the group back when it is released.
+    Isolated(&'a Interface),
     ReferencedBy(&'a GroupId, &'a Rule),
     RefersTo(&'a GroupId, &'a Rule),
     OtherVpc(&'a RemoteUse),
@@ -158,6 +161,9 @@ impl<'a> TableRow for UsageRow<'a> {
                 let addresses = some_of(interface.addresses.iter().chain(&interface.public_addresses), 8);
                 row("is on", &snapshot.holder_of(interface), &addresses, &interface.ids())
             }
+            UsageLink::Isolated(interface) => {
+                row("goes back to", &snapshot.holder_of(interface), "when its isolation ends", &interface.ids())
+            }
             UsageLink::ReferencedBy(other, rule) => reference_cells("referenced by", other, rule, snapshot),
             UsageLink::RefersTo(other, rule) => reference_cells("refers to", other, rule, snapshot),
             UsageLink::OtherVpc(remote) => {
@@ -176,6 +182,7 @@ impl<'a> TableRow for UsageRow<'a> {
         let (kind, id, detail) = match self.link {
             UsageLink::Itself(group) => ("group", group.id.as_str(), group.description.clone()),
             UsageLink::Interface(interface) => ("interface", interface.id.as_str(), interface.purpose()),
+            UsageLink::Isolated(interface) => ("isolated", interface.id.as_str(), interface.purpose()),
             UsageLink::ReferencedBy(other, rule) => ("referenced_by", other.as_str(), rule.to_string()),
             UsageLink::RefersTo(other, rule) => ("references", other.as_str(), rule.to_string()),
             UsageLink::OtherVpc(remote) => ("other_vpc", remote.vpc.as_str(), String::new()),
@@ -229,6 +236,8 @@ pub struct UsageJson {
     /// `used`, `unused` or `unknown`.
     usage: &'static str,
     interfaces: Option<Vec<InterfaceJson>>,
+    /// The isolated interfaces that get it back when they are released.
+    isolated: Vec<InterfaceJson>,
     referenced_by: Vec<ReferenceJson>,
     references: Vec<ReferenceJson>,
     other_vpcs: Vec<String>,
@@ -257,6 +266,7 @@ impl UsageJson {
             group_name: group.name.clone(),
             usage: verdict(usage.verdict()),
             interfaces: usage.interfaces.as_ref().map(|interfaces| interfaces.iter().map(interface).collect()),
+            isolated: usage.isolated.iter().map(interface).collect(),
             referenced_by: referrers.map(|(other, live)| ReferenceJson::new(&other.id, &live.rule, snapshot)).collect(),
             references: found.references().map(|(peer, rule)| ReferenceJson::new(peer, rule, snapshot)).collect(),
             other_vpcs: usage.remote.iter().map(|remote| remote.vpc.to_string()).collect(),

@@ -1,4 +1,4 @@
-//! `expire`: stages the removal of temporary rules whose time is up.
+//! `expire`: stages the removal of temporary rules and blocks whose time is up.
 
 use clap::Args;
 

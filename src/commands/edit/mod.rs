@@ -4,6 +4,7 @@ pub mod add;
 pub mod attach;
 pub mod block;
 pub mod compact;
+pub mod dismiss;
 pub mod expire;
 pub mod follow;
 pub mod group;

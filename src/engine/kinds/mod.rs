@@ -154,7 +154,7 @@ impl Change {
         if let Self::Attachment(change) = self { Some(change) } else { None }
     }
 
-    fn acl_change(&self) -> Option<&AclChange> {
+    pub fn acl_change(&self) -> Option<&AclChange> {
         if let Self::Acl(change) = self { Some(change) } else { None }
     }
 }

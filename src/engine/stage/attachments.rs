@@ -20,7 +20,7 @@ pub fn read_set() -> ReadSet {
 }
 
 /// The interfaces of the one instance with this ID or name, or the one interface with this ID or address.
-fn find_interfaces(stager: &Stager, word: &str) -> Result<Vec<Interface>, Problem> {
+pub(super) fn find_interfaces(stager: &Stager, word: &str) -> Result<Vec<Interface>, Problem> {
     let snapshot = stager.snapshot();
     if !snapshot.interfaces.is_read() {
         let cause = snapshot.interfaces.failure().unwrap_or("they were not read");
@@ -50,7 +50,7 @@ fn instance_or_own_id(interface: &Interface) -> &str {
     interface.instance.as_deref().unwrap_or(interface.id.as_str())
 }
 
-fn interface_label(stager: &Stager, id: &InterfaceId) -> String {
+pub(super) fn interface_label(stager: &Stager, id: &InterfaceId) -> String {
     stager.snapshot.label_of(&id.into()).into_owned()
 }
 
@@ -87,7 +87,7 @@ fn unstage(stager: &mut Stager, interface: &Interface) -> AttachedGroups {
 }
 
 /// A name means the group in the interface's own VPC, if there is one.
-fn find_group_for(stager: &Stager, interface: &Interface, word: &str) -> Result<GroupId, Problem> {
+pub(super) fn find_group_for(stager: &Stager, interface: &Interface, word: &str) -> Result<GroupId, Problem> {
     let vpc = interface.vpc.as_ref().map(VpcId::as_str);
     match stager.snapshot.find_group_in(word, vpc) {
         Ok(group) => Ok(group.id.clone()),
@@ -110,7 +110,8 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     for (action, word) in attachments.chain(detachments) {
         let id = find_group_for(stager, interface, word)?;
         let label = stager.snapshot.group_label(&id).into_owned();
-        let caveat = unless_kept(stager, interface, &id);
+        let needs_no_edit = after.contains(&id) == matches!(action, AttachAction::Attach);
+        let caveat = if needs_no_edit { unless_kept(stager, interface, &id) } else { String::new() };
         match action {
             AttachAction::Attach if stager.changeset.deletes(&id) => {
                 refuse!("{label} is staged to be deleted; discard that first")
@@ -175,7 +176,7 @@ pub fn check_not_isolated_since(landed: &[Landed], snapshot: &Snapshot) -> Resul
         let Some(isolation) = isolation else { continue };
         if !changes.iter().any(|change| change.interface == interface.id && change.after.contains(isolation)) {
             refuse!(
-                "{} has been isolated since that run. Undo the isolation first, and then undo this run",
+                "{} has been isolated since that run. Run release first, and then undo this run",
                 snapshot.holder_of(interface)
             );
         }
@@ -227,7 +228,7 @@ fn isolation_group(
 }
 
 /// The end of a note about a group on an interface, if a run that is not yet kept attached or detached that group.
-fn unless_kept(stager: &Stager, interface: &Interface, group: &GroupId) -> String {
+fn unless_kept(stager: &mut Stager, interface: &Interface, group: &GroupId) -> String {
     let attachment = AccessPart::Attachment { interface: interface.id.clone(), group: group.clone() };
-    stager.unless_kept(|part| *part == attachment)
+    stager.unless_kept(&attachment)
 }

@@ -1,4 +1,4 @@
-//! Staging that touches many rows: swapping a peer, copying and expiring.
+//! Staging that touches many rows: swapping a peer, copying, and removing what a query matches.
 
 use std::collections::HashSet;
 
@@ -182,26 +182,6 @@ pub(super) fn add_unless_there(stager: &mut Stager, group: &GroupId, rule: &Rule
         rule.description = None;
     }
     stager.add(group, rule)
-}
-
-/// Removes the temporary rules that have expired.
-pub fn remove_overdue(stager: &mut Stager) -> Result<(), Problem> {
-    let mut overdue = Vec::new();
-    for group in stager.snapshot().groups().filter(|group| stager.check_editable(&group.id).is_ok()) {
-        for row in stager.rows(group) {
-            if row.live.is_some() && row.rule.is_overdue(stager.now()) {
-                overdue.push((group.id.clone(), row.id()));
-            }
-        }
-    }
-
-    if overdue.is_empty() {
-        stager.note("No rule is overdue".to_owned());
-    }
-    for (group, row) in &overdue {
-        stager.remove(group, row)?;
-    }
-    Ok(())
 }
 
 /// Removes the rules that match the query, and names those that match but have to stay.

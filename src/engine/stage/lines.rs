@@ -106,6 +106,7 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     };
     let note = format!("{name} has no rule {key}{caveat}");
     stager.note(note);
+    stager.note_if_done_by_a_colleague(&AccessPart::Rule { group: id.clone(), rule: Rule::new(key.clone()) });
     Ok(())
 }
 

@@ -130,9 +130,9 @@ fn create(
 }
 
 /// The end of a note about an entry, if a run that is not yet kept added or removed that entry.
-fn unless_kept(stager: &Stager, list: &PrefixList, net: IpNet) -> String {
+fn unless_kept(stager: &mut Stager, list: &PrefixList, net: IpNet) -> String {
     let entry = AccessPart::Entry { list: list.id.clone(), net };
-    stager.unless_kept(|part| *part == entry)
+    stager.unless_kept(&entry)
 }
 
 fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<(), Problem> {
@@ -152,12 +152,8 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
                 list.name
             ),
             Some(_) => {
-                stager.note(format!(
-                    "{}: {} is already there{}",
-                    list.name,
-                    entry.net,
-                    unless_kept(stager, list, entry.net)
-                ));
+                let caveat = unless_kept(stager, list, entry.net);
+                stager.note(format!("{}: {} is already there{caveat}", list.name, entry.net));
             }
             None => {
                 new.insert(entry.net, (ListOp::Add(entry.clone()), EditOrigin::Asked));
@@ -183,7 +179,8 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
                 )
             }
             (None, None) => {
-                stager.note(format!("{}: {net} is not there{}", list.name, unless_kept(stager, list, **net)))
+                let caveat = unless_kept(stager, list, **net);
+                stager.note(format!("{}: {net} is not there{caveat}", list.name));
             }
         }
     }

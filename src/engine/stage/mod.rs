@@ -8,12 +8,15 @@ pub mod bulk;
 mod claims;
 pub mod compact;
 mod declare;
+pub mod dismiss;
+pub mod expiry;
 pub mod files;
 pub mod follow;
 pub mod groups;
 pub mod label;
 pub mod lines;
 pub mod lists;
+pub mod release;
 pub mod resemble;
 pub mod text;
 pub mod tighten;
@@ -24,10 +27,10 @@ use claims::Claims;
 pub use declare::DeclareMode;
 use jiff::Timestamp;
 
-use super::{Change, Changeset, Edit, EditOrigin, RowId, RuleOp, RuleRow, StagingContext, rows};
-use crate::analysis::ReviewContext;
+use super::{Change, Changeset, Delta, Edit, EditOrigin, RowId, RuleOp, RuleRow, StagingContext, StagingResult, rows};
 use crate::analysis::access::Unconfirmed;
 use crate::analysis::access_path::AccessPart;
+use crate::analysis::{ReviewContext, colleagues};
 use crate::model::line::NameResolver;
 use crate::model::text::check_aws_text;
 use crate::model::{
@@ -41,12 +44,14 @@ pub struct Stager<'a> {
     snapshot: Snapshot,
     changeset: Changeset,
     notes: Vec<String>,
+    /// Messages about what needs no edit only because of a run that waits on another machine.
+    done_by_colleagues: Vec<String>,
 }
 
 impl<'a> Stager<'a> {
     pub fn new(basis: StagingContext<'a>) -> Self {
         let snapshot = basis.staged.with_new_resources(basis.snapshot);
-        Self { basis, snapshot, changeset: basis.staged.clone(), notes: Vec::new() }
+        Self { basis, snapshot, changeset: basis.staged.clone(), notes: Vec::new(), done_by_colleagues: Vec::new() }
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -78,9 +83,11 @@ impl<'a> Stager<'a> {
         self.notes.push(note);
     }
 
-    /// The end of such a note, if a run that is not yet kept added or removed what it is about. Otherwise empty.
-    fn unless_kept(&self, is_meant: impl Fn(&AccessPart) -> bool) -> String {
-        let is_cause = |change: &Change| change.parts_added().iter().chain(&change.parts_removed()).any(&is_meant);
+    /// Call this when `part` needs no edit, because it is there or gone already. Returns the end of a note on that: empty,
+    /// unless one of this machine's runs that are not yet kept has brought it about.
+    fn unless_kept(&mut self, part: &AccessPart) -> String {
+        self.note_if_done_by_a_colleague(part);
+        let is_cause = |change: &Change| change.parts_added().contains(part) || change.parts_removed().contains(part);
         let run = self.basis.own.waiting.iter().rfind(|(_, change)| is_cause(change));
         match run {
             Some((run, _)) => format!(", but only if you keep run {run}"),
@@ -88,9 +95,27 @@ impl<'a> Stager<'a> {
         }
     }
 
-    /// The changeset, and the notes.
-    pub fn finish(self) -> (Changeset, Vec<String>) {
-        (self.changeset, self.notes)
+    fn note_if_done_by_a_colleague(&mut self, part: &AccessPart) {
+        let Some(mark) = self.review_context().unconfirmed.colleague_behind(part) else { return };
+        let resource = part.resource();
+        let message = format!(
+            "{} needs no change now, but perhaps only because {} has changed it with a timer. {}",
+            self.snapshot.label_of(&resource),
+            mark.note.by,
+            colleagues::outlook(&resource, &mark, self.now())
+        );
+        if !self.done_by_colleagues.contains(&message) {
+            self.done_by_colleagues.push(message);
+        }
+    }
+
+    pub fn finish(self) -> StagingResult {
+        StagingResult {
+            delta: Delta::between(self.basis.staged, &self.changeset),
+            changeset: self.changeset,
+            notes: self.notes,
+            undone_by_reverts: self.done_by_colleagues,
+        }
     }
 
     pub fn replace_all(&mut self, changeset: Changeset) {
@@ -183,6 +208,9 @@ impl<'a> Stager<'a> {
             _ => String::new(),
         };
         self.notes.push(format!("{name}: {} is already {state}{lifetime}{caveat}", rule.key));
+        if matches!(row, RowId::Live(_)) {
+            self.note_if_done_by_a_colleague(&AccessPart::Rule { group: group.clone(), rule: existing.clone() });
+        }
         Ok(())
     }
 

@@ -6,9 +6,9 @@ use ipnet::IpNet;
 
 use super::Checks;
 use crate::analysis::{Severity, exposure, quota};
-use crate::engine::AclChange;
+use crate::engine::{AclChange, AclOp};
 use crate::model::text::some_of;
-use crate::model::{Acl, AclEntry, AclId, Family, Interface, Rule};
+use crate::model::{Acl, AclEntry, AclId, Family, Interface, Rule, time};
 
 /// Says how an ACL has more entries than it takes, in the direction and family of `new`.
 pub fn acl_overflow(acl: &Acl, new: &AclEntry, limit: usize) -> Option<String> {
@@ -37,9 +37,28 @@ impl Checks<'_> {
         if let Some(message) = added.iter().find_map(|change| acl_overflow(after, &change.entry, limit)) {
             self.report(Severity::Error, "acl-full", id, None, message);
         }
+        self.blocks_that_have_ended(id);
         let blocked: BTreeSet<IpNet> = added.iter().map(|change| change.entry.net).collect();
         for net in blocked {
             self.blocked_range(before, net);
+        }
+    }
+
+    /// Such a block would pass for done, and be lifted again at once.
+    fn blocks_that_have_ended(&mut self, id: &AclId) {
+        for edit in self.changeset.of(id) {
+            let Some(change) = edit.change.acl_change().filter(|change| change.adds()) else { continue };
+            let Some(end) = change.until.filter(|end| *end <= self.now) else { continue };
+            let net = change.entry.net;
+            let ago = time::between(end, self.now);
+            if change.op == AclOp::Block {
+                let message =
+                    format!("The block of {net} ended {ago} ago, before it was sent. Run block again with --for.");
+                self.report(Severity::Error, "expiry-passed", id, None, message);
+            } else {
+                let message = format!("The block of {net} ended {ago} ago, so it will be lifted again.");
+                self.report(Severity::Warning, "expiry-passed", id, None, message);
+            }
         }
     }
 

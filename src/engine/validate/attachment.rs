@@ -53,7 +53,7 @@ impl Checks<'_> {
 
         if snapshot.is_isolated(id) && after.groups.len() > 1 && after.groups.contains(&before.groups[0]) {
             let message = "This instance is isolated, and attaching a group lets traffic in again. To allow only a little, \
-                 use isolate --allow. To end the isolation, undo its run.";
+                 use isolate --allow. To end the isolation, use release.";
             self.report(Severity::Danger, "ends-isolation", id, None, message);
         }
         let isolates = projected.is_isolated(id);

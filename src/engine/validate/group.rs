@@ -19,6 +19,10 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
         let labels = interfaces.iter().map(|eni| format!("{} ({})", snapshot.holder_of(eni), eni.id));
         holders.push(format!("it is used by {}", some_of(labels, 3)));
     }
+    if !usage.isolated.is_empty() {
+        let isolated = some_of(usage.isolated.iter().map(|eni| snapshot.holder_of(eni)), 3);
+        holders.push(format!("it goes back to {isolated} when the isolation ends"));
+    }
     if !usage.referenced_by.is_empty() {
         let rules = usage.referenced_by.iter().map(|(other, live)| {
             format!("{} ({} {})", snapshot.group_label(&other.id), live.rule.key.direction, live.rule.key.traffic)
@@ -149,7 +153,7 @@ impl Checks<'_> {
         let old_expiry = edit.change.before().map(|old| old.rule.tags.expiry());
         let extends_nothing = old_expiry.is_some_and(|old| old.is_none_or(|old| expiry <= old));
         if was_overdue_when_staged || extends_nothing {
-            let message = format!("This rule expired {ago} ago, so the next expire will remove it again.");
+            let message = format!("This rule expired {ago} ago, so it will be removed again.");
             self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
         } else {
             let message = format!(

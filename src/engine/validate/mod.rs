@@ -17,7 +17,7 @@ use super::plan::CallPhase;
 use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge};
 use crate::analysis::access::co_attached_groups;
 use crate::analysis::effect::AccessChange;
-use crate::analysis::{Finding, ReviewContext, Severity};
+use crate::analysis::{Finding, ReviewContext, Severity, colleagues};
 use crate::model::{AccountId, GroupId, ResourceId, Rule, Snapshot};
 
 pub use acl::acl_overflow;
@@ -90,6 +90,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
     }
 
     for (resource, edits) in changeset.by_resource() {
+        checks.runs_of_colleagues(resource);
         match resource {
             ResourceId::Group(id) => checks.group(id, edits),
             ResourceId::List(id) => checks.list(id, edits),
@@ -203,6 +204,20 @@ impl Checks<'_> {
                 direction.adjective()
             );
             self.report(Severity::Warning, "over-assumed-quota", group, None, message);
+        }
+    }
+
+    fn runs_of_colleagues(&mut self, resource: &ResourceId) {
+        let review_context = self.review_context;
+        for mark in review_context.unconfirmed.colleagues_at(resource) {
+            let why = mark.note.why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+            let message = format!(
+                "{} has changed this {} with a timer{why}. {}.",
+                mark.note.by,
+                resource.noun(),
+                colleagues::outlook(resource, mark, self.now)
+            );
+            self.report(Severity::Warning, "waiting-run", resource.clone(), None, message);
         }
     }
 

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 
 use super::sentence::AccessOutcome;
 use super::{MOST_NAMED, SitePlan, VerdictItem, sites_in_brief};
-use crate::engine::AclChange;
+use crate::engine::{AclChange, Change};
+use crate::model::marks::BlockMark;
 use crate::model::text::{count, some_of};
-use crate::model::{AclEntry, AclId, Direction, ResourceId, SiteName};
+use crate::model::{AclEntry, AclId, Direction, ResourceId, SiteName, time};
 use crate::present::{Tone, line, plain};
 use crate::rollout::Prepared;
 
@@ -17,6 +19,8 @@ use crate::rollout::Prepared;
 struct BlockedRange<'a> {
     acls: Vec<String>,
     sites: Vec<&'a SiteName>,
+    /// When the first of them ends, if any is temporary.
+    until: Option<Timestamp>,
 }
 
 /// A point for each range, which covers both directions and every ACL.
@@ -32,11 +36,27 @@ pub fn points(plans: &[SitePlan], outcome: AccessOutcome) -> Vec<VerdictItem> {
         for ((acl, net), directions) in directions {
             let range = ranges.entry((net, directions)).or_default();
             range.acls.push(plan.prepared.snapshot.label_of(&ResourceId::from(acl)).into_owned());
+            let denies = plan.prepared.merged.changeset.acl_changes().filter(|deny| deny.entry.net == net);
+            range.until = denies.filter_map(|deny| deny.until).chain(range.until).min();
             range.sites.extend(plan.site);
             range.sites.dedup();
         }
     }
     ranges.iter().map(|((net, directions), range)| point(*net, directions, range, outcome)).collect()
+}
+
+/// A point for each temporary block that will last longer, or end sooner.
+pub fn retimed(prepared: &Prepared) -> Vec<VerdictItem> {
+    let mut sentences = BTreeSet::new();
+    for change in prepared.merged.changeset.changes() {
+        let Change::Mark(change) = change else { continue };
+        let Some((_, BlockMark { net, until, .. })) = change.retimed_block() else { continue };
+        sentences.insert(match until {
+            Some(until) => format!("{net} will stay blocked until {}.", time::rfc3339(until)),
+            None => format!("{net} will stay blocked permanently, and no longer for a time."),
+        });
+    }
+    sentences.into_iter().map(|sentence| VerdictItem::of(plain(sentence))).collect()
 }
 
 /// For a deny that goes, the wider range that stays blocked in its place.
@@ -88,6 +108,9 @@ fn point(net: IpNet, directions: &BTreeSet<Direction>, range: &BlockedRange, out
     };
     if !range.sites.is_empty() {
         sentence = sentence.and(Tone::Plain, ", in ").then(sites_in_brief(&range.sites));
+    }
+    if let Some(until) = range.until.filter(|_| is_blocked) {
+        sentence = sentence.and(Tone::Plain, format!(", until {}", time::rfc3339(until)));
     }
     let ending = if is_blocked {
         plain(". ").and(Tone::Warning, "Open connections are cut at once.")

@@ -215,9 +215,10 @@ fn access_sections(plans: &[SitePlan]) -> Vec<VerdictSection> {
 
     let mut stays = access::points(plans, AccessOutcome::Stays);
     let changes_access = !closes.is_empty() || !opens.is_empty();
+    closes.extend(across_sites(plans, blocks::retimed));
     opens.extend(across_sites(plans, access::extensions));
     stays.extend(across_sites(plans, blocks::still_blocked));
-    if !changes_access && opens.is_empty() {
+    if closes.is_empty() && opens.is_empty() {
         let sentence =
             if stays.is_empty() { "Nobody gains or loses access." } else { "This has NO effect on who has access." };
         stays.insert(0, VerdictItem::of(plain(sentence)));

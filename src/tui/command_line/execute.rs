@@ -119,8 +119,8 @@ fn execute_shared(
 /// Stages at once from what is on screen where it can, and otherwise in the background.
 pub fn stage(intent: Intent, line: Option<&str>, ctx: &mut ScreenContext) -> Result<(), Failure> {
     let app = ctx.app;
-    let has_source_to_read = matches!(intent, Intent::Follow(_));
-    if app.fleet_state.is_shown || has_source_to_read {
+    let reads_a_source_or_journals = matches!(intent, Intent::Follow(_) | Intent::Unblock { .. } | Intent::Release(_));
+    if app.fleet_state.is_shown || reads_a_source_or_journals {
         return ask([Request::Start(Job::Stage(Box::new(intent)))], ctx);
     }
     if needs_whole_account(&intent) {

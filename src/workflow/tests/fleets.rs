@@ -226,7 +226,7 @@ async fn a_block_skips_a_site_that_has_no_network_acl() {
     let acl = r#"acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a"], entries = [] }]"#;
     let groups = [("web", "", Vec::new())];
     let rig = Rig::of_fleet([acl, "", acl].map(|keys| seed(keys, &groups))).await;
-    let block = Intent::Block { net: "198.51.100.7/32".parse().unwrap(), vpc: None };
+    let block = Intent::Block { net: "198.51.100.7/32".parse().unwrap(), vpc: None, lifetime: None };
     let plan = rig.plan_across(Some(&block), None).await.unwrap();
     assert_eq!(plan.parts.len(), 2);
     assert!(plan.notes.iter().any(|(_, note)| note.contains("there is no network ACL")));

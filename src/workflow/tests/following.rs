@@ -209,7 +209,7 @@ async fn a_temporary_rule_that_a_source_wants_does_not_expire() {
     rig.apply().await;
     follow_in(&rig, "a", "192.0.2.1").await.unwrap();
     rig.pass(120).await;
-    assert_eq!(rig.stage(crate::engine::Intent::Expire).await.unwrap(), ["No rule is overdue"]);
+    assert_eq!(rig.stage(crate::engine::Intent::Expire).await.unwrap(), ["Nothing is overdue"]);
 }
 
 #[tokio::test(start_paused = true)]
