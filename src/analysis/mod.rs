@@ -20,6 +20,7 @@ pub mod quota;
 pub mod ranges;
 pub mod reach;
 pub mod renaming;
+pub mod status;
 pub mod unknown;
 pub mod usage;
 pub mod waiver;

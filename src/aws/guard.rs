@@ -42,6 +42,7 @@ pub(super) const READS: &[&str] = &[
     "GetQueryResults",
     "GetTableMetadata",
     "ListFunctions",
+    "GetFunctionConfiguration",
     "DescribeServices",
     "ListClusters",
     "ListServices",

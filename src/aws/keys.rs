@@ -31,6 +31,16 @@ impl Keys {
 }
 
 impl Aws {
+    /// When the credentials end, if that is within `needed` and a watchdog could not get new ones by itself.
+    pub async fn end_of_unattended_credentials(&self, needed: SignedDuration) -> Option<Timestamp> {
+        let sign_in = self.sign_in.as_ref()?;
+        if sign_in.credential_source().needs_mfa_code() {
+            let issued = sign_in.keys(SignedDuration::ZERO).await.ok()?;
+            return issued.expiry.filter(|_| !issued.lasts(needed));
+        }
+        sign_in.final_expiry_within(needed).await.ok()?
+    }
+
     /// Refuses if the credentials are known to end within `needed`, and a watchdog could not count on getting new ones.
     pub async fn check_credentials_last(&self, needed: SignedDuration) -> Result<(), Failure> {
         let Some(sign_in) = &self.sign_in else { return Ok(()) };

@@ -39,7 +39,7 @@ fn iam_action(call: &str) -> Option<String> {
         "LookupEvents" => "cloudtrail",
         "BatchGetProjects" | "ListProjects" => "codebuild",
         "DescribeServices" | "ListClusters" | "ListServices" => "ecs",
-        "ListFunctions" => "lambda",
+        "ListFunctions" | "GetFunctionConfiguration" => "lambda",
         "ListAccounts" => "organizations",
         "GetServiceQuota" => "servicequotas",
         _ => "ec2",

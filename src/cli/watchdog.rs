@@ -39,5 +39,5 @@ async fn keep_time() -> Option<()> {
             }
         }
     });
-    watchdog.ok()?.count_down(link).await.ok()
+    watchdog.ok()?.work(link).await.ok()
 }

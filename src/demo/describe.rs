@@ -40,7 +40,11 @@ pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &Req
         "DescribeNetworkInterfaces" => describe_interfaces(&mut xml, region, &filters, &pages)?,
         "DescribeTags" => describe_tags(&mut xml, region, &filters, &pages)?,
         "DescribeNetworkAcls" => {
-            pages.write(&mut xml, "networkAclSet", &region.acls, |xml, acl| write_acl(xml, acl, account))?
+            let is_wanted =
+                |acl: &&FakeAcl| filters.passes("network-acl-id", &acl.id) && filters.passes_tags(&acl.tags);
+            pages.write(&mut xml, "networkAclSet", region.acls.iter().filter(is_wanted), |xml, acl| {
+                write_acl(xml, acl, account)
+            })?
         }
         "DescribeFlowLogs" => pages.write(&mut xml, "flowLogSet", &region.flow_logs, |xml, log| {
             xml.field("flowLogId", &log.id).field("resourceId", &log.resource).field("trafficType", &log.traffic);
@@ -68,7 +72,9 @@ pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &Req
 fn describe_rules(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
     let groups = selected_groups(region, pages.form, filters)?;
     let all = groups.into_iter().flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
-    let rules = all.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
+    let is_wanted =
+        |rule: &FakeRule| filters.passes("security-group-rule-id", &rule.id) && filters.passes_tags(&rule.tags);
+    let rules = all.filter(|(rule, _)| is_wanted(rule)).map(|(_, xml)| xml);
     let is_paged = pages.form.get("MaxResults").is_some();
     if !is_paged && region.reply_cap.is_some_and(|cap| rules.clone().count() > cap) {
         return Err(Refusal::invalid("The response would be too large. Ask for pages with MaxResults."));
@@ -138,6 +144,9 @@ impl Filters {
                 ("DescribeNetworkInterfaces", "group-name"),
                 ("DescribeNetworkInterfaces", "network-interface-id"),
                 ("DescribeSecurityGroupRules", "security-group-rule-id"),
+                ("DescribeSecurityGroupRules", "tag-key"),
+                ("DescribeNetworkAcls", "tag-key"),
+                ("DescribeNetworkAcls", "network-acl-id"),
                 ("DescribeTags", "resource-type"),
                 ("DescribeTags", "key"),
             ];
@@ -153,6 +162,10 @@ impl Filters {
             ));
         }
         Ok(Self(filters))
+    }
+
+    fn passes_tags(&self, tags: &BTreeMap<String, String>) -> bool {
+        !self.0.contains_key("tag-key") || tags.keys().any(|key| self.passes("tag-key", key))
     }
 
     fn passes(&self, name: &str, value: &str) -> bool {

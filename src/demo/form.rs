@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-const JSON_ACTIONS: [&str; 12] = [
+const JSON_ACTIONS: [&str; 13] = [
     "FilterLogEvents",
     "DescribeLogGroups",
     "GetServiceQuota",
     "ListAccounts",
     "LookupEvents",
     "ListFunctions",
+    "GetFunctionConfiguration",
     "DescribeServices",
     "ListServices",
     "ListClusters",
@@ -48,6 +49,7 @@ impl Refusal {
     pub fn status(&self) -> u16 {
         match self.code {
             "UnauthorizedOperation" => 403,
+            "ResourceNotFoundException" => 404,
             "DryRunOperation" => 412,
             "InternalError" => 500,
             "RequestLimitExceeded" => 503,
@@ -74,6 +76,15 @@ impl<'a> SigningScope<'a> {
     }
 }
 
+/// Lambda names a function in the request's path. This turns that into a body, which is all that the stand-in looks at.
+pub fn body_of(path: &str, body: &[u8]) -> String {
+    let function = path.strip_suffix("/configuration").and_then(|start| start.rsplit_once("/functions/"));
+    match function {
+        Some((_, name)) => serde_json::json!({"FunctionName": name}).to_string(),
+        None => String::from_utf8_lossy(body).into_owned(),
+    }
+}
+
 /// The fields of a request, or of one structure within it.
 #[derive(Debug, Default)]
 pub struct RequestForm(BTreeMap<String, String>);
@@ -88,6 +99,7 @@ impl RequestForm {
             "cloudtrail" => "LookupEvents",
             "logs" if has("logGroupName") => "FilterLogEvents",
             "logs" => "DescribeLogGroups",
+            "lambda" if has("FunctionName") => "GetFunctionConfiguration",
             "lambda" => "ListFunctions",
             "ecs" if has("services") => "DescribeServices",
             "ecs" if has("cluster") => "ListServices",

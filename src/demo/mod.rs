@@ -302,6 +302,9 @@ impl StandInState {
         if form.action() == "LookupEvents" {
             return trail::look_up(region, &account.id, form, self.clock.map(|clock| clock.wall()));
         }
+        if form.action() == "GetFunctionConfiguration" {
+            return services::function_configuration(region, form);
+        }
         if let Some(reply) = services::answer(region, form) {
             return Ok(reply);
         }
@@ -409,7 +412,7 @@ fn drip() -> BoxBody<Bytes, Infallible> {
 
 impl HttpConnector for StandIn {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let body = String::from_utf8_lossy(request.body().bytes().unwrap_or_default());
+        let body = form::body_of(request.uri(), request.body().bytes().unwrap_or_default());
         let reply = match request.headers().get("authorization") {
             Some(authorization) => self.handle(authorization, &body),
             None => FakeReply::Http(200, MY_ADDRESS.to_owned()),

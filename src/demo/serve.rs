@@ -59,7 +59,7 @@ async fn respond(
         _ => {
             tokio::time::sleep(latency).await;
             let authorization = head.headers.get("authorization").and_then(|value| value.to_str().ok());
-            stand_in.handle(authorization.unwrap_or_default(), &String::from_utf8_lossy(&body))
+            stand_in.handle(authorization.unwrap_or_default(), &super::form::body_of(head.uri.path(), &body))
         }
     };
     match reply {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::account::FakeRegion;
-use super::form::RequestForm;
+use super::form::{Refusal, RequestForm};
 use super::xml::Xml;
 
 const CLUSTER: &str = "main";
@@ -73,6 +73,14 @@ pub fn answer(region: &FakeRegion, form: &RequestForm) -> Option<String> {
         _ => return None,
     };
     Some(reply.to_string())
+}
+
+pub fn function_configuration(region: &FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
+    let name = form.required("FunctionName")?;
+    let found = region.dormant.iter().find(|own| own.kind == FakeServiceKind::Function && own.name == name);
+    let found =
+        found.ok_or_else(|| Refusal::new("ResourceNotFoundException", format!("Function not found: {name}")))?;
+    Ok(function(found).to_string())
 }
 
 fn function(dormant: &FakeServiceUse) -> Value {

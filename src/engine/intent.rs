@@ -322,7 +322,19 @@ impl Intent {
     /// What must be read to apply it alone, when no draft has to be merged with the read.
     pub fn read_set_alone(&self) -> ReadSet {
         let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
-        ReadSet { urgent, ..self.read_set(&Changeset::default()) }
+        let mut read_set = self.read_set(&Changeset::default()).with([Dataset::Temporary]);
+        if self.has_lifetime() {
+            read_set.datasets.insert(Dataset::ExpiryJob);
+        }
+        ReadSet { urgent, ..read_set }
+    }
+
+    fn has_lifetime(&self) -> bool {
+        match self {
+            Self::Add { lifetime, .. } | Self::Block { lifetime, .. } => lifetime.is_some(),
+            Self::WhereThereAreAcls(intent, _) => intent.has_lifetime(),
+            _ => false,
+        }
     }
 
     /// Stages the intent, or nothing if AWS would refuse a part of it. Fails as unsettled if the snapshot lags behind

@@ -101,6 +101,15 @@ impl ReadSet {
         read_set
     }
 
+    /// What a person's review of these edits takes.
+    pub fn to_review(changeset: &Changeset) -> Self {
+        let mut read_set = Self::to_check(changeset).with([Dataset::Temporary]);
+        if changeset.changes().any(|change| change.expiry().is_some()) {
+            read_set.datasets.insert(Dataset::ExpiryJob);
+        }
+        read_set
+    }
+
     /// A revert must know all else that admits the same traffic.
     pub fn with_revert(self) -> Self {
         Self { only_adds: false, urgent: Vec::new(), ..self.with([Dataset::Neighbours]) }

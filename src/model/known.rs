@@ -74,6 +74,9 @@ pub enum Dataset {
     ServiceUses,
     Acls,
     AclQuota,
+    /// The temporary rules and blocks of the whole site, found by their tags.
+    Temporary,
+    ExpiryJob,
 }
 
 impl Dataset {
@@ -95,6 +98,8 @@ impl Dataset {
             Self::PeerGroups => "the groups that rules name",
             Self::RemoteUses => "references from other VPCs",
             Self::Acls => "network ACLs",
+            Self::Temporary => "temporary rules and blocks",
+            Self::ExpiryJob => "expiry job",
         }
     }
 }

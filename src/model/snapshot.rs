@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use super::group_map::qualified_readings;
 use super::text::{some_of, suggestion};
 use super::{
-    AccountId, Acl, AclEntry, AclId, Dataset, Family, Group, GroupId, GroupMap, InterfaceId, Interfaces, Known,
-    LaunchTemplate, LiveRule, Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId,
-    ServiceUses, Tags, Vpc, VpcId, refuse,
+    AccountId, Acl, AclEntry, AclId, Dataset, ExpiryJob, Family, Group, GroupId, GroupMap, InterfaceId, Interfaces,
+    Known, LaunchTemplate, LiveRule, Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId,
+    ServiceUses, TaggedAsTemporary, Tags, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -55,6 +55,9 @@ pub struct Snapshot {
     pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
     /// Rules per group, according to Service Quotas.
     pub quota: Known<u32>,
+    /// Empty unless it was asked for, and AWS answered quickly.
+    pub temporary: Arc<TaggedAsTemporary>,
+    pub expiry_job: Known<ExpiryJob>,
     /// What the file that this came from says it lacks.
     pub caveats: Vec<String>,
 }

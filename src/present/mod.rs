@@ -17,6 +17,7 @@ pub mod payload;
 pub mod report;
 pub mod review;
 pub mod run;
+pub mod status;
 pub mod terraform;
 pub mod usage;
 pub mod verdict;

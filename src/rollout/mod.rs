@@ -45,7 +45,7 @@ pub use journal::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, Sto
 pub use ledger::{JournalVersion, Liveness, RecentRuns, RunState};
 pub use marks::RunMark;
 pub use prepared::{
-    Approved, Consent, EditSource, MarkPayload, Payload, Prepared, PreparedRevert, check_digest, joint_digest,
+    Approved, Consent, EditSource, MarkPayload, Payload, Prepared, PreparedRevert, Remover, check_digest, joint_digest,
 };
 pub use recover::Recovery;
 pub use run::{CallStatus, ConfirmState, ConfirmWindow, Run, RunSource, RunStep};

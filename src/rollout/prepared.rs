@@ -80,6 +80,16 @@ pub struct MarkPayload {
     pub timing: MarkTiming,
 }
 
+/// What removes a temporary rule or block when its time is up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remover {
+    /// The Lambda function that `expiry-job` sets up.
+    JobInAws,
+    ThisMachine,
+    /// The config has turned off this machine's part.
+    Nobody,
+}
+
 /// A plan for one site, ready for review.
 #[derive(Clone, Debug)]
 pub struct Prepared {
@@ -92,6 +102,8 @@ pub struct Prepared {
     pub assessment: Assessment,
     pub payloads: Vec<Payload>,
     pub marks: Vec<MarkPayload>,
+    /// Who will remove what the plan makes temporary.
+    pub remover: Remover,
     /// Who sends it and why, for its marks and its journal.
     pub signature: Note,
     /// What dry runs have shown: whether this caller may tag each kind of resource, by its noun.
@@ -176,7 +188,7 @@ impl Approved {
         run
     }
 
-    fn cause(&self) -> RunCause {
+    pub fn cause(&self) -> RunCause {
         match self.prepared.selection {
             EditSource::Revert(_) => RunCause::Revert,
             EditSource::Alone { cause, .. } if self.consent.is_unattended => cause,

@@ -7,7 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, RolloutEffect, RunMark, RunName, StopCause};
 use crate::engine::revert::RevertForecast;
-use crate::engine::{Change, Changeset, GroupChange, GroupOp, IdBinding, Landed, OwnWrites, RunCause, UnsentChanges};
+use crate::engine::{
+    Change, Changeset, Expiring, GroupChange, GroupOp, IdBinding, Landed, OwnWrites, RunCause, UnsentChanges,
+};
 use crate::model::marks::BlockMark;
 use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
@@ -369,6 +371,15 @@ impl Run {
 
     pub fn is_complete(&self) -> bool {
         self.steps.iter().all(|step| step.status == CallStatus::Confirmed)
+    }
+
+    pub fn makes_something_temporary(&self) -> bool {
+        self.steps.iter().flat_map(|step| &step.effects).any(|change| change.expiry().is_some())
+    }
+
+    /// The rules and blocks that it may have given an end.
+    pub fn expiring(&self) -> Vec<Expiring> {
+        self.effects_where(|step| step.status.may_have_landed()).iter().filter_map(Expiring::after).collect()
     }
 
     /// Whether a temporary block is in place without the mark that ends it.

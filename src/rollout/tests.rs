@@ -49,6 +49,7 @@ fn plan(changes: &[Change]) -> Prepared {
     });
     Prepared {
         marks: Vec::new(),
+        remover: super::Remover::ThisMachine,
         signature: Default::default(),
         may_tag: Default::default(),
         site: demo_site(),

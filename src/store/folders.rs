@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
 use super::flows::FlowFile;
-use super::{DraftFile, FileLock, Journals, StoreError, TrailCache, draft, locks};
+use super::{DraftFile, ExpirerFiles, FileLock, Journals, StoreError, TrailCache, draft, locks};
 use crate::engine::Changeset;
 use crate::model::{AccountId, Site};
 use crate::rollout::SiteLock;
@@ -159,6 +159,10 @@ impl SiteFiles {
 
     pub fn runs(&self) -> Journals {
         Journals::new(self.folder.join(RUNS), self.site.clone())
+    }
+
+    pub fn expirer(&self) -> ExpirerFiles {
+        ExpirerFiles(self.folder.clone())
     }
 
     /// `None` while another process has it.

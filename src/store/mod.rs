@@ -6,6 +6,7 @@ pub mod change_file;
 pub mod config;
 pub mod csv_file;
 mod draft;
+mod expirer;
 mod files;
 mod fleet_runs;
 pub mod flows;
@@ -29,6 +30,7 @@ pub mod trail_event;
 mod tests;
 
 pub use draft::DraftFile;
+pub use expirer::{ExpirerFiles, ExpirerState};
 pub use files::{StoreError, is_stdout, open_log, write_output};
 pub use folders::{Folders, SiteFiles, short_hash};
 pub use json::write_json;

@@ -2,7 +2,8 @@
 //!
 //! Beside `N.jsonl` lies `N.open` for as long as the run needs attention, so starting up never reads old journals.
 //! The run's sender holds a lock on that file, and its watchdogs share one on `N.watch`. Under confirm-or-revert,
-//! `N.reserve` holds disk space for the revert.
+//! `N.reserve` holds disk space for the revert. `N.expires` lies there while something that the run made temporary is
+//! still in AWS.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -20,6 +21,7 @@ use crate::rollout::{JournalEntry, JournalLine, JournalTail, Liveness, RecentRun
 const JOURNAL: &str = "jsonl";
 const OPEN: &str = "open";
 const WATCH: &str = "watch";
+const EXPIRES: &str = "expires";
 const RESERVE: &str = "reserve";
 
 /// The journals of one site.
@@ -74,6 +76,21 @@ impl Journals {
     /// Oldest first.
     pub fn ids(&self) -> Vec<RunId> {
         self.list().journals
+    }
+
+    /// The runs that have made something temporary which may still be there.
+    pub fn expiring(&self) -> Vec<RunId> {
+        let markers = files::numbered_files(&self.folder).into_iter().filter(|(_, extension)| extension == EXPIRES);
+        markers.map(|(number, _)| RunId(number)).collect()
+    }
+
+    /// A marker that cannot be removed only costs another look at AWS.
+    pub fn forget_expiring(&self, id: RunId) {
+        let _ = std::fs::remove_file(self.path(id, EXPIRES));
+    }
+
+    pub fn is_being_sent(&self) -> bool {
+        self.list().open.into_iter().any(|id| self.presence(id).sender.is_some())
     }
 
     pub fn has_open(&self) -> bool {
@@ -177,6 +194,9 @@ impl Journals {
         let line = journal::first_line(run).map_err(cannot("write", &path))?;
         if run.confirm_window.is_some() {
             self.reserve(run.id).create(line.len())?;
+        }
+        if run.makes_something_temporary() {
+            locks::open(&self.path(run.id, EXPIRES))?;
         }
         files::replace(&path, |file| file.write_all(&line))?;
         Ok(line.len() as u64)

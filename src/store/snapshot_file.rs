@@ -197,6 +197,7 @@ impl From<SnapshotShape> for Snapshot {
             remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
             quota: Known::if_present(shape.quota),
             caveats: shape.gaps,
+            ..Self::default()
         }
     }
 }

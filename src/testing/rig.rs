@@ -30,8 +30,14 @@ use crate::workflow::{
 };
 
 tokio::task_local! {
-    /// Set within a watchdog, to its run.
-    pub static WATCHDOG_OF: RunId;
+    /// Set within a watchdog.
+    pub static WATCHDOG: WatchdogKind;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchdogKind {
+    Reverter,
+    Expirer,
 }
 
 /// Runs watchdogs as tasks of the test.
@@ -58,9 +64,9 @@ impl WatchdogLauncher for TaskLauncher {
     ) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
         Box::pin(async move {
             let watchdog = Watchdog::new(session.options.clone(), &order).await?;
-            let task = tokio::spawn(
-                WATCHDOG_OF.scope(watchdog.run, async { watchdog.count_down(RolloutChannel::new().0).await.unwrap() }),
-            );
+            let kind = if watchdog.is_expirer() { WatchdogKind::Expirer } else { WatchdogKind::Reverter };
+            let task =
+                tokio::spawn(WATCHDOG.scope(kind, async { watchdog.work(RolloutChannel::new().0).await.unwrap() }));
             self.0.lock().unwrap().push(task.abort_handle());
             Ok(task)
         })
@@ -88,19 +94,30 @@ pub struct Rig {
 }
 
 impl Rig {
+    /// Its machine has no expirer, so that a test can let a rule become overdue.
     pub async fn new(account: FakeAccount) -> Self {
+        let mut config = Config::default();
+        config.expire_in_background = false;
+        Self::machine("dana", Arc::new(StandIn::new(account)), Clock::starting_at(noon()), config).await
+    }
+
+    /// Another user at another machine, with the default config, who works on the same account.
+    pub async fn colleague(&self, user: &str) -> Self {
+        Self::machine(user, Arc::clone(&self.stand_in), self.session.options.environment.clock, Config::default()).await
+    }
+
+    async fn machine(user: &str, stand_in: Arc<StandIn>, clock: Clock, config: Config) -> Self {
         // Every journal line is synced, which on a disk would be most of the tests' time.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
-        let stand_in = Arc::new(StandIn::new(account));
         let watchdogs = Arc::new(TaskLauncher::default());
         let environment = Arc::new(Environment {
             folders: Folders::at(home.path(), home.path(), home.path()),
-            config: Config::default(),
-            user: Some("dana".to_owned()),
+            config,
+            user: Some(user.to_owned()),
             log: RequestLog::default(),
             log_file: None,
             pacing: Pacing { poll: Duration::from_secs(1), read_back: Duration::from_secs(4), ..Pacing::default() },
-            clock: Clock::starting_at(noon()),
+            clock,
             launcher: watchdogs.clone(),
             sign_ins: Default::default(),
             connections: Default::default(),
@@ -195,7 +212,7 @@ impl Rig {
     pub async fn stage_into(&self, destination: StageTarget, intent: &Intent) -> Result<StagedIntent, Failure> {
         self.pass(0).await;
         let read_set = intent.read_set(&self.draft().await).with([crate::model::Dataset::Neighbours]);
-        let recovery = async { workflow::recover(&self.session).await.map(drop) };
+        let recovery = async { workflow::start_up(&self.session).await.map(drop) };
         Box::pin(workflow::stage(&self.session, intent, &read_set, destination, recovery)).await
     }
 

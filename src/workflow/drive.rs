@@ -10,8 +10,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::prepare::{RevertUse, prepare_again, prepare_revert};
-use super::{Session, WatchdogOrder, Workspace, draft, load};
-use crate::engine::Receipt;
+use super::watchdog::WatchdogTask;
+use super::{Session, WatchdogOrder, Workspace, draft, expirer, load};
+use crate::engine::{Receipt, RunCause};
 use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
 use crate::rollout::{
     ApiWrite, Approved, Control, Decision, FleetProgress, Gate, PreparedRevert, Recovery, RevertTime, Rollout,
@@ -76,11 +77,23 @@ pub(super) async fn apply_unless_called_off(
     if let Some(window) = approved.window() {
         session.aws.check_credentials_last(window + CREDENTIALS_MARGIN).await?;
     }
+    if approved.cause() != RunCause::Expiry {
+        expirer::let_expiry_finish(workspace).await;
+    }
     match drive(session, Rollout::apply(approved, workspace.actor(), session.aws.pacing), link).await? {
         RolloutEnd::Applied(applied) => Ok(Some(applied)),
         RolloutEnd::CalledOff => Ok(None),
         other => Err(other.into_failure()),
     }
+}
+
+/// What a command or the console does first at a site: it recovers runs, and sees to what is temporary.
+pub async fn start_up(session: &Session) -> Result<Recovery, Failure> {
+    let mut recovery = recover(session).await?;
+    if let Err(failure) = expirer::resume_expiry(session).await {
+        recovery.warnings.push(failure.message);
+    }
+    Ok(recovery)
 }
 
 /// Settles the runs that nobody is sending any more, and finds those that wait.
@@ -116,6 +129,7 @@ pub(super) async fn drive(session: &Session, rollout: Rollout, link: RolloutChan
         sending: None,
         recorded_at: Instant::now(),
         watchdogs: Vec::new(),
+        owes_an_expirer: false,
     };
     Ok(Box::pin(driver.run()).await)
 }
@@ -139,6 +153,8 @@ struct Driver<'a> {
     /// When the journal was last appended to, and so last known to allow sending.
     recorded_at: Instant,
     watchdogs: Vec<(RunId, JoinHandle<()>)>,
+    /// A run has made something temporary. The expirer is started once that is sent, so that it delays no call.
+    owes_an_expirer: bool,
 }
 
 impl Driver<'_> {
@@ -170,6 +186,7 @@ impl Driver<'_> {
     /// Leaves no process behind for a run that is over.
     async fn end(mut self, ending: RolloutEnd) -> RolloutEnd {
         self.locks.clear();
+        self.start_expirer_if_owed().await;
         for (run, watchdog) in self.watchdogs {
             if self.workspace.scope.runs().close(run) {
                 let _ = timeout(WATCHDOG_EXIT_TIMEOUT, watchdog).await;
@@ -208,6 +225,7 @@ impl Driver<'_> {
             }
             RolloutEffect::Unlock => {
                 self.locks.clear();
+                self.start_expirer_if_owed().await;
                 return None;
             }
             RolloutEffect::Close(run) => {
@@ -273,6 +291,7 @@ impl Driver<'_> {
 
     fn begin(&mut self, run: Run) -> Result<(RunId, u64), Failure> {
         let fleet = run.fleet;
+        self.owes_an_expirer |= run.makes_something_temporary();
         let BegunRun { id, journal_length, lock } = self.workspace.scope.runs().begin(run)?;
         self.sending = Some((id, Arc::new(lock)));
         if let Some(fleet) = fleet
@@ -297,26 +316,22 @@ impl Driver<'_> {
         } else {
             session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default()
         };
-        let order = WatchdogOrder::new(session, self.workspace, run, time, keys);
+        let order = WatchdogOrder::new(session, self.workspace, WatchdogTask::revert(run, time), keys);
         let watchdog = session.options.environment.launcher.launch(session, order).await?;
         self.watchdogs.push((run, watchdog));
         Ok(())
     }
 
-    /// Connects again, which picks up a new login. It must still be for the same site.
     async fn sign_in_again(&mut self) -> Result<(), Failure> {
-        let mut options = self.first_session.options.in_region(self.first_session.region());
-        options.target.keys = None;
-        let session = Session::open(options).await?;
-
-        let old = self.workspace;
-        let new = session.workspace().await?;
-        let is_now_unverified = old.identity.arn.is_some() && new.identity.arn.is_none();
-        if old.site() != new.site() || is_now_unverified {
-            return Err(Failure::failed(format!("the credentials may now be for {}, not {}", new.site(), old.site())));
-        }
-        self.renewed_session = Some(session);
+        self.renewed_session = Some(self.first_session.sign_in_again().await?);
         Ok(())
+    }
+
+    /// Whoever applied the plan checks afterwards that there is an expirer, and tells the user if not.
+    async fn start_expirer_if_owed(&mut self) {
+        if std::mem::take(&mut self.owes_an_expirer) {
+            let _ = Box::pin(expirer::start(self.session())).await;
+        }
     }
 
     async fn sleep_unless_wished(&mut self, wait: Duration) {

@@ -8,6 +8,7 @@ mod choose;
 pub mod doctor;
 mod draft;
 mod drive;
+mod expirer;
 mod feed;
 pub mod fleet;
 pub mod flows;
@@ -30,7 +31,7 @@ mod workspace;
 mod tests;
 
 pub use choose::{choose_edits, staged_elsewhere};
-pub use drive::{RolloutChannel, RolloutHandle, apply, recover, watch};
+pub use drive::{RolloutChannel, RolloutHandle, apply, recover, start_up, watch};
 pub use feed::with_ranges;
 pub use load::LiveRead;
 pub use locate::locate;

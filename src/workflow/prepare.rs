@@ -45,7 +45,7 @@ async fn assess_afresh(
     window: Option<SignedDuration>,
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    let mut read_set = ReadSet::to_check(edits);
+    let mut read_set = ReadSet::to_review(edits);
     if window.is_some() {
         read_set = read_set.with_revert();
     }
@@ -99,6 +99,7 @@ fn assessed(
         review_context,
         payloads: Vec::new(),
         marks: Vec::new(),
+        remover: workspace.remover(&read.snapshot),
         signature,
         may_tag: BTreeMap::new(),
         confirm_window: None,

@@ -66,6 +66,21 @@ impl Session {
         })
     }
 
+    /// Connects again, which picks up a new login. It must still be for the same site.
+    pub(super) async fn sign_in_again(&self) -> Result<Self, Failure> {
+        let mut options = self.options.in_region(self.region());
+        options.target.keys = None;
+        let session = Self::open(options).await?;
+
+        let old = self.workspace().await?;
+        let new = session.workspace().await?;
+        let is_now_unverified = old.identity.arn.is_some() && new.identity.arn.is_none();
+        if old.site() != new.site() || is_now_unverified {
+            return Err(Failure::failed(format!("the credentials may now be for {}, not {}", new.site(), old.site())));
+        }
+        Ok(session)
+    }
+
     /// The profile that the credentials come from.
     pub fn profile(&self) -> Option<&str> {
         self.aws.profile.as_deref()

@@ -11,10 +11,11 @@ use crate::aws::{preview, send};
 use crate::engine::marking::{self, PlannedMark};
 use crate::engine::{Call, Change, MarkChange, RunTerms};
 use crate::model::marks::{BlockMark, FormerGroups, Marks, Note};
-use crate::model::{ErrorKind, Failure, ResourceId};
-use crate::rollout::{MarkPayload, Payload, Prepared};
+use crate::model::{ErrorKind, Failure, ResourceId, time};
+use crate::rollout::{MarkPayload, Payload, Prepared, Remover};
 
 const CANNOT_TAG: &str = "cannot-tag";
+const OUTLASTS_CREDENTIALS: &str = "outlasts-credentials";
 
 /// The same plan with this timer and reason, for someone who is about to send it.
 ///
@@ -28,7 +29,26 @@ pub async fn ready_to_send(session: &Session, mut prepared: Prepared, terms: &Ru
     let untried = resources_to_try(&prepared);
     let tries = untried.into_iter().map(|(noun, resource)| async move { (noun, may_tag(session, resource).await) });
     prepared.may_tag.extend(join_all(tries).await);
+
+    prepared.assessment.findings.retain(|finding| finding.code != OUTLASTS_CREDENTIALS);
+    let warning = if_it_outlasts_credentials(session, &prepared).await;
+    prepared.assessment.findings.extend(warning);
     sign(session, prepared).await
+}
+
+async fn if_it_outlasts_credentials(session: &Session, prepared: &Prepared) -> Option<Finding> {
+    if prepared.remover != Remover::ThisMachine {
+        return None;
+    }
+    let last = prepared.merged.changeset.changes().max_by_key(|change| change.expiry())?;
+    let lifetime = session.now().wall.duration_until(last.expiry()?);
+    let end = session.aws.end_of_unattended_credentials(lifetime).await?;
+    let message = format!(
+        "Your credentials expire at {}, so this machine may be unable to remove this on time. Run any sgtui command \
+         with new credentials after that, or set up expiry-job.",
+        time::rfc3339(end)
+    );
+    Some(Finding::new(Severity::Warning, OUTLASTS_CREDENTIALS, last.resource(), message))
 }
 
 /// Works out every body, as the plan's signature and timer have it.

@@ -175,7 +175,7 @@ impl Sites {
         if self.recoveries().done.contains(&member.name.site) {
             return Ok(());
         }
-        let recovery = Box::pin(super::recover(&member.session)).await?;
+        let recovery = Box::pin(super::start_up(&member.session)).await?;
         let mut recoveries = self.recoveries();
         recoveries.done.insert(member.name.site.clone());
         recoveries.untold.push((member, recovery));

@@ -1,4 +1,5 @@
-//! The process that reverts a run unless it is kept. It is sgtui again, with no terminal and the sender's credentials.
+//! The process that reverts a run unless it is kept, or removes what is temporary. It is sgtui again, with no terminal
+//! and the sender's credentials.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::task::JoinHandle;
 
 use super::drive::drive;
+use super::expirer::Expirer;
 use super::identity::Identity;
 use super::{DataSource, Environment, RolloutChannel, Session, SessionOptions, Workspace};
 use crate::aws::{ConnectOptions, Keys, OrgMember};
@@ -24,11 +26,41 @@ pub const WATCHDOG_COMMAND: &str = "--keeper";
 const READY: &str = "ready";
 const TIME_TO_START: Duration = Duration::from_secs(20);
 
-/// All that a watchdog needs to know to find its run and sign in.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum WatchdogTask {
+    Revert {
+        run: u64,
+        at_once: bool,
+    },
+    /// See [`super::expirer`].
+    Expire,
+}
+
+impl WatchdogTask {
+    pub fn revert(run: RunId, time: RevertTime) -> Self {
+        Self::Revert { run: run.0, at_once: time == RevertTime::AtOnce }
+    }
+
+    /// For the list of processes.
+    fn name(self) -> String {
+        match self {
+            Self::Revert { run, .. } => run.to_string(),
+            Self::Expire => "expiry".to_owned(),
+        }
+    }
+
+    fn purpose(self) -> &'static str {
+        match self {
+            Self::Revert { .. } => "revert the run",
+            Self::Expire => "remove what is temporary",
+        }
+    }
+}
+
+/// All that a watchdog needs to know to find its work and sign in.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WatchdogOrder {
-    run: u64,
-    at_once: bool,
+    task: WatchdogTask,
     account: String,
     arn: Option<String>,
     region: String,
@@ -43,18 +75,11 @@ pub struct WatchdogOrder {
 }
 
 impl WatchdogOrder {
-    pub(super) fn new(
-        session: &Session,
-        workspace: &Workspace,
-        run: RunId,
-        time: RevertTime,
-        keys: Option<Keys>,
-    ) -> Self {
+    pub(super) fn new(session: &Session, workspace: &Workspace, task: WatchdogTask, keys: Option<Keys>) -> Self {
         let options = &session.options;
         let site = workspace.site();
         Self {
-            run: run.0,
-            at_once: time == RevertTime::AtOnce,
+            task,
             account: site.account.to_string(),
             arn: workspace.identity.arn.clone(),
             region: site.region.clone(),
@@ -103,7 +128,8 @@ impl WatchdogLauncher for ProcessLauncher {
             let started = tokio::time::timeout(TIME_TO_START, spawn(&order)).await;
             let started = started.unwrap_or_else(|late| Err(late.into()));
             started.map_err(|cause| {
-                Failure::failed(format!("the background process that would revert the run did not start: {cause}"))
+                let purpose = order.task.purpose();
+                Failure::failed(format!("the background process that would {purpose} did not start: {cause}"))
             })
         })
     }
@@ -112,7 +138,7 @@ impl WatchdogLauncher for ProcessLauncher {
 async fn spawn(order: &WatchdogOrder) -> std::io::Result<JoinHandle<()>> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command
-        .args([WATCHDOG_COMMAND, &order.run.to_string()])
+        .args([WATCHDOG_COMMAND, &order.task.name()])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
@@ -128,13 +154,12 @@ async fn spawn(order: &WatchdogOrder) -> std::io::Result<JoinHandle<()>> {
     }
 }
 
-/// A watchdog that is ready to count down.
+/// A watchdog that is ready for its task.
 pub struct Watchdog {
     session: Session,
-    pub run: RunId,
-    time: RevertTime,
-    /// Shows other processes that the run has a watchdog.
-    _watch: FileLock,
+    task: WatchdogTask,
+    /// Shows other processes that it is there.
+    presence: FileLock,
 }
 
 impl Watchdog {
@@ -157,24 +182,40 @@ impl Watchdog {
     /// Asks AWS nothing: the keys are those with which the sender was told the account.
     pub async fn new(options: SessionOptions, order: &WatchdogOrder) -> Result<Self, Failure> {
         let session = Session::open(options).await?;
-        let run = RunId(order.run);
         let identity = Identity::new(AccountId::new(&order.account), order.arn.clone());
         let workspace = session.enter(async { Ok(identity) }).await?;
         workspace.write_access()?;
         if workspace.site().endpoint != order.endpoint {
             return Err(Failure::failed("the endpoint has changed"));
         }
-        let watch = workspace.scope.runs().watch(run)?;
-        let time = if order.at_once { RevertTime::AtOnce } else { RevertTime::WhenDue };
-        Ok(Self { session, run, time, _watch: watch })
+        let presence = match order.task {
+            WatchdogTask::Revert { run, .. } => workspace.scope.runs().watch(RunId(run))?,
+            WatchdogTask::Expire => workspace.scope.expirer().announce_successor()?,
+        };
+        Ok(Self { session, task: order.task, presence })
     }
 
-    /// Returns once the run is decided, or reverting it has been given up.
-    pub async fn count_down(self, link: RolloutChannel) -> Result<(), Failure> {
-        let workspace = self.session.workspace().await?;
-        let rollout = Rollout::count_down(self.run, self.time, workspace.actor(), self.session.aws.pacing);
-        drive(&self.session, rollout, link).await?;
-        workspace.scope.runs().close(self.run);
-        Ok(())
+    #[cfg(test)]
+    pub fn is_expirer(&self) -> bool {
+        matches!(self.task, WatchdogTask::Expire)
+    }
+
+    /// Returns once the task is done or given up.
+    pub async fn work(self, mut link: RolloutChannel) -> Result<(), Failure> {
+        let workspace = self.session.workspace().await?.clone();
+        match self.task {
+            WatchdogTask::Revert { run, at_once } => {
+                let time = if at_once { RevertTime::AtOnce } else { RevertTime::WhenDue };
+                let rollout = Rollout::count_down(RunId(run), time, workspace.actor(), self.session.aws.pacing);
+                drive(&self.session, rollout, link).await?;
+                workspace.scope.runs().close(RunId(run));
+                Ok(())
+            }
+            // A run that this cuts short is recovered like any other.
+            WatchdogTask::Expire => tokio::select! {
+                ended = Expirer::new(self.session, workspace).run(self.presence) => ended,
+                Some(_) = link.controls.recv() => Ok(()),
+            },
+        }
     }
 }

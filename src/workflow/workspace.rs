@@ -12,8 +12,8 @@ use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
 use crate::demo::DEMO_SESSION;
 use crate::engine::{Change, OwnWrites, Undo};
-use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
-use crate::rollout::{RecentRuns, Run};
+use crate::model::{ExpiryJob, Failure, Known, RunId, Site, SiteName, Snapshot};
+use crate::rollout::{RecentRuns, Remover, Run};
 use crate::store::config::Settings;
 use crate::store::{SiteFiles, TrailCache, snapshot_file};
 
@@ -29,6 +29,7 @@ pub struct Workspace {
     user: Option<String>,
     review_context: ReviewContext,
     uses_cache: bool,
+    expires_in_background: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,6 +118,7 @@ impl Workspace {
             read_only,
             review_context,
             uses_cache: config.cache && matches!(options.source, DataSource::Aws),
+            expires_in_background: config.expire_in_background,
             profile: profile.map(str::to_owned),
             user: options.environment.user.clone(),
             identity,
@@ -155,6 +157,14 @@ impl Workspace {
         let in_aws = self.identity.person().filter(|name| *name != DEMO_SESSION);
         let name = in_aws.map(str::to_owned).or_else(|| self.user.clone()).or_else(|| self.identity.short_name());
         name.unwrap_or_else(|| "unknown".to_owned())
+    }
+
+    pub fn remover(&self, read: &Snapshot) -> Remover {
+        match read.expiry_job {
+            Known::Read(ExpiryJob::Installed) => Remover::JobInAws,
+            _ if self.expires_in_background => Remover::ThisMachine,
+            _ => Remover::Nobody,
+        }
     }
 
     pub fn ledger(&self, now: Timestamp) -> RecentRuns {

@@ -3,6 +3,7 @@
 pub mod flows;
 mod lists;
 mod services;
+mod temporary;
 mod trail;
 
 use std::collections::{BTreeMap, HashMap};

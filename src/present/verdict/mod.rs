@@ -7,11 +7,11 @@ mod blocks;
 mod findings;
 mod notes;
 mod sentence;
+mod temporary;
 
 use std::collections::HashMap;
 
 pub use findings::{condensed, conflict, finding, in_brief};
-pub use notes::{EXPIRY, adds_expiry};
 use sentence::AccessOutcome;
 
 use super::{Line, Tone, fleet, line, plain, wrap};

@@ -3,18 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::access::access_changes;
-use super::{SitePlan, VerdictItem, across_sites};
+use super::{SitePlan, VerdictItem, across_sites, temporary};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
 use crate::engine::marking::MarkTiming;
-use crate::engine::{AclChange, CUTS_TRAFFIC, Change, ChangeVerb, Precondition};
+use crate::engine::{AclChange, CUTS_TRAFFIC, Precondition};
 use crate::model::ResourceId;
 use crate::present::edits::entries_of;
 use crate::present::{flows, plain};
 use crate::rollout::Prepared;
 
-pub const EXPIRY: &str =
-    "AWS does not remove a temporary rule by itself. When its time is up, run `sgtui expire --apply`.";
 const NO_FLOW_LOGS: &str = "No flow logs are loaded, so sgtui cannot tell whether anyone uses the access that closes.";
 
 /// The reminders are true anywhere, so they name no site.
@@ -32,7 +30,9 @@ pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
 
 fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
-    let mut notes: Vec<String> = flow_log_basis(prepared).into_iter().collect();
+    let mut notes: Vec<String> = temporary::who_removes(prepared).into_iter().collect();
+    notes.extend(temporary::overdue(prepared));
+    notes.extend(flow_log_basis(prepared));
     notes.extend(prepared.merged.notes.iter().cloned());
     notes.extend(snapshot.gaps());
 
@@ -65,9 +65,6 @@ fn flow_log_basis(prepared: &Prepared) -> Option<String> {
 fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     let changeset = &prepared.merged.changeset;
     let mut reminders = Vec::new();
-    if changeset.changes().any(adds_expiry) {
-        reminders.push(EXPIRY);
-    }
     let real_changes = || access_changes(prepared).filter(|change| change.full_covers().is_empty());
     let happens = |fate| real_changes().any(|change| change.connections == Some(fate));
     if happens(OpenConnections::LiveOn) && happens(OpenConnections::CutAtOnce) {
@@ -97,9 +94,4 @@ fn blanks(prepared: &Prepared) -> impl Iterator<Item = &ResourceId> {
         Precondition::Exists(resource) => Some(resource),
         _ => None,
     })
-}
-
-/// Whether the change adds a temporary rule.
-pub fn adds_expiry(change: &Change) -> bool {
-    change.verb() == ChangeVerb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
 }

@@ -24,7 +24,7 @@ fn answered(member: &Member, summary: Result<Arc<SiteSummary>, Failure>) -> Flee
 
 pub(super) async fn read(options: SessionOptions, span: TargetSelector, tell: impl Fn(FleetNews)) {
     let work = |member: Member| async move {
-        let recovery = workflow::recover(&member.session).await.unwrap_or_default();
+        let recovery = workflow::start_up(&member.session).await.unwrap_or_default();
         Ok((summary(&member).await?, recovery))
     };
     let found = fleet::visit(&options, &span, Arc::default(), work, |news| {

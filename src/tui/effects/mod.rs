@@ -243,7 +243,7 @@ async fn run_job(ticket: Ticket, job: Job, aim: JobTarget, replier: Replier) {
 
 async fn recover(replier: Replier) {
     let recovery = match replier.session() {
-        Ok(session) => workflow::recover(&session).await,
+        Ok(session) => workflow::start_up(&session).await,
         Err(failure) => Err(failure),
     };
     replier.send_memory().await;

@@ -5,7 +5,7 @@ use crate::aws::{Aws, GroupFilter, PageLimit, preview};
 use crate::engine::ReadSet;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
-use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, PrefixList, Service, Snapshot};
+use crate::model::{AwsError, Dataset, ErrorKind, ExpiryJob, Failure, Group, PrefixList, Service, Snapshot};
 use crate::workflow::{Session, load};
 
 /// Checks the sign-in, the clock and each read. With a group, each write is dry-run on it too.
@@ -138,6 +138,8 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     let flow_logs = aws.flow_logs().await;
     checks.push(optional("DescribeFlowLogs", &flow_logs, "flows load without a source"));
 
+    checks.push(check_expiry_job(aws).await);
+
     let Some(group) = groups.first() else {
         checks.push(untried("DescribeSecurityGroupRules", "group"));
         return checks;
@@ -161,6 +163,20 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
         checks.push(Check::new("scratch-groups", Health::Impaired, detail));
     }
     checks
+}
+
+/// Many teams do without the job, so its absence is no fault.
+async fn check_expiry_job(aws: &Aws) -> Check {
+    let detail = match aws.expiry_job().await {
+        Ok(ExpiryJob::Installed) => "installed: AWS removes temporary rules and blocks here",
+        Ok(ExpiryJob::Absent) => {
+            "not installed: a temporary rule goes only while the machine that made it is on. See sgtui expiry-job"
+        }
+        Err(error) => {
+            return unavailable("GetFunctionConfiguration", &error, "knowing whether the expiry job is there");
+        }
+    };
+    Check::new("expiry-job", Health::Healthy, detail)
 }
 
 /// Checks the reads that need a prefix list to ask about, and looks for scratch lists that were left behind.

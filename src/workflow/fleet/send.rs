@@ -13,6 +13,7 @@ use crate::rollout::{
     WatchResult, WatchRole,
 };
 use crate::workflow::drive::apply_unless_called_off;
+use crate::workflow::expirer::resume_expiry;
 use crate::workflow::{self, RolloutChannel, Spread};
 
 /// What macOS allows at most, where the hard limit is "unlimited".
@@ -92,12 +93,26 @@ pub async fn apply(plan: FleetPlan, consent: Consent, link: RolloutChannel) -> R
     for prepared in plan.plans() {
         approved.push(prepared.clone().approve(consent.clone())?);
     }
-    if !plan.spread.is_fleet()
-        && let [(member, _)] = &plan.parts[..]
-    {
-        return Box::pin(apply_as_own_run(member, approved.remove(0), link)).await;
+    let members: Vec<Member> = plan.parts.iter().map(|(member, _)| member.clone()).collect();
+    let mut outcome = match &members[..] {
+        [member] if !plan.spread.is_fleet() => Box::pin(apply_as_own_run(member, approved.remove(0), link)).await?,
+        _ => Box::pin(apply_as_fleet_run(plan, &approved, link)).await?,
+    };
+    if let RunOutcome::Ran(finished) = &mut outcome {
+        finished.warnings.extend(missing_expirers(&members).await);
     }
-    Box::pin(apply_as_fleet_run(plan, &approved, link)).await
+    Ok(outcome)
+}
+
+/// Says where nothing will remove what is temporary, after one more attempt to mend that.
+async fn missing_expirers(members: &[Member]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for member in members {
+        if let Err(failure) = Box::pin(resume_expiry(&member.session)).await {
+            warnings.push(format!("{}: {failure}. Run expire --apply when the time is up.", member.name));
+        }
+    }
+    warnings
 }
 
 /// Returns the consent for each site. The errors of a command on one site do not name that site.

@@ -4,6 +4,7 @@ mod groups;
 mod lists;
 mod peers;
 mod shards;
+mod temporary;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -81,7 +82,12 @@ pub async fn load_with_progress(
         read_set.add_id(id);
     }
 
-    let mut snapshot = read_datasets(session, &read_set, on_progress).await?;
+    let tagged = Box::pin(temporary::tagged(&session.aws, &read_set)).map(Ok);
+    let expiry_job = Box::pin(temporary::expiry_job(&session.aws, &read_set)).map(Ok);
+    let (mut snapshot, tagged, expiry_job) =
+        tokio::try_join!(read_datasets(session, &read_set, on_progress), tagged, expiry_job)?;
+    snapshot.temporary = Arc::new(tagged);
+    snapshot.expiry_job = expiry_job;
     snapshot.region = Some(session.aws.region.clone());
     snapshot.taken_at = Some(taken_at);
     let peer_groups = peers::unread(&read_set, &snapshot);

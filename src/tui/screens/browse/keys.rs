@@ -70,7 +70,7 @@ impl Browse {
             Action::Exposed => self.show(PaneTarget::Matches("is:risky".to_owned()), ctx),
             Action::Overdue => {
                 self.show(PaneTarget::Matches("is:expired".to_owned()), ctx);
-                ctx.say("AWS does not remove expired rules by itself. Type :expire to stage their removal.");
+                ctx.say("Type :expire to stage the removal of everything that is overdue.");
             }
             Action::Waiting if app.memory.own.waiting.is_empty() => ctx.say("No run waits to be kept."),
             Action::Waiting => ctx.ask(Request::Recover),

@@ -49,7 +49,7 @@ fn input_rows(form: &RuleForm) -> [InputRow<'_>; 4] {
     let expiry_placeholder = if form.row.is_some() {
         "leave empty to keep the expiry, or type a time like 2h, or never"
     } else {
-        "optional: 30m, 2h, 7d. After that, :expire removes it"
+        "optional: 30m, 2h, 7d. After that, the rule is removed"
     };
     [
         InputRow {

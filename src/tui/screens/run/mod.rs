@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
 use super::{Screen, ScreenFlow};
-use crate::present::{self, Line, Tone, fleet_run, line, plain, verdict};
+use crate::present::{self, Line, Tone, fleet_run, line, plain};
 use crate::rollout::{Control, Decision, Liveness, Run, RunNotice};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::context::{Request, ScreenContext};
@@ -86,9 +86,6 @@ impl RunScreen {
         self.outcome = line(status.tone(), format!("  {}", status.word()));
 
         let mut lines = present::run::report(run);
-        if run.landed().iter().any(|landed| verdict::adds_expiry(&landed.change)) {
-            lines.push(line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " In the console, type :expire."));
-        }
         if run.revert_due().is_some() {
             self.phase = RunScreenPhase::holding(run.clone());
         } else if run.is_complete() {

@@ -18,7 +18,7 @@ use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::json;
 use crate::rollout::{Decision, Run, WatchRole};
-use crate::testing::{ACCOUNTS, Rig, WATCHDOG_OF, command, for_polls};
+use crate::testing::{ACCOUNTS, Rig, WATCHDOG, command, for_polls};
 use crate::workflow::RolloutChannel;
 use crate::workflow::fleet::{self, FleetPlan, RunHistory, RunOutcome};
 
@@ -90,7 +90,7 @@ pub async fn play((rules, steps): &FleetSchedule) -> BTreeSet<String> {
     let observer = Arc::clone(&seen);
     let see = move |account: &str, body: &str, region: &FakeRegion| {
         let Seen { oracles, writes } = &mut *observer.lock().unwrap();
-        let writer = WATCHDOG_OF.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender);
+        let writer = WATCHDOG.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender);
         oracles[place_of(account)].sees(writer, body, region);
         if writer == WriteAuthor::Sender {
             writes.push((place_of(account), body.contains("DryRun=true")));

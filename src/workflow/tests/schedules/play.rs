@@ -18,7 +18,7 @@ use crate::engine::{Change, ChangeVerb, Intent};
 use crate::model::{Failure, FailureKind};
 use crate::present::json;
 use crate::rollout::{Decision, JournalVersion, Prepared, Run, SiteOutcome};
-use crate::testing::{Rig, WATCHDOG_OF, for_polls, seed};
+use crate::testing::{Rig, WATCHDOG, for_polls, seed};
 use crate::workflow;
 use crate::workflow::fleet::RunHistory;
 
@@ -105,7 +105,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         let writer = if is_theirs {
             WriteAuthor::Colleague
         } else {
-            WATCHDOG_OF.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender)
+            WATCHDOG.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender)
         };
         let WriteLog { oracle, acts, past, last, story } = &mut *observer.lock().unwrap();
         story.push(format!("  {writer:?}: {body}"));
