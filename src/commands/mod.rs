@@ -88,6 +88,8 @@ pub enum Command {
     Import(edit::import::ImportArgs),
     /// Stage the reverse of a run
     Undo(run::undo::UndoArgs),
+    /// Show what is temporary, isolated, blocked, waived or waiting to be kept, with who and why
+    Status(ask::status::StatusArgs),
     /// Stage the removal of overdue temporary rules and blocks. With --apply, send it too
     Expire(edit::expire::ExpireArgs),
     /// Stage clearing the tags of a run that its machine never kept or reverted
@@ -180,6 +182,7 @@ impl Command {
             Self::Groups(args) => Task::Ask(Box::new(args)),
             Self::List(args) => Task::Ask(Box::new(args)),
             Self::History(args) => Task::Ask(Box::new(args)),
+            Self::Status(args) => Task::Ask(Box::new(args)),
             Self::Audit(args) => Task::Ask(Box::new(args)),
             Self::Explain(args) => Task::Ask(Box::new(args)),
             Self::Reach(args) => Task::Ask(Box::new(args)),

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 
 use super::FrontEnd;
+use super::ask::status::StatusActions;
 use super::record::Record;
 use crate::analysis::audit::Fix;
 use crate::analysis::flows::denied::RejectedFlow;
@@ -89,6 +90,7 @@ pub enum RowSubject {
     ListEntry(IpNet),
     /// An interface, by the word that a search finds it with.
     Interface(String),
+    Status(Box<StatusActions>),
 }
 
 /// A row that is ready to be shown.

@@ -1,7 +1,8 @@
 //! Keeps `docs/schema.json` true. The end-to-end tests check real output against it.
 
 use super::ask::{
-    audit, blame, compare, doctor, explain, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, usage,
+    audit, blame, compare, doctor, explain, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, status,
+    usage,
 };
 use crate::present::json::{self, AtSite};
 
@@ -12,6 +13,7 @@ fn the_schema_is_current() {
         ("list", generator.subschema_for::<Vec<list::RuleRecord>>()),
         ("groups", generator.subschema_for::<Vec<groups::GroupRecord>>()),
         ("audit", generator.subschema_for::<Vec<audit::FindingRecord>>()),
+        ("status", generator.subschema_for::<Vec<status::StatusRecord>>()),
         ("explain", generator.subschema_for::<Vec<explain::ExplanationRecord>>()),
         ("blame", generator.subschema_for::<Vec<blame::BlameRecord>>()),
         ("compare", generator.subschema_for::<Vec<compare::ComparisonRecord>>()),

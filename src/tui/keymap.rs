@@ -42,6 +42,7 @@ pub enum Action {
     Exposed,
     Overdue,
     Waiting,
+    Status,
     Add,
     Edit,
     Delete,
@@ -69,6 +70,7 @@ pub enum Action {
     UndoRun,
     AddEntry,
     RemoveEntry,
+    Extend,
     Mine,
     Theirs,
     View,
@@ -111,7 +113,7 @@ impl KeyContext {
 type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [DefaultBinding; 59] = [
+const TABLE: [DefaultBinding; 61] = [
     (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, permanently or for a time"),
     (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
     (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
@@ -127,6 +129,7 @@ const TABLE: [DefaultBinding; 59] = [
     (Action::Exposed, KeyContext::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the internet?"),
     (Action::Overdue, KeyContext::Browse, "overdue", "O", "Show the temporary rules that have expired"),
     (Action::Waiting, KeyContext::Browse, "waiting", "K", "Keep or revert a run whose timer is running"),
+    (Action::Status, KeyContext::Browse, "status", "N", "Show what is temporary, isolated, blocked or waiting, to end it or hand it over"),
     (Action::Command, KeyContext::Browse, "command", ":", "The command line"),
     (Action::Usage, KeyContext::Browse, "usage", "U", "What uses this group"),
     (Action::Instances, KeyContext::Browse, "instances", "i", "Show all the rules that apply to an instance or interface"),
@@ -150,7 +153,8 @@ const TABLE: [DefaultBinding; 59] = [
     (Action::Waive, KeyContext::List, "waive", "w", "Waive the finding: accept it, with a reason"),
     (Action::UndoRun, KeyContext::List, "undo-run", "U", "Undo this run: stage the reverse of what it sent"),
     (Action::AddEntry, KeyContext::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
-    (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked entries or the prefix list. Press it again to keep them"),
+    (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked entries or the prefix list. In the status, stage ending the row"),
+    (Action::Extend, KeyContext::List, "extend", "e", "In the status, stage a later end for the row"),
     (Action::Mine, KeyContext::List, "mine", "m", "Keep my edit"),
     (Action::Theirs, KeyContext::List, "theirs", "t", "Keep what is in AWS, and drop my edit"),
     (Action::Filter, KeyContext::Fleet, "filter", "ctrl-f", "Filter the rows by their text, such as an account's name"),
@@ -175,7 +179,9 @@ const TABLE: [DefaultBinding; 59] = [
 
 /// The actions that lose a default key if the config binds that key to something else. This lets a config load that
 /// was written before they existed.
-pub const YIELDING: [Action; 18] = [
+pub const YIELDING: [Action; 20] = [
+    Action::Status,
+    Action::Extend,
     Action::Explain,
     Action::UndoRun,
     Action::Denied,
@@ -211,7 +217,8 @@ const ALSO_IN: [(Action, KeyContext); 10] = [
 ];
 
 /// The actions that also work in the fleet, on the same terms.
-const ALSO_IN_FLEET: [Action; 17] = [
+const ALSO_IN_FLEET: [Action; 18] = [
+    Action::Status,
     Action::Edit,
     Action::Delete,
     Action::Replace,

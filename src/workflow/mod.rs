@@ -24,6 +24,7 @@ mod site_data;
 mod site_flags;
 mod sites;
 mod stage;
+mod status;
 mod watchdog;
 mod workspace;
 
@@ -42,6 +43,7 @@ pub use sign::{consequence_of_missing, ready_to_send};
 pub use site_data::{FleetData, SiteData, StagedEdits};
 pub use sites::{Sites, Spread};
 pub use stage::{StageTarget, StagedIntent, refresh, stage};
+pub use status::SiteStatus;
 #[cfg(test)]
 pub use watchdog::WatchdogLauncher;
 pub use watchdog::{WATCHDOG_COMMAND, Watchdog, WatchdogOrder};

@@ -18,6 +18,7 @@ pub mod prefix_lists;
 pub mod reach;
 pub mod search;
 pub mod snapshot;
+pub mod status;
 pub mod usage;
 
 use futures_util::future::BoxFuture;

@@ -8,6 +8,7 @@ use super::{Browse, BrowseAreas, BrowsePane, GroupsPaneRow, attention, details, 
 use crate::commands::ask::audit::AuditArgs;
 use crate::commands::ask::blame::BlameArgs;
 use crate::commands::ask::flow_denials::DeniedArgs;
+use crate::commands::ask::status::StatusArgs;
 use crate::commands::ask::usage::UsageArgs;
 use crate::commands::edit::tighten::DEFAULT_MIN_DAYS;
 use crate::commands::run::history::HistoryArgs;
@@ -101,6 +102,7 @@ impl Browse {
             Action::Review => ctx.review(),
             Action::Usage | Action::Blame | Action::Tighten => self.run_on_group(action, ctx),
             Action::Audit => ctx.run(Command::Audit(AuditArgs::default())),
+            Action::Status => ctx.run(Command::Status(StatusArgs::default())),
             Action::History => ctx.run(Command::History(HistoryArgs { run: None })),
             Action::Denied => {
                 let group = self.group().map(ToString::to_string);
@@ -300,7 +302,7 @@ impl Screen for Browse {
             return;
         }
         let BrowseAreas { attention, groups, rules, details, map, surroundings } = self.areas(body);
-        let summary = attention::summary(&self.results.stats, app);
+        let summary = attention::summary(&self.results.stats, body.width.into(), app);
         canvas.row(attention, 0, &fit::fit_line(&summary, body.width.into(), app));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::attention::StatusCounts;
 use super::{groups, rules};
 use crate::analysis::query::{Matcher, NameMatching, Query};
 use crate::analysis::{ReviewContext, exposure, unknown};
@@ -53,7 +54,7 @@ pub struct Matches {
 pub struct RuleStats {
     pub risky_groups: BTreeSet<GroupId>,
     pub risky_rules: usize,
-    pub overdue: usize,
+    pub status: StatusCounts,
     /// What could hide a risky rule.
     pub doubt: Option<String>,
     /// For each group, the others with a rule that names it.
@@ -95,6 +96,7 @@ impl RuleStats {
             doubt: unknown::in_audit(snapshot, review_context),
             snapshot: Arc::downgrade(snapshot),
             made_at: now,
+            status: StatusCounts::of(snapshot, now),
             ..Self::default()
         };
         for group in snapshot.groups() {
@@ -109,9 +111,6 @@ impl RuleStats {
     fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, review_context: &ReviewContext) {
         if !rule.is_readable() && rule.key.direction == Direction::In && self.doubt.is_none() {
             self.doubt = Some(format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id)));
-        }
-        if rule.is_overdue(self.made_at) {
-            self.overdue += 1;
         }
         if exposure::is_risky(&rule.key, snapshot, review_context) {
             self.risky_rules += 1;

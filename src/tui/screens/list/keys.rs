@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, view};
+use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, status, view};
 use crate::analysis::Finding;
 use crate::analysis::audit::Fix;
 use crate::commands::Command;
@@ -52,6 +52,7 @@ fn open_subject(subject: RowSubject, ctx: &mut ScreenContext) {
             return ctx.open(Page::new(format!("Run {id}"), summary).about(PageSubject::Run(id)));
         }
         RowSubject::PrefixList(id) => return ctx.open(prefix_lists::one(&id, ctx.app)),
+        RowSubject::Status(actions) => return status::go_to_its_group(&actions, ctx),
         RowSubject::Nothing | RowSubject::ListEntry(_) => return,
     };
     ctx.ask(Request::CloseAll);
@@ -175,6 +176,9 @@ impl Listing {
             _ => None,
         };
         let rows = if self.has_marks() || run.is_some() { self.table.chosen() } else { self.table.rows().to_vec() };
+        if let RowSubject::Status(_) = self.item().subject() {
+            return self.copy_handover(&rows, ctx);
+        }
         let what = match run {
             Some(id) => format!("the summary of run {id}"),
             None => count(rows.len(), "row"),
@@ -204,6 +208,7 @@ impl Listing {
             ListItem::Answer(RowSubject::Nothing | RowSubject::ListEntry(_))
             | ListItem::Conflict(_)
             | ListItem::ActionOf(_) => "",
+            ListItem::Answer(RowSubject::Status(actions)) if actions.group.is_none() => "",
             ListItem::Answer(RowSubject::Reference(_)) => "follow",
             ListItem::Answer(RowSubject::PrefixList(_)) => "entries",
             ListItem::Answer(RowSubject::Run(..)) => "details",
@@ -305,6 +310,11 @@ impl Screen for Listing {
             (Action::MarkAll, _) => self.table.toggle_all_marks(),
             (Action::Copy, _) => self.copy(ctx),
             (Action::Open, _) => return self.open(ctx),
+            (Action::RemoveEntry | Action::Extend, RowSubject::Status(_)) if self.has_marks() => {
+                ctx.say("You can end or extend only one row at a time. Unmark the rows first.");
+            }
+            (Action::RemoveEntry, RowSubject::Status(actions)) => status::act(actions, &actions.end, ctx),
+            (Action::Extend, RowSubject::Status(actions)) => status::act(actions, &actions.extend, ctx),
             (Action::AddEntry, _) => self.add_entry(ctx),
             (Action::RemoveEntry, _) => self.remove_entries(ctx),
             (Action::Replace, RowSubject::ListEntry(net)) => {
@@ -364,10 +374,16 @@ impl Screen for Listing {
         let fix = self.fix_label();
         let is_conflict = matches!(self.item(), ListItem::Conflict(_));
         let has_rows = !self.entries.is_empty();
+        let status = if let RowSubject::Status(actions) = subject { Some(actions) } else { None };
+        let end = status.map_or("", |actions| actions.end.label());
+        let extend = status.map_or("", |actions| actions.extend.label());
         Footer::of(
             &app.keymap,
             &[
                 (app.staged() > 0 && !is_conflict, Action::Review, "review"),
+                (!end.is_empty(), Action::RemoveEntry, end),
+                (!extend.is_empty(), Action::Extend, extend),
+                (status.is_some(), Action::Copy, "copy a handover note"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
@@ -387,7 +403,7 @@ impl Screen for Listing {
                 (has_rows, Action::Sort, "sort"),
                 (has_rows && !is_replace, Action::Mark, "mark"),
                 (has_rows, Action::MarkAll, "all"),
-                (has_rows, Action::Copy, "copy"),
+                (has_rows && status.is_none(), Action::Copy, "copy"),
                 (has_rows, Action::Zoom, "zoom"),
                 (true, Action::Back, "back"),
             ],

@@ -9,6 +9,7 @@ mod keys;
 pub mod pickers;
 pub mod prefix_lists;
 pub mod replacement;
+mod status;
 mod view;
 
 use std::collections::BTreeSet;
@@ -111,8 +112,8 @@ impl ListRowEntry {
 
     fn of_row(row: RenderedRow) -> Self {
         let item = match (row.site, row.subject) {
-            // A run may be over many sites, and opens the same way from anywhere.
-            (None, subject) | (_, subject @ RowSubject::Run(..)) => ListItem::Answer(subject),
+            // A run may be over many sites, and opens the same way from anywhere. A row of the status knows its site.
+            (None, subject) | (_, subject @ (RowSubject::Run(..) | RowSubject::Status(_))) => ListItem::Answer(subject),
             (Some(site), subject) => ListItem::There(Box::new(Location::new(site, subject))),
         };
         Self::new(row.cells, item).with_details(row.details)

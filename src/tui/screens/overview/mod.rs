@@ -13,6 +13,7 @@ use super::{Screen, ScreenFlow};
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
 use crate::commands::Command;
+use crate::commands::ask::status::StatusArgs;
 use crate::commands::run::history::HistoryArgs;
 use crate::engine::{Intent, RowId, RuleRef};
 use crate::model::Site;
@@ -230,6 +231,7 @@ impl Screen for Overview {
             Action::Exposed => self.view = OverviewMode::Rules("is:risky".to_owned()),
             Action::Overdue => self.view = OverviewMode::Rules("is:expired".to_owned()),
             Action::Audit => self.show(PaneTarget::Audit, ctx),
+            Action::Status => ctx.run(Command::Status(StatusArgs::default())),
             Action::History => ctx.run(Command::History(HistoryArgs { run: None })),
             Action::Refresh => ctx.ask(Request::Refresh),
             Action::Undo => ctx.ask(Request::Undo),
@@ -294,6 +296,7 @@ impl Screen for Overview {
                 (location.code.is_none(), Action::Audit, "audit"),
                 (!is_top, Action::Mark, "mark"),
                 (!is_top || can_go_back_to_site(app), Action::Back, "back"),
+                (is_top, Action::Status, "status"),
                 (true, Action::Command, "command"),
                 (true, Action::Filter, "filter"),
                 (true, Action::Sort, "sort"),
