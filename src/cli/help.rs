@@ -10,7 +10,7 @@ const JOBS: [(&str, &str); 8] = [
     ("Find what is risky or unused", "audit explain waive flows tighten"),
     ("Stage changes", "add edit remove replace group prefix-list attach detach follow compact import"),
     ("In an emergency", "block unblock isolate release"),
-    ("See and end what is temporary", "status expire dismiss"),
+    ("See and end what is temporary", "status expire expiry-job dismiss"),
     ("Review, apply and go back", "plan apply discard resolve confirm history undo"),
     ("Save and compare", "export snapshot diff"),
     ("Set up", "doctor completions man reset serve"),

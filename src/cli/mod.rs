@@ -6,6 +6,7 @@ mod args;
 mod attend;
 mod completion;
 mod demo;
+mod expiry_job;
 mod help;
 mod load_flows;
 mod manual;
@@ -92,6 +93,7 @@ async fn open_console(global: &Global, group: Option<String>, out: &Output) -> C
 async fn set_up(command: SetupCommand, global: &Global, out: &Output) -> CommandResult {
     match command {
         SetupCommand::Completions { shell } => completion::script(shell, out),
+        SetupCommand::ExpiryJob => expiry_job::print(out),
         SetupCommand::Man => manual::man(out),
         SetupCommand::Reset | SetupCommand::Serve(_) if !global.demo => {
             Err(Failure::usage("this command needs --demo"))

@@ -6,6 +6,8 @@ use crate::workflow::flows::FlowLoadOptions;
 
 #[derive(Debug, Subcommand)]
 pub enum SetupCommand {
+    /// Print a CloudFormation template for a job in AWS that ends temporary rules and blocks on time
+    ExpiryJob,
     /// With --demo: start the demo account over
     Reset,
     /// With --demo: serve the demo account on loopback
