@@ -50,7 +50,7 @@ pub enum HistoryGap {
 }
 
 impl ApiCall {
-    fn is_same_call(&self, other: &ApiCall) -> bool {
+    pub(super) fn is_same_call(&self, other: &ApiCall) -> bool {
         self.request_id.is_some() && self.request_id == other.request_id && self.action == other.action
     }
 }

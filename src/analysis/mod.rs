@@ -21,6 +21,7 @@ pub mod ranges;
 pub mod reach;
 pub mod renaming;
 pub mod status;
+pub mod timeline;
 pub mod unknown;
 pub mod usage;
 pub mod waiver;

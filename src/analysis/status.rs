@@ -173,7 +173,7 @@ fn waivers(group: &Group, rule: Option<&LiveRule>, now: Timestamp) -> Vec<Status
     let mut items = Vec::new();
     for code in tags.iter().filter_map(|(key, _)| Waiver::code_in_key(key)) {
         let key = rule.map(|live| &live.rule.key);
-        let Some(Waiver { why, until }) = Waiver::find(tags, code, &group.id, key, now) else { continue };
+        let Some(Waiver { why, until, .. }) = Waiver::find(tags, code, &group.id, key, now) else { continue };
         let measure = Measure::Waiver { group: group.id.clone(), rule: rule.cloned(), code: code.to_owned(), why };
         items.push(StatusItem::new(measure, Note::find(tags.marks(), &Note::key_for_waiver(code)), until, now));
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::audit::IDLE;
+use crate::model::marks::Note;
 use crate::model::{GroupId, Rule, RuleKey, Tags, time};
 
 const TAG_PREFIX: &str = "sgtui:waived:";
@@ -13,6 +14,8 @@ const TAG_PREFIX: &str = "sgtui:waived:";
 pub struct Waiver {
     pub why: String,
     pub until: Option<Timestamp>,
+    /// Who gave it, going by the note beside its tag.
+    pub by: Option<String>,
 }
 
 /// A hash of the group and the rule that a waiver was given for. A rule that is changed or copied keeps its tags, and
@@ -59,10 +62,11 @@ impl Waiver {
         let value = tags.get(&Self::tag_key(code))?;
         let (terms, why) = value.split_once(" why=")?;
         let after_subject = terms.strip_prefix("v1=")?.strip_prefix(&subject_hash(group, rule))?;
+        let by = Note::find(tags.marks(), &Note::key_for_waiver(code)).map(|note| note.by);
         if after_subject.is_empty() {
-            return Some(Self { why: why.to_owned(), until: None });
+            return Some(Self { why: why.to_owned(), until: None, by });
         }
         let until: Timestamp = after_subject.strip_prefix(" until=")?.parse().ok()?;
-        (until > now).then(|| Self { why: why.to_owned(), until: Some(until) })
+        (until > now).then(|| Self { why: why.to_owned(), until: Some(until), by })
     }
 }

@@ -46,6 +46,8 @@ pub struct OrgMember {
     pub name: String,
     /// The role to assume there. The caller's own account takes none.
     pub role_arn: Option<String>,
+    /// The caller's name in their own account, for the role's session.
+    pub person: Option<String>,
 }
 
 /// Most sessions of a fleet use few of their clients, so each is built when first needed.
@@ -144,9 +146,14 @@ impl Aws {
             config.set_endpoint_url(Some(url.clone())).insert_origin("endpoint_url", Origin::shared_config());
         }
         if target.keys.is_none()
-            && let Some(OrgMember { name, role_arn: Some(arn), .. }) = &target.member
+            && let Some(OrgMember { name, role_arn: Some(arn), person, .. }) = &target.member
         {
-            let role = CredentialSource::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
+            let role = CredentialSource::Member {
+                name: name.clone(),
+                arn: arn.clone(),
+                source: Box::new(recipe),
+                person: person.clone(),
+            };
             let built = config.build();
             sign_in = sign_ins.through(Some(sign_in), &role, &built, &log);
             config = built.into_builder();

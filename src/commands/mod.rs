@@ -117,7 +117,7 @@ pub enum Command {
     Flows(FlowsCommand),
     /// Show what uses a group
     Usage(ask::usage::UsageArgs),
-    /// Say who last changed each rule of a group
+    /// Say who last changed each rule of a group, or with --since what changed lately
     Blame(ask::blame::BlameArgs),
     /// Show how two groups differ, in any accounts and regions, or make them alike
     Compare(ask::compare::CompareArgs),

@@ -2,7 +2,7 @@
 
 use super::ask::{
     audit, blame, compare, doctor, explain, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, status,
-    usage,
+    timeline, usage,
 };
 use crate::present::json::{self, AtSite};
 
@@ -16,6 +16,7 @@ fn the_schema_is_current() {
         ("status", generator.subschema_for::<Vec<status::StatusRecord>>()),
         ("explain", generator.subschema_for::<Vec<explain::ExplanationRecord>>()),
         ("blame", generator.subschema_for::<Vec<blame::BlameRecord>>()),
+        ("blame-since", generator.subschema_for::<Vec<timeline::ChangeRecord>>()),
         ("compare", generator.subschema_for::<Vec<compare::ComparisonRecord>>()),
         ("graph", generator.subschema_for::<Vec<graph::LinkRecord>>()),
         ("flows-load", generator.subschema_for::<json::FlowsLoaded>()),

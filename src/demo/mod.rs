@@ -275,10 +275,12 @@ impl StandInState {
         let before = self.account.of_key(scope.key_id).regions.get(scope.region).and_then(group);
         let answer = self.answer(scope, form);
         if let Some(now) = now
-            && let Some(before) = before
             && let Some(region) = self.account.of_key(scope.key_id).regions.get_mut(scope.region)
         {
-            trail::record(region, &before, form, answer.as_ref().err(), id, now);
+            match before.filter(|_| form.action() != "DeleteSecurityGroup") {
+                Some(before) => trail::record(region, &before, form, answer.as_ref().err(), id, now),
+                None => trail::record_other(region, form, answer.as_ref().err(), id, now),
+            }
         }
         answer
     }

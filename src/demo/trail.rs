@@ -28,6 +28,9 @@ pub struct FakeTrailEvent {
     /// The rules as the call left them, or as they were if it removed them.
     rules: Vec<FakeRule>,
     error: Option<String>,
+    /// The request as CloudTrail logs it, for a call that is not about rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request: Option<Value>,
 }
 
 /// Makes up a past. Most rules were added within the 90 days, the careless ones by hand, and some groups have lost one.
@@ -44,6 +47,7 @@ pub fn seed(region: &mut FakeRegion, now: Timestamp) {
                 group: group.id.clone(),
                 rules: vec![rule.clone()],
                 error: None,
+                request: None,
             });
         };
         for (index, rule) in group.rules.iter().enumerate().filter(|(_, rule)| !rule.egress).take(12) {
@@ -98,7 +102,54 @@ pub fn record(
         group: before.id.clone(),
         rules,
         error,
+        request: None,
     });
+}
+
+/// Logs a call that is not about the rules of a group, if it is one that sgtui looks up.
+pub fn record_other(
+    region: &mut FakeRegion,
+    form: &RequestForm,
+    error: Option<&Refusal>,
+    request_id: String,
+    now: Timestamp,
+) {
+    let Some(request) = logged_request(form) else { return };
+    region.trail.push(FakeTrailEvent {
+        second: now.as_second(),
+        action: form.action().to_owned(),
+        caller: ON_CALL.to_owned(),
+        request_id,
+        group: String::new(),
+        rules: Vec::new(),
+        error: error.map(|refusal| format!("Client.{}", refusal.code)),
+        request: Some(request),
+    });
+}
+
+fn logged_request(form: &RequestForm) -> Option<Value> {
+    let action = form.action();
+    let entries = |name| Value::from_iter(form.structures(name).iter().map(|entry| json!({"Cidr": entry.get("Cidr")})));
+    Some(match action {
+        "CreateSecurityGroup" => json!({"groupName": form.get("GroupName")}),
+        "DeleteSecurityGroup" => json!({"groupId": form.get("GroupId")}),
+        "ModifyNetworkInterfaceAttribute" => {
+            let groups: Vec<_> = form.values("SecurityGroupId").into_iter().map(|id| json!({"groupId": id})).collect();
+            json!({"networkInterfaceId": form.get("NetworkInterfaceId"), "groupSet": {"items": groups}})
+        }
+        "CreateNetworkAclEntry" | "DeleteNetworkAclEntry" => json!({
+            "networkAclId": form.get("NetworkAclId"), "ruleNumber": form.number("RuleNumber").ok()?,
+            "egress": form.get("Egress") == Some("true"), "ruleAction": form.get("RuleAction"),
+            "cidrBlock": form.get("CidrBlock"), "ipv6CidrBlock": form.get("Ipv6CidrBlock"),
+        }),
+        "CreateManagedPrefixList" | "ModifyManagedPrefixList" | "DeleteManagedPrefixList" => json!({
+            format!("{action}Request"): {
+                "PrefixListId": form.get("PrefixListId"), "PrefixListName": form.get("PrefixListName"),
+                "AddEntry": entries("AddEntry"), "RemoveEntry": entries("RemoveEntry"),
+            }
+        }),
+        _ => return None,
+    })
 }
 
 /// The rules of `group` that `other` lacks, or has with other properties.
@@ -128,7 +179,9 @@ impl FakeTrailEvent {
             json!({"groupId": self.group, "securityGroupRuleId": rule.id, "isEgress": rule.egress, "ipProtocol": rule.protocol,
                 "fromPort": rule.from, "toPort": rule.to, field: rule.peer, "description": rule.description})
         };
-        let (request, response) = if self.is_in_pascal_case() {
+        let (request, response) = if let Some(request) = &self.request {
+            (request.clone(), Value::Null)
+        } else if self.is_in_pascal_case() {
             let list =
                 if self.action.starts_with("Modify") { "SecurityGroupRule" } else { "SecurityGroupRuleDescription" };
             let ids: Vec<_> = self.rules.iter().map(|rule| json!({"SecurityGroupRuleId": rule.id})).collect();

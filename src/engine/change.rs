@@ -244,6 +244,8 @@ pub struct Edit {
     pub staged_at: Timestamp,
     pub origin: EditOrigin,
     pub provenance: Provenance,
+    /// Who wrote the change file that it came from, as that file says.
+    pub author: Option<String>,
     /// The client token that a change file's payload has for this creation of a prefix list.
     reviewed_token: Option<u64>,
 }
@@ -254,7 +256,15 @@ impl Edit {
 
     pub fn new(change: Change, staged_at: Timestamp) -> Self {
         let id = EditId(fingerprint::of_edit(&change, staged_at));
-        Self { id, change, staged_at, origin: EditOrigin::Asked, provenance: Provenance::ByHand, reviewed_token: None }
+        Self {
+            id,
+            change,
+            staged_at,
+            origin: EditOrigin::Asked,
+            provenance: Provenance::ByHand,
+            author: None,
+            reviewed_token: None,
+        }
     }
 
     pub fn id(&self) -> EditId {
@@ -277,6 +287,7 @@ impl Edit {
         Self {
             origin: self.origin,
             provenance: self.provenance.clone(),
+            author: self.author.clone(),
             reviewed_token: self.reviewed_token,
             ..Self::new(change, self.staged_at)
         }

@@ -102,6 +102,12 @@ impl Changeset {
         marked
     }
 
+    /// Who wrote the change files that its edits came from.
+    pub fn authors(&self) -> Vec<String> {
+        let authors: BTreeSet<&String> = self.edits().filter_map(|edit| edit.author.as_ref()).collect();
+        authors.into_iter().cloned().collect()
+    }
+
     pub fn ids(&self) -> HashSet<EditId> {
         self.edits().map(Edit::id).collect()
     }

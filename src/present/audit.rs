@@ -58,7 +58,8 @@ pub fn exposure(exposure: Exposure) -> Line {
 pub fn waiver(issue: &AuditIssue) -> Option<String> {
     let waiver = issue.waiver.as_ref()?;
     let until = waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default();
-    Some(format!("waived{until}: {}", waiver.why))
+    let by = waiver.by.as_ref().map(|person| format!(" by {person}")).unwrap_or_default();
+    Some(format!("waived{by}{until}: {}", waiver.why))
 }
 
 /// `danger: TEXT`, or the waiver, dimmed, if there is one.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Line, Tone, line, name, plain};
+use super::{Line, Tone, fact, line, name, plain};
 use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::model::{LiveRule, time};
 
@@ -32,7 +32,7 @@ fn permission_set(role: &str) -> Option<&str> {
 }
 
 /// What the call did to the rule, in one word.
-fn verb(event: &ApiCall) -> Line {
+pub fn verb(event: &ApiCall) -> Line {
     let action = &event.action;
     if action.starts_with("Authorize") || action.starts_with("Create") {
         plain("added")
@@ -45,7 +45,7 @@ fn verb(event: &ApiCall) -> Line {
     }
 }
 
-fn run(event: &ApiCall) -> Option<String> {
+pub fn run(event: &ApiCall) -> Option<String> {
     let id = event.run?;
     let reason = event.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     Some(format!("run {id}{reason}"))
@@ -65,6 +65,15 @@ pub fn cells(event: Option<&ApiCall>, history: &History, now: Timestamp) -> [Lin
         line(Tone::Dim, source_ip.unwrap_or_default()),
         plain(run(event).unwrap_or_default()),
     ]
+}
+
+/// The call in full, for the details of a row.
+pub fn facts(event: &ApiCall) -> Vec<Line> {
+    let mut facts = vec![fact("call", format!("{} at {}", event.action, time::rfc3339(event.time)))];
+    facts.push(fact("by", &event.actor));
+    facts.extend(event.source_ip.as_ref().map(|source| fact("from", source)));
+    facts.extend(event.reason.as_ref().map(|reason| fact("why", reason)));
+    facts
 }
 
 fn why_no_event(history: &History) -> &'static str {
@@ -89,10 +98,7 @@ pub fn sentence(live: &LiveRule, history: &History, now: Timestamp) -> Line {
 pub fn gap(gap: &HistoryGap) -> String {
     match gap {
         HistoryGap::Before(time) => {
-            format!(
-                "CloudTrail has too many events for this group, so sgtui did not read those before {}",
-                time::rfc3339(*time)
-            )
+            format!("CloudTrail has too many events, so sgtui did not read those before {}", time::rfc3339(*time))
         }
         HistoryGap::Unread(cause) => {
             format!("CloudTrail could not be read, so changes made elsewhere may be missing: {cause}")

@@ -212,6 +212,7 @@ pub fn summary(run: &Run) -> Vec<Line> {
         fact("Who", &run.actor),
         fact("Where", &format!("account {}, {}", run.site.account, run.site.region)),
     ];
+    lines.extend(run.authors.iter().map(|author| fact("Author", &format!("{author}, who wrote the change file"))));
     if let Some(whole) = run.fleet {
         lines.push(fact(
             "Part",

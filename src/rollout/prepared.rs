@@ -169,6 +169,7 @@ impl Approved {
         let mut run = Run::default();
         run.site = prepared.site.clone();
         run.actor = actor;
+        run.authors = edits.authors();
         run.reason = prepared.signature.why.clone();
         run.digest = prepared.digest();
         run.confirm_window = prepared.confirm_window.clone();

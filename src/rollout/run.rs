@@ -165,6 +165,8 @@ pub struct Run {
     pub started: Timestamp,
     /// The caller's ARN and the local user.
     pub actor: String,
+    /// Who wrote the change files that it sent.
+    pub authors: Vec<String>,
     pub reason: Option<String>,
     pub digest: String,
     pub purpose: RunSource,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, StoreError};
 use super::shapes::{EditShape, SiteShape};
 use crate::engine::{Change, ChangeFile, ChangeFilePart, Changeset, Edit, ListChange, ListOp};
+use crate::model::marks::Note;
 use crate::model::text::steers_terminal;
 use crate::model::{Problem, refuse};
 use crate::rollout::{Prepared, joint_digest};
@@ -22,6 +23,8 @@ struct ChangeFileShape {
     version: u64,
     digest: String,
     written_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author: Option<String>,
     sites: Vec<SitePlanShape>,
 }
 
@@ -42,8 +45,13 @@ impl SitePlanShape {
         }
     }
 
-    fn read(self) -> ChangeFilePart {
-        let edits: Changeset = self.edits.into_iter().map(Edit::from).collect();
+    fn read(self, author: Option<&String>) -> ChangeFilePart {
+        let mut edits = Changeset::default();
+        for shape in self.edits {
+            let mut edit = Edit::from(shape);
+            edit.author = author.cloned();
+            edits.push(edit);
+        }
         let edits = with_reviewed_tokens(&edits, &self.payloads);
         ChangeFilePart { site: self.site.read(), bodies: self.payloads, edits }
     }
@@ -76,6 +84,7 @@ pub fn save(path: &Path, plans: &[&Prepared], now: Timestamp) -> Result<(), Stor
         version: VERSION,
         digest: joint_digest(plans.iter().map(|prepared| (&prepared.site, prepared.digest()))),
         written_at: now,
+        author: plans.first().map(|prepared| Note::as_name(&prepared.signature.by)),
         sites: plans.iter().map(|prepared| SitePlanShape::new(prepared)).collect(),
     };
     files::write_output(path, |file| {
@@ -114,7 +123,11 @@ pub fn parse(text: &str, path: &Path) -> Result<ChangeFile, Problem> {
         refuse!("{} has a field that sgtui did not write and cannot check. Ask for a new change file", path.display());
     }
 
-    let parts = shape.sites.into_iter().map(SitePlanShape::read).collect();
+    if shape.author.as_deref().is_some_and(|author| !is_a_name(author)) {
+        refuse!("{} is damaged: its author is not a name. Ask for a new change file", path.display());
+    }
+
+    let parts = shape.sites.into_iter().map(|site| site.read(shape.author.as_ref())).collect();
     let proposal = ChangeFile { digest: shape.digest, parts, has_unchecked_text };
     let sites = BTreeSet::from_iter(proposal.sites());
     if sites.is_empty() || sites.len() < proposal.parts.len() {
@@ -123,10 +136,15 @@ pub fn parse(text: &str, path: &Path) -> Result<ChangeFile, Problem> {
     Ok(proposal)
 }
 
+/// The review repeats the author, so it must not be able to carry a sentence.
+fn is_a_name(author: &str) -> bool {
+    *author == Note::as_name(author)
+}
+
 /// A field that parsing ignores could tell a reader anything. Version 1 has one: `about`, a summary in words.
 fn has_only_known_fields(text: &str, shape: &ChangeFileShape) -> bool {
     let mut edits = shape.sites.iter().flat_map(|site| &site.edits);
-    if edits.any(EditShape::has_provenance) {
+    if edits.any(EditShape::has_fields_of_a_draft) {
         return false;
     }
     let as_value = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();

@@ -28,6 +28,8 @@ struct HeaderShape {
     run: String,
     started: Timestamp,
     actor: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    authors: Vec<String>,
     #[serde(flatten)]
     site: SiteShape,
     reason: Option<String>,
@@ -117,6 +119,7 @@ impl From<&Run> for HeaderShape {
             started: run.started,
             actor: run.actor.clone(),
             site: (&run.site).into(),
+            authors: run.authors.clone(),
             reason: run.reason.clone(),
             digest: run.digest.clone(),
             confirm_seconds: run.confirm_window.as_ref().map(|hold| hold.window.as_secs()),
@@ -150,6 +153,7 @@ impl HeaderShape {
         run.id = id;
         run.started = self.started;
         run.actor = self.actor;
+        run.authors = self.authors;
         run.reason = self.reason;
         run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());

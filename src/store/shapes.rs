@@ -374,6 +374,9 @@ pub struct EditShape {
     /// Only a draft has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     provenance: Option<ProvenanceShape>,
+    /// Only a draft has this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author: Option<String>,
 }
 
 impl EditShape {
@@ -383,11 +386,11 @@ impl EditShape {
             Provenance::LeftOver(run) => Some(ProvenanceShape::LeftOver(run.as_ref().into())),
             Provenance::HandedOver => Some(ProvenanceShape::HandedOver),
         };
-        Self { provenance, ..Self::from(edit) }
+        Self { provenance, author: edit.author.clone(), ..Self::from(edit) }
     }
 
-    pub fn has_provenance(&self) -> bool {
-        self.provenance.is_some()
+    pub fn has_fields_of_a_draft(&self) -> bool {
+        self.provenance.is_some() || self.author.is_some()
     }
 }
 
@@ -400,6 +403,7 @@ impl From<&Edit> for EditShape {
             origin: edit.origin,
             pruned: false,
             provenance: None,
+            author: None,
         }
     }
 }
@@ -408,6 +412,7 @@ impl From<EditShape> for Edit {
     fn from(shape: EditShape) -> Self {
         let mut edit = Edit::new(shape.change.read(&shape.group), shape.staged_at);
         edit.origin = if shape.pruned { EditOrigin::Pruned } else { shape.origin };
+        edit.author = shape.author;
         edit.provenance = match shape.provenance {
             None => Provenance::ByHand,
             Some(ProvenanceShape::LeftOver(run)) => Provenance::LeftOver(Arc::new(run.into())),

@@ -9,27 +9,27 @@ use crate::model::{Direction, Group, Rule, RuleId, WireRule};
 
 /// A part of a record, which may be missing.
 #[derive(Clone, Copy)]
-struct JsonNode<'a>(&'a Value);
+pub(super) struct JsonNode<'a>(pub &'a Value);
 
 impl<'a> JsonNode<'a> {
-    fn at(self, name: &str) -> Self {
+    pub fn at(self, name: &str) -> Self {
         let found = self.0.as_object().and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
         Self(found.map_or(&Value::Null, |(_, value)| value))
     }
 
-    fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         if self.0.is_null() { other } else { self }
     }
 
-    fn text(self, name: &str) -> Option<&'a str> {
+    pub fn text(self, name: &str) -> Option<&'a str> {
         self.at(name).0.as_str().filter(|text| !text.is_empty())
     }
 
-    fn number(self, name: &str) -> Option<i32> {
+    pub fn number(self, name: &str) -> Option<i32> {
         self.at(name).0.as_i64().and_then(|number| number.try_into().ok()).or_else(|| self.text(name)?.parse().ok())
     }
 
-    fn list(self, name: &str) -> Vec<Self> {
+    pub fn list(self, name: &str) -> Vec<Self> {
         match self.at(name).at("items").or(self.at(name)).0 {
             Value::Array(items) => items.iter().map(JsonNode).collect(),
             only @ Value::Object(fields) if !fields.is_empty() => vec![JsonNode(only)],
@@ -79,7 +79,7 @@ impl<'a> JsonNode<'a> {
     }
 }
 
-fn event(record: JsonNode) -> Option<ApiCall> {
+pub(super) fn event(record: JsonNode) -> Option<ApiCall> {
     let caller = record.at("userIdentity");
     let owned = |text: Option<&str>| text.map(str::to_owned);
     let actor = ["arn", "userName", "invokedBy", "principalId", "type"].into_iter().find_map(|name| caller.text(name));

@@ -9,7 +9,7 @@ use super::Session;
 use crate::analysis::blame::{ApiCall, AuditEvent, History, HistoryGap};
 use crate::engine::{ChangeVerb, Landed};
 use crate::model::{Failure, FailureKind, Group, RuleId, time};
-use crate::rollout::Run;
+use crate::rollout::{Run, RunStep};
 use crate::store::{TrailCache, TrailLookup, trail_event};
 
 /// These actions are looked up by name, because a lookup by the group's ID may not find them.
@@ -18,7 +18,7 @@ const BY_ACTION: [&str; 3] = [
     "UpdateSecurityGroupRuleDescriptionsIngress",
     "UpdateSecurityGroupRuleDescriptionsEgress",
 ];
-const TRAIL_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub const TRAIL_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
 /// Events arrive late, so this much of what was read is read again.
 const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
 /// A lookup that is younger than this is not repeated.
@@ -148,15 +148,7 @@ fn events_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
             continue;
         }
 
-        let event = Arc::new(ApiCall {
-            action: step.action.clone(),
-            time: step.answered_at,
-            actor: run.actor.clone(),
-            request_id: step.request_id.clone(),
-            run: Some(run.id),
-            reason: run.reason.clone(),
-            ..ApiCall::default()
-        });
+        let event = Arc::new(call_of(run, step));
         for Landed { change, rule_id } in step.landed() {
             let Some(rule) = change.rule() else { continue };
             let rule_id = rule_id.or(change.before().map(|before| before.id.clone()));
@@ -169,4 +161,16 @@ fn events_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
         }
     }
     audit_events
+}
+
+pub(super) fn call_of(run: &Run, step: &RunStep) -> ApiCall {
+    ApiCall {
+        action: step.action.clone(),
+        time: step.answered_at,
+        actor: run.actor.clone(),
+        request_id: step.request_id.clone(),
+        run: Some(run.id),
+        reason: run.reason.clone(),
+        ..ApiCall::default()
+    }
 }

@@ -25,6 +25,7 @@ mod site_flags;
 mod sites;
 mod stage;
 mod status;
+mod timeline;
 mod watchdog;
 mod workspace;
 
@@ -44,6 +45,7 @@ pub use site_data::{FleetData, SiteData, StagedEdits};
 pub use sites::{Sites, Spread};
 pub use stage::{StageTarget, StagedIntent, refresh, stage};
 pub use status::SiteStatus;
+pub use timeline::timeline;
 #[cfg(test)]
 pub use watchdog::WatchdogLauncher;
 pub use watchdog::{WATCHDOG_COMMAND, Watchdog, WatchdogOrder};

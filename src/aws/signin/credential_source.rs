@@ -37,6 +37,8 @@ pub enum CredentialSource {
         name: String,
         arn: String,
         source: Box<CredentialSource>,
+        /// The name that AWS has for whoever signed in to the source.
+        person: Option<String>,
     },
     WebIdentity {
         role: String,
@@ -149,6 +151,15 @@ impl CredentialSource {
         }
     }
 
+    /// The `role_session_name` of the profile.
+    pub fn session_name(&self) -> Option<&String> {
+        match self {
+            Self::Role(role) => role.session_name.as_ref(),
+            Self::WebIdentity { session_name, .. } => session_name.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn needs_mfa_code(&self) -> bool {
         match self {
             Self::Role(role) => role.mfa_device.is_some() || role.source.needs_mfa_code(),
@@ -185,7 +196,7 @@ impl fmt::Display for CredentialSource {
                 let mfa = if role.mfa_device.is_some() { " with MFA" } else { "" };
                 write!(f, "the role of profile {}, assumed{mfa} from {}", role.profile, role.source)
             }
-            Self::Member { name, arn, source } => write!(f, "{arn} in {name}, assumed from {source}"),
+            Self::Member { name, arn, source, .. } => write!(f, "{arn} in {name}, assumed from {source}"),
             Self::WebIdentity { token_file, .. } => write!(f, "the web identity in {token_file}"),
             Self::Sso(Sso { profile, .. }) => write!(f, "the SSO sign-in of profile {profile}"),
             Self::Login { profile, .. } => write!(f, "the aws login of profile {profile}"),

@@ -17,6 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::credential_source::{CredentialSource, RoleSettings};
 use super::{IssuedKeys, Prompts, SignIn, helper, role_cache};
 use crate::aws::error::{Caller, explain, root_cause};
+use crate::aws::person::{as_session_name, local_user};
 use crate::aws::retry::SdkResult;
 use crate::aws::{Keys, RequestLog};
 use crate::clock::Clock;
@@ -45,8 +46,10 @@ pub struct Issuer {
     pub log: RequestLog,
 }
 
+/// CloudTrail shows this with every call, so it should name the person.
 fn session_name(given: Option<&String>) -> String {
-    given.cloned().unwrap_or_else(|| format!("sgtui-{}", Clock::of_system().wall().as_second()))
+    let own = || as_session_name(&local_user()?);
+    given.cloned().or_else(own).unwrap_or_else(|| format!("sgtui-{}", Clock::of_system().wall().as_second()))
 }
 
 impl Issuer {
@@ -58,9 +61,11 @@ impl Issuer {
         let issued = match &self.credential_source {
             CredentialSource::Keys(keys, _) => IssuedKeys { keys: keys.clone(), expiry: None },
             CredentialSource::Role(role) => Box::pin(self.assume(role, demand)).await?,
-            CredentialSource::Member { arn, .. } => {
-                let request =
-                    self.sts_of_source().await?.assume_role().role_arn(arn).role_session_name(session_name(None));
+            CredentialSource::Member { arn, source, person, .. } => {
+                let in_environment = std::env::var("AWS_ROLE_SESSION_NAME").ok().filter(|name| !name.is_empty());
+                let own = person.as_deref().and_then(as_session_name);
+                let name = session_name(source.session_name().or(in_environment.as_ref()).or(own.as_ref()));
+                let request = self.sts_of_source().await?.assume_role().role_arn(arn).role_session_name(name);
                 self.ask_sts("AssumeRole", request.send(), |reply| reply.credentials).await?
             }
             CredentialSource::Helper { command, .. } => {

@@ -244,6 +244,7 @@ record!(FindingRecord<'a> {
     /// The reason of its waiver.
     waived: Option<&'a str>,
     waived_until: Option<String>,
+    waived_by: Option<&'a str>,
 });
 
 impl<'a> TableRow for FindingRow<'a> {
@@ -311,6 +312,7 @@ impl<'a> TableRow for FindingRow<'a> {
             exposure: self.issue.exposure.word(),
             waived: waiver.map(|waiver| waiver.why.as_str()),
             waived_until: waiver.and_then(|waiver| waiver.until).map(time::rfc3339),
+            waived_by: waiver.and_then(|waiver| waiver.by.as_deref()),
         }
     }
 

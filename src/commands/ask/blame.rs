@@ -1,9 +1,10 @@
 //! `blame`: who last changed each rule of a group, from CloudTrail and this machine's journals.
 
 use clap::Args;
+use jiff::SignedDuration;
 
 use super::list::{RuleRecord, RuleTableRow};
-use super::{Question, find_at_each, narrow, read, rules_and_names};
+use super::{Question, find_at_each, narrow, read, rules_and_names, timeline};
 use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, ShellOnly, Spare, Whole};
@@ -11,14 +12,17 @@ use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell
 use crate::commands::{CommandResult, Reply};
 use crate::engine::RuleRow;
 use crate::model::{Failure, Group, LiveRule, Problem, RuleId, SiteName, Snapshot, refuse, time};
-use crate::present::{Line, Tone, blame, fact, line, name, plain};
+use crate::present::{Line, Tone, blame, line, name, plain};
 use crate::workflow::{self, Sites, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct BlameArgs {
     /// A group's ID, name or VPC/NAME, or a rule's ID
-    #[arg(value_name = "GROUP | RULE_ID")]
-    pub target: String,
+    #[arg(value_name = "GROUP | RULE_ID", required_unless_present = "since")]
+    pub target: Option<String>,
+    /// List every change within this time, such as 12h. Without a group, those of the whole account and region
+    #[arg(long, value_name = "TIME", value_parser = time::parse_duration, conflicts_with = "removed")]
+    pub since: Option<SignedDuration>,
     /// Add the rules that are gone
     #[arg(long)]
     pub removed: bool,
@@ -28,16 +32,20 @@ impl Question for BlameArgs {
     const DOING: &'static str = "Asking CloudTrail";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let sites = narrow(sites, &self.target, reply).await?;
+        if let Some(period) = self.since {
+            return Box::pin(timeline::answer(period, self.target.as_deref(), sites, reply)).await;
+        }
+        let target = self.target.as_deref().unwrap_or_default();
+        let sites = narrow(sites, target, reply).await?;
         let data = read(&sites, &rules_and_names(), StagedEdits::LeftOut, reply).await?;
-        let groups = find_at_each(&data, |site| self.find_group(&site.snapshot))?;
+        let groups = find_at_each(&data, |site| find_group(target, &site.snapshot))?;
         let mut histories = Vec::new();
         for (site, group) in &groups {
             let session = sites.session_at(&site.name.site).await?;
             histories.push(workflow::blame::history(&session, group).await?);
         }
 
-        let only = RuleId::parse(&self.target);
+        let only = RuleId::parse(target);
         let mut gone = Vec::new();
         for ((_, group), history) in groups.iter().zip(&histories) {
             gone.push(if self.removed && only.is_none() { history.removed(group) } else { Vec::new() });
@@ -72,13 +80,11 @@ impl Question for BlameArgs {
     }
 }
 
-impl BlameArgs {
-    fn find_group<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a Group, Problem> {
-        let Some(id) = RuleId::parse(&self.target) else { return snapshot.find_group(&self.target) };
-        match snapshot.find_rule(&id) {
-            Some((group, _)) => Ok(group),
-            None => refuse!("there is no rule {id}; if it is gone, name its group and add --removed"),
-        }
+fn find_group<'a>(target: &str, snapshot: &'a Snapshot) -> Result<&'a Group, Problem> {
+    let Some(id) = RuleId::parse(target) else { return snapshot.find_group(target) };
+    match snapshot.find_rule(&id) {
+        Some((group, _)) => Ok(group),
+        None => refuse!("there is no rule {id}; if it is gone, name its group and add --removed"),
     }
 }
 
@@ -148,12 +154,7 @@ impl<'a> TableRow for BlameRow<'a> {
 
     fn details(&self) -> Vec<Line> {
         let mut details = vec![self.rule.text()];
-        if let Some(event) = self.event {
-            details.push(fact("call", format!("{} at {}", event.action, time::rfc3339(event.time))));
-            details.push(fact("by", &event.actor));
-            details.extend(event.source_ip.as_ref().map(|source| fact("from", source)));
-            details.extend(event.reason.as_ref().map(|reason| fact("why", reason)));
-        }
+        details.extend(self.event.into_iter().flat_map(blame::facts));
         details
     }
 

@@ -19,6 +19,7 @@ pub mod reach;
 pub mod search;
 pub mod snapshot;
 pub mod status;
+pub mod timeline;
 pub mod usage;
 
 use futures_util::future::BoxFuture;

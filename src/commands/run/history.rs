@@ -228,6 +228,7 @@ impl<'a> TableRow for RunRow<'a> {
             details.push(line(Tone::Dim, format!("and {left_out} more")));
         }
         details.push(line(Tone::Dim, format!("{} by {}", time::rfc3339(self.first.started), self.first.actor)));
+        details.extend(self.first.authors.iter().map(|author| line(Tone::Dim, format!("written by {author}"))));
         details
     }
 

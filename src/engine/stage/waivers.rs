@@ -35,7 +35,7 @@ impl Waive {
         }
         let WaiverTarget { group, rule } = self.subject(stager)?;
         let until = self.lifetime.map(|lifetime| time::after(stager.now(), lifetime));
-        let value = Waiver { why, until }.tag_value(&group, rule.as_ref().map(|(_, key)| key));
+        let value = Waiver { why, until, by: None }.tag_value(&group, rule.as_ref().map(|(_, key)| key));
         let tags = vec![format!("{}={value}", Waiver::tag_key(&self.code))];
         match rule {
             Some((id, _)) => lines::edit(stager, &(group, RowId::Live(id)), &RuleEdit { tags, ..RuleEdit::default() }),

@@ -87,20 +87,22 @@ impl Note {
         Terms::parse(value)?.note()
     }
 
+    /// The text as one short word.
+    pub fn as_name(text: &str) -> String {
+        let is_plain = |character: char| !character.is_whitespace() && !steers_terminal(character);
+        text.chars().take(LONGEST_NAME).map(|own| if is_plain(own) { own } else { '_' }).collect()
+    }
+
     pub fn value(&self) -> String {
         self.value_with(&[])
     }
 
     /// A mark's value with these terms. A reason that is too long for a tag is cut short.
     fn value_with(&self, terms: &[String]) -> String {
-        let is_plain = |character: char| !character.is_whitespace() && !steers_terminal(character);
-        let name: String =
-            self.by.chars().take(LONGEST_NAME).map(|own| if is_plain(own) { own } else { '_' }).collect();
-
         let mut words = vec![VERSION.to_owned()];
         words.extend_from_slice(terms);
         words.push(format!("since={}", time::rfc3339(self.since)));
-        words.push(format!("by={name}"));
+        words.push(format!("by={}", Self::as_name(&self.by)));
         if let Some(why) = &self.why {
             words.push(format!("why={}", why.replace(steers_terminal, " ")));
         }

@@ -28,6 +28,8 @@ pub struct RunJson {
     status: &'static str,
     started: String,
     actor: String,
+    /// Who wrote the change files that it sent.
+    authors: Vec<String>,
     account: String,
     region: String,
     reason: Option<String>,
@@ -59,6 +61,7 @@ impl RunJson {
             status: status(run).word(),
             started: time::rfc3339(run.started),
             actor: run.actor.clone(),
+            authors: run.authors.clone(),
             account: run.site.account.to_string(),
             region: run.site.region.clone(),
             reason: run.reason.clone(),

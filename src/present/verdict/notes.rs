@@ -23,7 +23,9 @@ pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
             said.push(reminder);
         }
     }
-    let mut points: Vec<VerdictItem> = said.into_iter().map(|reminder| VerdictItem::of(plain(reminder))).collect();
+    let authors: BTreeSet<String> = plans.iter().flat_map(|plan| plan.prepared.merged.changeset.authors()).collect();
+    let by_author = authors.iter().map(|author| plain(format!("The change file names {author} as its author.")));
+    let mut points: Vec<VerdictItem> = by_author.chain(said.into_iter().map(plain)).map(VerdictItem::of).collect();
     points.extend(across_sites(plans, of_site));
     points
 }

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use super::{Fleet, Member, SiteError, VisitEvent, VisitProgress};
-use crate::aws::{ConnectOptions, OrgMember};
+use crate::aws::{ConnectOptions, OrgMember, person_in};
 use crate::model::text::suggestion;
 use crate::model::{Failure, MissingSetting, Site};
 use crate::store::config::TargetSelector;
@@ -174,7 +174,7 @@ async fn organisation(
     let login = |(account, name): (String, String)| {
         let role_arn = (account != own.as_str()).then(|| format!("arn:{partition}:iam::{account}:role/{role}"));
         let place = format!("{name} {account}");
-        let member = Some(OrgMember { account, name, role_arn });
+        let member = Some(OrgMember { account, name, role_arn, person: person_in(&arn).map(str::to_owned) });
         AccountLogin {
             name: place,
             options: SessionOptions {

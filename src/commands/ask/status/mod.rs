@@ -5,6 +5,7 @@ mod row;
 
 pub use actions::{RowAction, StatusActions};
 use clap::Args;
+#[cfg(test)]
 pub use row::StatusRecord;
 use row::{StatusRow, StatusSubject};
 

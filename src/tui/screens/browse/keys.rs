@@ -136,7 +136,7 @@ impl Browse {
         let Some(group) = self.group().map(ToString::to_string) else { return ctx.say("Pick a group first.") };
         match action {
             Action::Usage => ctx.run(Command::Usage(UsageArgs { group })),
-            Action::Blame => ctx.run(Command::Blame(BlameArgs { target: group, removed: true })),
+            Action::Blame => ctx.run(Command::Blame(BlameArgs { target: Some(group), since: None, removed: true })),
             _ => {
                 let intent = Intent::Tighten { group, least_days: DEFAULT_MIN_DAYS };
                 if let Err(failure) = command_line::stage(intent, None, ctx) {
