@@ -163,7 +163,9 @@ fn record_without(reverted: &AttachmentChange, snapshot: &Snapshot) -> Option<Ma
         return None;
     }
     let recorded = FormerGroups::find(isolation, &reverted.interface)?;
-    let corrected = FormerGroups(reverted.taken_back_from(&recorded.0));
+    let mut corrected = FormerGroups(reverted.taken_back_from(&recorded.0));
+    // Taking back a release would record an earlier isolation group, which is nothing to go back to.
+    corrected.0.retain(|id| !snapshot.lacks(id) && !snapshot.group(id).is_some_and(Group::isolates));
     if corrected == recorded || corrected.0.is_empty() {
         return None;
     }
