@@ -15,7 +15,8 @@ use crate::tui::state::AppState;
 pub fn syntax(name: &str) -> Option<&'static str> {
     Some(match name {
         "add" => "[GROUP] RULE [--for TIME]",
-        "blame" | "doctor" | "usage" => "[GROUP]",
+        "blame" => "[GROUP] [--since TIME]",
+        "doctor" | "usage" => "[GROUP]",
         "compact" => "[GROUP] [--fit N] [--merge-descriptions]",
         "compare" => "OTHER [GROUP] [--sync] [--map A=B]",
         "flows" => "[rules [QUERY] | denied [GROUP] | load [SOURCE...] [--since TIME] | clear | sql TABLE]",
@@ -104,6 +105,10 @@ impl TypedLine<'_> {
 
     /// The console always lists the rules that are gone too.
     fn blame(&self) -> Result<Vec<String>, Problem> {
+        // With a time, it lists every change, and no group means all of them.
+        if self.text.contains("--since") {
+            return split(self.text);
+        }
         let mut words = self.group_or_selected()?;
         words.retain(|word| word != "--removed");
         words.insert(0, "--removed".to_owned());
