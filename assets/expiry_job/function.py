@@ -98,9 +98,9 @@ def rule_tasks(ec2: EC2Client, account: str) -> Iterator[Task]:
             yield Task(f"the rule {rule['SecurityGroupRuleId']}", partial(expire_rule, ec2, rule))
 
 
-def find_acls(ec2: EC2Client, filters: list[FilterTypeDef]) -> Iterator[NetworkAclTypeDef]:
+def find_acls(ec2: EC2Client) -> Iterator[NetworkAclTypeDef]:
     paginator = ec2.get_paginator("describe_network_acls")
-    for page in paginator.paginate(Filters=filters, PaginationConfig={"PageSize": PAGE_SIZE}):
+    for page in paginator.paginate(PaginationConfig={"PageSize": PAGE_SIZE}):
         yield from page["NetworkAcls"]
 
 
@@ -133,19 +133,21 @@ def expire_block(ec2: EC2Client, acl_id: str, key: str, value: str) -> None:
     if not is_over(block.until):
         return
     # Someone may have extended it since it was listed.
-    for acl in find_acls(ec2, [{"Name": "network-acl-id", "Values": [acl_id]}]):
+    for acl in ec2.describe_network_acls(NetworkAclIds=[acl_id])["NetworkAcls"]:
         if tags_by_key(acl.get("Tags", [])).get(key) != value:
             continue
         for entry in acl["Entries"]:
             if is_part_of(block, entry):
-                ec2.delete_network_acl_entry(NetworkAclId=acl_id, RuleNumber=entry["RuleNumber"], Egress=entry["Egress"])
+                ec2.delete_network_acl_entry(
+                    NetworkAclId=acl_id, RuleNumber=entry["RuleNumber"], Egress=entry["Egress"]
+                )
         # With the value given, EC2 leaves the tag of a block that someone has made anew.
         ec2.delete_tags(Resources=[acl_id], Tags=[{"Key": key, "Value": value}])
         print(f"Lifted the block of {block.network} in {acl_id}")
 
 
 def block_tasks(ec2: EC2Client, account: str) -> Iterator[Task]:
-    for acl in find_acls(ec2, []):
+    for acl in find_acls(ec2):
         acl_id = acl["NetworkAclId"]
         if acl.get("OwnerId", account) != account:
             continue

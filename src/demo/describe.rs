@@ -40,8 +40,9 @@ pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &Req
         "DescribeNetworkInterfaces" => describe_interfaces(&mut xml, region, &filters, &pages)?,
         "DescribeTags" => describe_tags(&mut xml, region, &filters, &pages)?,
         "DescribeNetworkAcls" => {
+            let ids = form.values("NetworkAclId");
             let is_wanted =
-                |acl: &&FakeAcl| filters.passes("network-acl-id", &acl.id) && filters.passes_tags(&acl.tags);
+                |acl: &&FakeAcl| (ids.is_empty() || ids.contains(&acl.id.as_str())) && filters.passes_tags(&acl.tags);
             pages.write(&mut xml, "networkAclSet", region.acls.iter().filter(is_wanted), |xml, acl| {
                 write_acl(xml, acl, account)
             })?
@@ -146,7 +147,6 @@ impl Filters {
                 ("DescribeSecurityGroupRules", "security-group-rule-id"),
                 ("DescribeSecurityGroupRules", "tag-key"),
                 ("DescribeNetworkAcls", "tag-key"),
-                ("DescribeNetworkAcls", "network-acl-id"),
                 ("DescribeTags", "resource-type"),
                 ("DescribeTags", "key"),
             ];
