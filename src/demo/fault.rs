@@ -32,7 +32,8 @@ pub enum FaultKind {
 /// Which requests go wrong, how, and how often.
 #[derive(Clone, Debug, Deserialize)]
 pub struct InjectedFault {
-    /// The start of the action's name; or `write`, `dry-run` or `any`.
+    /// The start of the action's name; or `write`, `write-or-mark`, `dry-run` or `any`. A call that only sets or removes
+    /// sgtui's marks is no `write`, so that a test can count a plan's calls whether or not it has a timer.
     pub on: String,
     pub kind: FaultKind,
     /// How many matching requests pass first.
@@ -49,7 +50,8 @@ impl InjectedFault {
         match self.on.as_str() {
             "any" => true,
             "dry-run" => form.is_dry_run(),
-            "write" => !form.is_read() && !form.is_dry_run(),
+            "write" => !form.is_read() && !form.is_dry_run() && !form.is_mark(),
+            "write-or-mark" => !form.is_read() && !form.is_dry_run(),
             action => form.action().starts_with(action) && (!form.is_dry_run() || self.kind == FaultKind::Deny),
         }
     }

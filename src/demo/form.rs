@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::marks;
+
 const JSON_ACTIONS: [&str; 13] = [
     "FilterLogEvents",
     "DescribeLogGroups",
@@ -150,6 +152,11 @@ impl RequestForm {
         ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet", "Filter"]
             .iter()
             .any(|start| self.action().starts_with(start))
+    }
+
+    pub fn is_mark(&self) -> bool {
+        let is_mark = |tag: &RequestForm| tag.get("Key").is_some_and(marks::is_mark);
+        ["CreateTags", "DeleteTags"].contains(&self.action()) && self.structures("Tag").iter().all(is_mark)
     }
 
     /// The read that shows what this write changes.

@@ -42,6 +42,8 @@ use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
 
 use crate::clock::Clock;
+#[cfg(test)]
+pub use services::{FakeServiceKind, FakeServiceUse};
 pub use synthetic::SyntheticSize;
 pub use traffic::flow_log;
 

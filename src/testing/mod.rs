@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 pub use fleet::{ACCOUNTS, organisation};
 use jiff::Timestamp;
 pub use random::{Packet, packets, random_line, random_lines};
-pub use rig::{Rig, WATCHDOG, for_polls};
+pub use rig::{Rig, WATCHDOG, WatchdogKind, for_polls};
 use tempfile::TempDir;
 
 use crate::model::line::{NameResolver, RuleLine};

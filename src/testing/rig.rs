@@ -168,6 +168,11 @@ impl Rig {
         self.stand_in.writes().into_iter().filter(|body| !body.contains("DryRun=true")).collect()
     }
 
+    /// The writes, without those that tell colleagues about a timer.
+    pub fn changes_sent(&self) -> Vec<String> {
+        self.writes().into_iter().filter(|body| !body.contains("sgtui%3Awaiting")).collect()
+    }
+
     pub fn actions(&self) -> Vec<String> {
         self.writes().iter().map(|body| body[7..body.find('&').unwrap()].to_owned()).collect()
     }

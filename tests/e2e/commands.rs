@@ -110,6 +110,7 @@ fn a_conflict_exits_3_until_it_is_resolved() {
 #[test]
 fn expire_removes_only_overdue_rules_from_cron() {
     let user = User::of_stand_in();
+    user.configure("expire_in_background = false");
     user.ok("sgtui add billing-jobs 'in ssh 10.0.0.1' --for 3s --apply --yes && sleep 3");
     user.ok("sgtui expire --yes").says("empties-direction");
     assert_eq!(user.rules("tag:sgtui:expires"), ["in udp 51820 51820 203.0.113.41/32 INC-41"]);
@@ -354,6 +355,17 @@ fn with_the_files_of(release: &str) -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.ok(&format!("cp -r '{FIXTURES}/{release}/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui"));
     user
+}
+
+#[test]
+fn the_files_with_marks_and_authors_open_whole() {
+    let user = with_the_files_of("v5");
+    user.ok("sgtui --demo status").says("INC-1").says("INC-2");
+    user.sh("sgtui --demo plan").says("198.51.100.67/32").says("until 2027-01-02T04:17:29Z");
+    user.ok("sgtui --demo plan -f change.json").says("handed over").says("dana");
+    user.ok("sgtui --demo history 3").says("reverted");
+    user.ok("sgtui --demo release storefront-1 --apply --yes").says("-> app");
+    user.ok("sgtui --demo unblock 198.51.100.66 --apply --yes").says("DeleteTags");
 }
 
 #[test]

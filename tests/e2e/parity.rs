@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::{CommandOutput, User};
 
 /// Each with something that its answer has on a screen of 80 by 24.
-const QUESTIONS: [(&str, &str); 17] = [
+const QUESTIONS: [(&str, &str); 19] = [
     ("groups group:bastion", "bastion"),
     ("list port:22 dir:in is:world", "tcp 0-1024"),
     ("audit --ignore overdue", "open-to-world"),
@@ -24,6 +24,8 @@ const QUESTIONS: [(&str, &str); 17] = [
     ("flows rules group:vpn", "VERDICT"),
     ("flows denied", "REJECTED BY"),
     ("flows sql logs.flows", "SELECT"),
+    ("status", "KIND"),
+    ("blame --since 30d", "CHANGE"),
     ("history", "No runs yet"),
 ];
 
@@ -55,9 +57,10 @@ const EDITS: [&str; 23] = [
 ];
 
 /// These follow the edits, and need them.
-const LATER: [&str; 13] = [
+const LATER: [&str; 15] = [
     "detach storefront-1 endpoints",
     "unblock 203.0.113.9 --vpc tools",
+    "release jump-1",
     "prefix-list delete partners",
     "resolve --theirs",
     "discard RULE",
@@ -66,6 +69,7 @@ const LATER: [&str; 13] = [
     "history",
     "undo",
     "confirm",
+    "dismiss bastion",
     "flows load",
     "flows clear",
     "plan -f empty.toml --exit-code",
@@ -100,7 +104,7 @@ fn staged_changes(user: &User) -> BTreeSet<String> {
 fn every_command_is_compared() {
     let reference = include_str!("../../docs/commands.md");
     let compared = QUESTIONS.iter().map(|(command, _)| command).chain(&EDITS).chain(&LATER);
-    let needs_no_account = ["reset", "serve", "completions", "man", "explain"];
+    let needs_no_account = ["reset", "serve", "completions", "man", "explain", "expiry-job"];
     for name in reference.lines().filter_map(|line| line.strip_prefix("## sgtui ")) {
         let is_compared = compared.clone().any(|command| command.starts_with(name));
         assert!(is_compared || needs_no_account.contains(&name), "{name} is not in the tables of this file");
@@ -130,7 +134,7 @@ fn an_edit_stages_the_same_in_the_console() {
     let in_console = demo_user();
     let mut console = in_console.in_terminal(&["--demo"]);
     console.step("", "overdue");
-    for command in EDITS.iter().chain(&LATER[..5]) {
+    for command in EDITS.iter().chain(&LATER[..6]) {
         in_shell.ok(&format!("sgtui --demo {}", with_rule_id(command, &in_shell)));
         let line = with_rule_id(command, &in_console);
         console.step(&format!(":{line}"), &line[line.len().saturating_sub(10)..]).step("\r", "");
@@ -174,7 +178,7 @@ fn a_fleet_of_one_does_what_one_site_does() {
         let alone = on_site.sh(&format!("sgtui --demo {} --output json", with_rule_id(command, &on_site)));
         let line = format!("sgtui --demo --regions eu-west-1 {} --output json", with_rule_id(command, &on_fleet));
         let as_fleet = on_fleet.sh(&line);
-        let is_refused = ["confirm", "plan -f empty.toml --exit-code"].contains(command);
+        let is_refused = ["confirm", "dismiss bastion", "plan -f empty.toml --exit-code"].contains(command);
         let alone = alone.exits(if is_refused { 3 } else { 0 });
         assert_eq!(essence(&as_fleet), essence(&alone), "{command}: {}", as_fleet.err);
     }

@@ -33,6 +33,8 @@ fn every_commands_json_fits_the_schema() {
         ("explain", "explain covered"),
         ("usage", "usage app"),
         ("blame", "blame bastion --removed"),
+        ("blame-since", "blame --since 30d"),
+        ("status", "status"),
         ("compare", "compare app staging-app"),
         ("graph", "graph app"),
         ("flows-load", "--demo flows load before.json"),

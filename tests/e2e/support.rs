@@ -204,6 +204,11 @@ impl User {
         self.http("GET /writes", "").lines().filter(|body| !body.contains("DryRun=true")).map(str::to_owned).collect()
     }
 
+    /// The writes, without those that tell colleagues about a timer.
+    pub fn changes_sent(&self) -> Vec<String> {
+        self.writes().into_iter().filter(|body| !body.contains("sgtui%3Awaiting")).collect()
+    }
+
     pub fn in_terminal(&self, arguments: &[&str]) -> PtyProgram {
         self.program_in_terminal(SGTUI, arguments)
     }

@@ -18,7 +18,7 @@ fn a_kill_in_the_middle_of_an_apply_is_recovered() {
     user.inject("Authorize", "hang-after", 1);
     let mut terminal = user.in_terminal(&["edit", &user.rule_id("IKE"), "in udp 500 app", "--apply"]);
     terminal.step("", "[y/N]").step("y\n", "Sending 1 of 2");
-    eventually(|| "nothing was sent".into(), || user.writes().len() == 1);
+    eventually(|| "nothing was sent".into(), || user.changes_sent().len() == 1);
     terminal.signal("KILL");
     terminal.exit_code();
 
@@ -28,7 +28,7 @@ fn a_kill_in_the_middle_of_an_apply_is_recovered() {
         .step("", "1 staged")
         .step("\x03", "1 edit still staged");
     user.ok("sgtui apply --yes");
-    assert_eq!(user.writes().len(), 2);
+    assert_eq!(user.changes_sent().len(), 2);
     assert_eq!(user.rules("IKE").len(), 1);
     assert!(user.rules("IKE")[0].starts_with("in udp 500 500 sg-"));
 }
@@ -41,7 +41,7 @@ fn a_hang_up_under_confirm_reverts() {
         user.in_terminal(&["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm", "8s"]);
     terminal.step("", "NEW connection").step("", "Action=AuthorizeSecurityGroupIngress").step("", "Type keep");
     assert_eq!(terminal.hang_up().wait().unwrap().exit_code(), 4);
-    assert_eq!(user.writes().len(), 2);
+    assert_eq!(user.changes_sent().len(), 2);
     assert_eq!(user.rules(""), before);
 }
 

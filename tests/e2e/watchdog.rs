@@ -14,7 +14,7 @@ fn closing_ssh(user: &User, window: &str) -> PtyProgram {
 /// Runs no sgtui meanwhile, so that only the watchdog can have done it.
 #[track_caller]
 fn is_reverted_by_itself(user: &User) {
-    eventually(|| format!("{:?}", user.writes()), || user.writes().len() == 2 && user.watchdogs().is_empty());
+    eventually(|| format!("{:?}", user.writes()), || user.changes_sent().len() == 2 && user.watchdogs().is_empty());
     assert_eq!(user.ok("sgtui history 1 --output json").json()["status"], "reverted");
 }
 
@@ -53,7 +53,7 @@ fn the_revert_comes_while_nobody_reads_the_commands_output() {
     user.configure("reply_timeout_seconds = 1");
     let mut child = command.stdout(std::process::Stdio::null()).stderr(writer.try_clone().unwrap()).spawn().unwrap();
     // The pipe fills up while the command waits for its reply, so it is stuck before its run has ended.
-    eventually(|| "nothing was sent".into(), || user.writes().len() == 1);
+    eventually(|| "nothing was sent".into(), || user.changes_sent().len() == 1);
     std::thread::spawn(move || std::io::copy(&mut std::io::repeat(b'x'), &mut writer));
     is_reverted_by_itself(&user);
     drop(reader);
@@ -105,7 +105,7 @@ fn a_revert_waits_for_as_long_as_no_journal_can_be_written() {
     let limit = |bytes: &str| user.ok(&format!("prlimit --pid {} --fsize={bytes}:unlimited", user.watchdogs()[0]));
     limit("1");
     terminal.step("", "Reverting");
-    assert_eq!(user.writes().len(), 1);
+    assert_eq!(user.changes_sent().len(), 1);
     limit("unlimited");
     is_reverted_by_itself(&user);
 }
@@ -130,7 +130,7 @@ fn after_a_restart_expire_sends_the_overdue_revert() {
     terminal.signal("KILL");
     terminal.exit_code();
     user.ok(&format!("kill -KILL {} && sleep 5", user.watchdogs()[0]));
-    assert_eq!(user.writes().len(), 1);
+    assert_eq!(user.changes_sent().len(), 1);
     user.ok("sgtui expire --yes").says("Run 1 was not kept, so it was reverted");
     assert_eq!(user.rules("group:bastion is:world dir:in").len(), 1);
 }

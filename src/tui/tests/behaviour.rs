@@ -219,7 +219,7 @@ async fn the_text_editor_does_not_reverse_what_a_refresh_brings() {
 async fn the_revert_timer_is_for_one_run() {
     let mut console = TestConsole::on("vpn").await;
     console.keys(&format!("dct<enter>ykeep<enter><enter>d{APPLY}")).await;
-    assert_eq!((console.rig.writes().len(), console.rig.run(2).await.confirm_window.is_some()), (2, false));
+    assert_eq!((console.rig.changes_sent().len(), console.rig.run(2).await.confirm_window.is_some()), (2, false));
 }
 
 #[tokio::test(start_paused = true)]

@@ -112,7 +112,7 @@ async fn the_list_of_actions_runs_what_is_searched_for() {
 #[tokio::test(start_paused = true)]
 async fn what_needs_attention_is_one_key_away() {
     let mut console = TestConsole::on("app").await;
-    console.shows("[W] 3 open to the world   [O] 1 overdue");
+    console.shows("[W] 3 open to the world   [N] 1 overdue");
     console.keys("W").await;
     assert_eq!(listed(&console).len(), 3);
     console.keys("O").await;

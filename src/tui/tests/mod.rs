@@ -9,6 +9,7 @@ mod legibility;
 mod lists;
 mod reviewing;
 mod screens;
+mod status;
 
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use ratatui::Terminal;

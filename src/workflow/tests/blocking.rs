@@ -108,7 +108,7 @@ async fn a_block_moves_if_a_colleague_takes_its_number() {
 #[tokio::test(start_paused = true)]
 async fn unblock_leaves_what_a_colleague_has_put_under_its_number() {
     let rig = with_acl("", &[(1, "deny", "203.0.113.9/32"), OPEN]).await;
-    rig.say("unblock 203.0.113.9").await.unwrap();
+    rig.say("unblock 203.0.113.9 --any").await.unwrap();
     let reviewed = rig.plan().await;
     rig.outside("Action=DeleteNetworkAclEntry&NetworkAclId=acl-1&RuleNumber=1&Egress=false");
     colleague_denies(&rig, 1);

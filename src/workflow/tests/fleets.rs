@@ -159,7 +159,7 @@ async fn a_run_that_is_killed_and_reverts_leaves_nothing_staged_at_any_site() {
             assert!(polls > 30);
             return;
         }
-        if !rig.writes().is_empty() {
+        if !rig.changes_sent().is_empty() {
             rig.outwait_lag().await;
             assert_eq!((staged_edits(&rig).await, states(&rig)), (0, before), "after {polls} polls");
         }

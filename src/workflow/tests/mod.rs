@@ -21,6 +21,7 @@ mod reading;
 mod relying;
 mod reverting;
 mod schedules;
+mod team;
 mod undoing;
 mod verdicts;
 mod waiting;

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use super::{web, web_in_use};
 use crate::demo::{FakeAccount, FaultKind, SyntheticSize};
 use crate::engine::{Intent, ReadSet};
-use crate::model::FailureKind;
 use crate::model::line::RuleLine;
+use crate::model::{Dataset, FailureKind};
 use crate::testing::{Rig, seed};
 use crate::workflow::load;
 
@@ -173,7 +173,8 @@ async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
         let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
         let intent =
             Intent::Add { group: "web".to_owned(), lines: vec![RuleLine::parse(line).unwrap()], lifetime: None };
-        let snapshot = load::load(&rig.session, &intent.read_set_alone()).await.unwrap();
+        let read_set = intent.read_set_alone().without(Dataset::Temporary);
+        let snapshot = load::load(&rig.session, &read_set).await.unwrap();
         assert_eq!(snapshot.find_group("web").unwrap().live_rules().len(), 1);
         assert_eq!(requests(&rig, "DescribeSecurityGroupRules"), reads, "{line}");
     }

@@ -192,7 +192,7 @@ async fn a_block_stays_if_the_wider_block_that_it_replaced_cannot_be_put_back() 
       { number = 100, action = "allow", protocol = "-1", cidr = "0.0.0.0/0", egress = true },
     ] }]"#;
     let rig = web_in_use(acl, &[]).await;
-    rig.say("unblock 203.0.113.0/24").await.unwrap();
+    rig.say("unblock 203.0.113.0/24 --any").await.unwrap();
     rig.say("block 203.0.113.7").await.unwrap();
     rig.apply_for(60).await;
     // An allow at 2 leaves no number free ahead of it, and the old number is taken.

@@ -115,7 +115,7 @@ fn a_revert_goes_on_with_the_mfa_session_and_asks_nobody() {
     let visitor = KeylessUser::with_config(&format!("{GUARDED}duration_seconds = 900"));
     let arguments = ["add", "vpn", "in ssh app", "--apply", "--yes", "--confirm", "1s"];
     assert_eq!(visitor.type_the_code(&arguments, "was reverted").exit_code(), 4);
-    assert_eq!(visitor.user.writes().len(), 2);
+    assert_eq!(visitor.user.changes_sent().len(), 2);
     assert_eq!(visitor.gate.state().issued, 1);
 }
 
@@ -195,4 +195,17 @@ fn the_profiles_ca_bundle_is_trusted() {
     server.child.kill().unwrap();
     without.exits(1).says("certificate");
     with.exits(0).says("default");
+}
+
+#[test]
+fn a_role_in_the_organisation_gets_the_configured_session_name_or_else_the_users() {
+    let role = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = made-up\n\
+        [profile p]\nrole_arn = arn:aws:iam::111122223333:role/A\nsource_profile = base\n";
+    // The stand-in calls every caller's session demo.
+    for (setting, name) in [("role_session_name = ann", ".ann"), ("", ".demo")] {
+        let visitor = KeylessUser::with_config(&format!("{role}{setting}"));
+        visitor.user.sh("sgtui --profile p --org oncall groups");
+        let used = visitor.gate.state().used.clone();
+        assert!(used.iter().any(|key| key.starts_with("oncall.") && key.ends_with(name)), "{used:?}");
+    }
 }

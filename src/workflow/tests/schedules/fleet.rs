@@ -92,7 +92,7 @@ pub async fn play((rules, steps): &FleetSchedule) -> BTreeSet<String> {
         let Seen { oracles, writes } = &mut *observer.lock().unwrap();
         let writer = WATCHDOG.try_with(|_| WriteAuthor::Watchdog).unwrap_or(WriteAuthor::Sender);
         oracles[place_of(account)].sees(writer, body, region);
-        if writer == WriteAuthor::Sender {
+        if writer == WriteAuthor::Sender && !super::oracle::is_mark(body) {
             writes.push((place_of(account), body.contains("DryRun=true")));
         }
     };
@@ -149,7 +149,7 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
     }
     seen.lock().unwrap().writes.clear();
     if let Some((place, Mishap::Fault { kind, skip, times })) = mishap {
-        rig.inject_at(ACCOUNTS[place], "write", kind, skip, times);
+        rig.inject_at(ACCOUNTS[place], "write-or-mark", kind, skip, times);
     }
     let polls = if let Some((_, Mishap::Crash(polls))) = mishap { polls } else { usize::MAX };
     let ending = for_polls(&mut Box::pin(rig.send_across(plan)), polls).await;

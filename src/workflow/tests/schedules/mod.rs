@@ -3,7 +3,8 @@
 //!
 //! [`steps`] says what can happen, [`play`] has the product do it, and [`oracle`] judges every write.
 //! [`acts`] judges whether `undo` and `apply` do what their user meant.
-//! [`fleet`] does the same over three accounts. `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
+//! [`fleet`] does the same over three accounts. [`team`] has two machines share an account.
+//! `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
 
 mod acts;
 mod colleague;
@@ -13,6 +14,7 @@ pub mod oracle;
 mod packets;
 mod play;
 mod steps;
+mod team;
 mod wiring;
 
 use std::cell::RefCell;
@@ -115,4 +117,10 @@ fn the_promises_hold_in_random_schedules_on_a_fleet() {
         fleet::play,
         &["crash", "stopped partway", "undo", "kept", "reverted", "restored"],
     );
+}
+
+#[test]
+fn the_promises_hold_in_random_schedules_on_two_machines() {
+    let wanted = ["expired rule", "expired block", "released by the other", "power cut", "reverted", "extended"];
+    play_all(4, 8, team::schedule(), team::play, &wanted);
 }

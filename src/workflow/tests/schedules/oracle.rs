@@ -26,7 +26,9 @@ pub fn state(region: &FakeRegion) -> BTreeSet<String> {
         state.insert(format!("{} {by_name:?}", wiring::name(group, region)));
     }
     for group in region.groups.values() {
-        state.insert(format!("{} {:?}", group.name, group.tags));
+        // A machine that dies can leave the mark of its timer behind.
+        let tags: Vec<_> = group.tags.iter().filter(|(key, _)| !key.starts_with("sgtui:waiting:")).collect();
+        state.insert(format!("{} {tags:?}", group.name));
     }
     state
 }
@@ -51,6 +53,19 @@ pub fn items<'a>(review: &'a Value, field: &str) -> &'a [Value] {
 
 fn warns(review: &Value, code: &str) -> bool {
     items(review, "findings").iter().any(|finding| finding["code"] == code)
+}
+
+/// Whether a call only sets or removes the tags that are meant for colleagues.
+pub fn is_mark(body: &str) -> bool {
+    let kinds = ["waiting", "block", "isolated", "note"];
+    let mut keys = body.split('&').filter_map(|field| field.split_once(".Key=")).map(|(_, key)| key);
+    let is_about_tags = body.starts_with("Action=CreateTags") || body.starts_with("Action=DeleteTags");
+    is_about_tags && keys.all(|key| kinds.iter().any(|kind| key.starts_with(&format!("sgtui%3A{kind}"))))
+}
+
+/// The value of a mark may have a blank for the end of the timer.
+fn without_values(body: &str) -> String {
+    body.split('&').filter(|field| !field.contains(".Value=")).collect::<Vec<_>>().join("&")
 }
 
 /// Whether a body is the reviewed one, with IDs in its blanks.
@@ -133,6 +148,7 @@ pub struct Oracle {
     before_the_countdown: PacketSet,
     /// What commands that had nothing to send have claimed, since anyone but a watchdog last wrote. No revert may undo it.
     standing_claims: Vec<RuleClaim>,
+    reviewed_marks: Vec<String>,
     wiring: Wiring,
     /// The hard cases that came up.
     pub cases: BTreeSet<String>,
@@ -149,6 +165,7 @@ impl Oracle {
             has_had_a_countdown: false,
             before_the_countdown: PacketSet::NONE,
             standing_claims: Vec::new(),
+            reviewed_marks: Vec::new(),
             wiring: Wiring::default(),
             cases: BTreeSet::new(),
             region,
@@ -185,6 +202,8 @@ impl Oracle {
             self.owed = self.owed - announced;
         }
         self.wiring.begins(&review, style);
+        let marks = items(&review, "marks").iter().map(|mark| without_values(mark["body"].as_str().unwrap()));
+        self.reviewed_marks.extend(marks);
         self.revert_may_gap |= warns(&review, "revert-gap");
         for finding in items(&review, "findings") {
             self.cases.insert(finding["code"].as_str().unwrap().to_owned());
@@ -219,6 +238,9 @@ impl Oracle {
     /// Judges one write. In `meanwhile` a list may not have its change yet.
     pub fn sees(&mut self, writer: WriteAuthor, body: &str, meanwhile: &FakeRegion) {
         let region = meanwhile.settled();
+        if is_mark(body) {
+            return self.sees_mark(writer, body, region);
+        }
         let review = self.sending.as_ref().map(|sending| &sending.review);
         self.wiring.sees(writer, body, &self.region, &region, review);
 
@@ -237,6 +259,17 @@ impl Oracle {
         self.check_descriptions(writer, body, &region);
         if writer != WriteAuthor::Watchdog {
             self.standing_claims.clear();
+        }
+        self.region = region;
+    }
+
+    /// A mark changes no access. Its removal may come long after its run, and a dry run asks for the right to tag.
+    fn sees_mark(&mut self, writer: WriteAuthor, body: &str, region: FakeRegion) {
+        assert_eq!(admitted(&region), admitted(&self.region), "{body} changes access");
+        if writer == WriteAuthor::Sender && !body.contains("DryRun=true") {
+            let keys = without_values(body);
+            assert!(self.reviewed_marks.iter().any(|seen| fills(&keys, seen)), "{body} was not reviewed");
+            self.cases.insert("mark".to_owned());
         }
         self.region = region;
     }

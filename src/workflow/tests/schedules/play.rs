@@ -210,7 +210,7 @@ impl Player {
                 if rig.workspace().await.ledger(rig.session.now().wall).waiting().any(Run::revert_has_begun) => {}
             ScheduleStep::Colleague(audit_event) => self.colleague(audit_event),
             ScheduleStep::Lag { writes, seconds } => self.lag_behind(*writes, Duration::from_secs(*seconds)).await,
-            ScheduleStep::Fault(kind, times) => rig.inject("write", *kind, 0, *times),
+            ScheduleStep::Fault(kind, times) => rig.inject("write-or-mark", *kind, 0, *times),
             ScheduleStep::PowerCut(seconds, steps) => {
                 tokio::time::sleep(Duration::from_secs(*seconds)).await;
                 for _ in 0..*steps {
@@ -372,7 +372,7 @@ impl Player {
         let polls = match mishap {
             Some(Mishap::Crash(polls) | Mishap::Stop(polls)) => polls,
             Some(Mishap::Fault { kind, skip, times }) => {
-                self.rig.inject("write", kind, skip, times);
+                self.rig.inject("write-or-mark", kind, skip, times);
                 usize::MAX
             }
             None => usize::MAX,
