@@ -9,7 +9,7 @@ use crate::engine::merge::MergeOutcome;
 use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::reversal::Reversal;
 use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
-use crate::model::{GroupId, InterfaceId, ResourceId, RuleId, Snapshot};
+use crate::model::{Group, GroupId, InterfaceId, ResourceId, RuleId, Snapshot};
 
 /// The groups of one interface, before and after.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -188,7 +188,9 @@ impl ChangeKind for AttachmentChange {
         let follows_a_replay = !read.agrees_on(&self.resource(), known);
         let shows_the_state_before =
             self.detached().all(|id| live.contains(id)) && !self.attached().any(|id| live.contains(id));
-        follows_a_replay || shows_the_state_before
+        // An isolation detaches what this call attached too, but no lagging read would show the isolation group.
+        let is_new_isolation = |id: &GroupId| !self.before.contains(id) && known.group(id).is_some_and(Group::isolates);
+        follows_a_replay || (shows_the_state_before && !live.iter().any(is_new_isolation))
     }
 
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {

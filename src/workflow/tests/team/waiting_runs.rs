@@ -1,6 +1,6 @@
 //! A run that waits to be kept, as a colleague's machine sees it.
 
-use super::{has_ssh, status, team};
+use super::{groups_of_host, has_ssh, status, team};
 use crate::rollout::Decision;
 use crate::testing::{Rig, assert_says};
 
@@ -69,4 +69,14 @@ async fn the_mark_of_a_dead_machine_is_overdue_and_can_be_dismissed() {
 async fn a_run_whose_timer_still_runs_cannot_be_dismissed() {
     let (_ann, bob) = while_ann_waits("add web 'in ssh 10.0.0.9'").await;
     assert_says(bob.refusal("dismiss web").await, "is not overdue");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_does_not_end_a_colleagues_isolation() {
+    let (ann, bob) = while_ann_waits("attach host metrics").await;
+    bob.carry_out("isolate host").await;
+    ann.pass(90).await;
+    assert_eq!(groups_of_host(&bob), ["sgtui-isolated-i-host"]);
+    bob.carry_out("release host").await;
+    assert_eq!(groups_of_host(&bob), ["web"]);
 }
