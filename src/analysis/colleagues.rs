@@ -8,7 +8,7 @@ use super::UnconfirmedAccess;
 use super::access::Unconfirmed;
 use super::access_path::AccessPart;
 use crate::model::marks::WaitingMark;
-use crate::model::{ResourceId, Snapshot, time};
+use crate::model::{GroupId, ResourceId, Snapshot, time};
 
 impl UnconfirmedAccess {
     /// Casts doubt on whatever such a run may have added. `own_keys` are those of this machine's runs.
@@ -35,6 +35,20 @@ impl UnconfirmedAccess {
 
     pub fn colleagues_at(&self, resource: &ResourceId) -> impl Iterator<Item = &WaitingMark> {
         self.colleagues.iter().filter(move |(marked, _)| marked == resource).map(|(_, mark)| mark)
+    }
+
+    /// The groups that lack a rule which a colleague's run has touched, each with that run's mark.
+    pub fn colleagues_who_removed_rules(&self, snapshot: &Snapshot) -> Vec<(GroupId, WaitingMark)> {
+        let mut found = Vec::new();
+        for (resource, mark) in &self.colleagues {
+            let present: Vec<String> = parts_of(resource, snapshot).iter().map(AccessPart::name).collect();
+            if let Some(group) = resource.group()
+                && mark.parts.may_go_beyond(&present)
+            {
+                found.push((group.clone(), mark.clone()));
+            }
+        }
+        found
     }
 
     /// The colleague's run that may have added or removed this.
@@ -68,8 +82,8 @@ pub fn outlook(resource: &ResourceId, mark: &WaitingMark, now: Timestamp) -> Str
     let until = time::rfc3339(mark.until);
     if mark.is_overdue(now) {
         format!(
-            "The timer ran out at {until}, so the machine of {by} seems to be off, and may still revert the change. \
-             If {by} says that it will not, run: dismiss {resource}"
+            "The timer ran out at {until}, but {by}'s machine has not reported back. If it is off and comes on again, it \
+             may still revert the change. If {by} says that it will not, run: dismiss {resource}"
         )
     } else {
         format!("The change will be reverted at {until}, unless {by} keeps it")

@@ -146,9 +146,12 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
         let before = unstage(stager, interface).before;
         if let Some(change) = AttachmentChange::to_only(&interface.id, &before, &group) {
             stager.stage(change, EditOrigin::Asked);
-        } else if stager.changeset.of(&group).is_empty() {
+            continue;
+        }
+        // This also refuses to rely on a colleague's isolation that may be reverted.
+        let caveat = unless_kept(stager, interface, &group);
+        if stager.changeset.of(&group).is_empty() {
             let name = interface_label(stager, &interface.id);
-            let caveat = unless_kept(stager, interface, &group);
             stager.note(format!("{name} is isolated already{caveat}"));
         }
     }

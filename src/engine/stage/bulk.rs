@@ -193,6 +193,7 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     notes.extend(query.entries_found(stager.snapshot()));
     if removable.is_empty() && notes.is_empty() {
         notes.push("No rule matches".to_owned());
+        stager.note_if_a_colleague_removed_rules(query.only_group());
     } else if removable.is_empty() && !query.spans_sites {
         refuse!("no matching rule can be removed, so the access stays open. {}", notes.join(". "));
     }

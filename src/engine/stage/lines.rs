@@ -92,10 +92,13 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     let access = Access::of_groups([id], snapshot, stager.review_context());
     let remainder = Remainder::whole(key, group, snapshot).subtract(&access, |_| true);
     if let Some(other) = remainder.shared_with.first() {
+        let other = &other.rule.key;
+        if !remainder.zones.is_empty() {
+            refuse!("{name} has no rule {key}. Some of that traffic is allowed by the rule \"{other}\"");
+        }
         refuse!(
-            "{name} has no rule {key}. That traffic is allowed by the wider rule \"{}\". Narrow that rule, or run `block` to \
-             stop one address",
-            other.rule.key
+            "{name} has no rule {key}. That traffic is allowed by the wider rule \"{other}\". Narrow that rule, or run \
+             `block` to stop one address"
         );
     }
 

@@ -32,9 +32,10 @@ use crate::analysis::access::Unconfirmed;
 use crate::analysis::access_path::AccessPart;
 use crate::analysis::{ReviewContext, colleagues};
 use crate::model::line::NameResolver;
+use crate::model::marks::WaitingMark;
 use crate::model::text::check_aws_text;
 use crate::model::{
-    AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, Tags, refuse, time,
+    AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, ResourceId, Rule, RuleKey, Snapshot, Tags, refuse, time,
 };
 
 /// A working copy of the changeset, to which one intent adds its edits.
@@ -97,12 +98,27 @@ impl<'a> Stager<'a> {
 
     fn note_if_done_by_a_colleague(&mut self, part: &AccessPart) {
         let Some(mark) = self.review_context().unconfirmed.colleague_behind(part) else { return };
-        let resource = part.resource();
+        self.note_colleagues_run(&part.resource(), &mark);
+    }
+
+    /// A mark has only hashes of what its run removed, so a query cannot tell whether those rules would have matched.
+    fn note_if_a_colleague_removed_rules(&mut self, only_group: Option<&str>) {
+        let is_asked = |id: &GroupId| {
+            only_group.is_none_or(|word| self.snapshot.groups_called(word).iter().any(|group| group.id == *id))
+        };
+        let mut removals = self.review_context().unconfirmed.colleagues_who_removed_rules(&self.snapshot);
+        removals.retain(|(group, _)| is_asked(group));
+        for (group, mark) in removals {
+            self.note_colleagues_run(&(&group).into(), &mark);
+        }
+    }
+
+    fn note_colleagues_run(&mut self, resource: &ResourceId, mark: &WaitingMark) {
         let message = format!(
-            "{} needs no change now, but perhaps only because {} has changed it with a timer. {}",
-            self.snapshot.label_of(&resource),
+            "{} is as you want it for now, but that may come from a change that {} has not kept yet. {}",
+            self.snapshot.label_of(resource),
             mark.note.by,
-            colleagues::outlook(&resource, &mark, self.now())
+            colleagues::outlook(resource, mark, self.now())
         );
         if !self.done_by_colleagues.contains(&message) {
             self.done_by_colleagues.push(message);

@@ -28,6 +28,14 @@ impl TouchedParts {
         if hashes.len() <= MOST_PARTS { Self::These(hashes) } else { Self::Any }
     }
 
+    /// Whether it may have a part that is none of these.
+    pub fn may_go_beyond(&self, names: &[String]) -> bool {
+        match self {
+            Self::These(hashes) => !hashes.is_subset(&names.iter().map(|name| hash(name)).collect()),
+            Self::Any => true,
+        }
+    }
+
     pub fn may_include(&self, name: &str) -> bool {
         match self {
             Self::These(hashes) => hashes.contains(&hash(name)),
@@ -87,7 +95,11 @@ impl WaitingMark {
     }
 
     /// Whether the run should have been kept or reverted by now, so that its machine seems to be gone.
+    pub fn overdue_at(&self) -> Timestamp {
+        time::after(self.until, GRACE)
+    }
+
     pub fn is_overdue(&self, now: Timestamp) -> bool {
-        time::after(self.until, GRACE) <= now
+        self.overdue_at() <= now
     }
 }

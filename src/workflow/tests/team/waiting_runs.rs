@@ -80,3 +80,15 @@ async fn a_revert_does_not_end_a_colleagues_isolation() {
     bob.carry_out("release host").await;
     assert_eq!(groups_of_host(&bob), ["web"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_query_that_finds_nothing_after_a_colleagues_unkept_removal_is_refused() {
+    let (_ann, bob) = while_ann_waits("remove web 'in https 10.0.0.0/8'").await;
+    assert_says(bob.refusal("remove --matching 'group:web port:443 dir:in'").await, "unless ann keeps it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_isolation_that_a_colleague_has_not_kept_cannot_be_built_on() {
+    let (_ann, bob) = while_ann_waits("isolate host --allow 'in ssh 10.0.0.9'").await;
+    assert_says(bob.refusal("isolate host").await, "unless ann keeps it");
+}
