@@ -162,6 +162,8 @@ pub struct Undo {
     pub remade: Vec<IdBinding>,
     /// What it never got to.
     pub unsent: Vec<UnsentChanges>,
+    /// When it ended, or else began.
+    pub ended: Timestamp,
 }
 
 impl Undo {
@@ -486,6 +488,7 @@ fn stage_fixes(stager: &mut Stager, fixes: &[(GroupId, Fix)]) -> Result<(), Prob
 
 fn stage_undo(stager: &mut Stager, undo: &Undo) -> Result<(), Problem> {
     attachments::check_not_isolated_since(&undo.landed, stager.snapshot())?;
+    blocks::check_not_blocked_again(&undo.landed, undo.ended, stager.snapshot())?;
     let (kept, notes) = stager.changeset().without_unsent(&undo.unsent);
     for note in notes {
         stager.note(note);

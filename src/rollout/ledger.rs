@@ -183,7 +183,12 @@ impl RecentRuns {
     }
 
     pub fn undo(&self, run: &Run) -> Undo {
-        Undo { landed: run.landed(), remade: self.remade_after(run.id), unsent: vec![run.unsent()] }
+        Undo {
+            landed: run.landed(),
+            remade: self.remade_after(run.id),
+            unsent: vec![run.unsent()],
+            ended: run.ended_at.unwrap_or(run.started),
+        }
     }
 
     pub fn revert(&self, run: &Run) -> RunToRevert {

@@ -11,7 +11,7 @@ use crate::analysis::access_path::AccessPart;
 use crate::analysis::quota;
 use crate::engine::kinds::extension_of_block;
 use crate::engine::validate::acl_overflow;
-use crate::engine::{AclChange, Change, Edit, EditOrigin, MarkChange};
+use crate::engine::{AclChange, Change, Edit, EditOrigin, Landed, MarkChange};
 use crate::model::marks::{BlockMark, Marks};
 use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Direction, Family, Problem, Snapshot, Traffic, refuse, time};
@@ -137,7 +137,7 @@ fn block_in(stager: &mut Stager, mut acl: Acl, net: IpNet, until: Option<Timesta
             continue;
         }
 
-        let number = number_for_block(&acl, &live, direction, net)?;
+        let number = number_for_block(&acl, &live, &numbers_to_avoid(stager, &live, direction, net), direction, net)?;
         let entry = AclEntry { number, direction, allows: false, traffic: Traffic::All, net };
         acl.entries.push(entry.clone());
         let limit = quota::acl_limit(&live, &stager.snapshot);
@@ -196,14 +196,31 @@ pub(super) fn lift(stager: &mut Stager, live: &Acl, mark: &BlockMark) {
     }
 }
 
+/// Numbers that are free, but may not be in a moment, or would tie a new block to the mark of an old one.
+fn numbers_to_avoid(stager: &Stager, live: &Acl, direction: Direction, net: IpNet) -> Vec<i32> {
+    let old_mark = live.block_marks().find(|mark| mark.net == net);
+    let mut numbers = Vec::from_iter(old_mark.and_then(|mark| mark.numbers.get(&direction).copied()));
+    if let Some(lag) = stager.basis.own.lag(stager.basis.snapshot, stager.now()) {
+        let expected = lag.expected.acl(&live.id).into_iter().flat_map(|acl| &acl.entries);
+        numbers.extend(expected.filter(|entry| entry.direction == direction).map(|entry| entry.number));
+    }
+    numbers
+}
+
 /// A block that is staged to be removed keeps its number. A new one gets the lowest that is free now and afterwards.
-fn number_for_block(staged: &Acl, live: &Acl, direction: Direction, net: IpNet) -> Result<i32, Problem> {
+fn number_for_block(
+    staged: &Acl,
+    live: &Acl,
+    avoided: &[i32],
+    direction: Direction,
+    net: IpNet,
+) -> Result<i32, Problem> {
     if let Some(being_removed) = live.blocks_of(direction, net).find(|entry| entry.net == net) {
         return Ok(being_removed.number);
     }
     let family = Family::of(&net);
-    let free = staged.free_numbers(direction, family).find(|number| live.at(direction, *number).is_none());
-    let Some(number) = free else {
+    let free = || staged.free_numbers(direction, family).filter(|number| live.at(direction, *number).is_none());
+    let Some(number) = free().find(|number| !avoided.contains(number)).or_else(|| free().next()) else {
         let first = staged.first_allow(direction, family);
         refuse!(
             "{} has no free {} rule number before its allow rule {first}, so a deny rule would have no effect. \
@@ -213,6 +230,18 @@ fn number_for_block(staged: &Acl, live: &Acl, direction: Direction, net: IpNet) 
         )
     };
     Ok(number)
+}
+
+/// Refuses to undo a block that someone has made anew since `ended`. It has the same deny rules, but it is theirs.
+pub fn check_not_blocked_again(landed: &[Landed], ended: Timestamp, snapshot: &Snapshot) -> Result<(), Problem> {
+    for block in landed.iter().filter_map(|landed| landed.change.acl_change()).filter(|change| change.adds()) {
+        let mark = snapshot.acl(&block.acl).and_then(|acl| acl.mark_on(&block.entry));
+        if let Some(BlockMark { net, note, .. }) = mark.filter(|mark| mark.note.since > ended) {
+            let why = note.why.map(|why| format!(" ({why})")).unwrap_or_default();
+            refuse!("{} has blocked {net} again since that run{why}. To lift that block, run unblock", note.by);
+        }
+    }
+    Ok(())
 }
 
 /// Removes the blocks of exactly `net`, and says if a wider block still covers it.

@@ -103,3 +103,36 @@ async fn undoing_an_unblock_brings_back_the_end_of_the_block() {
     bob.undo(1).await;
     assert_eq!(status(&bob).await, before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn undo_does_not_lift_a_block_that_a_colleague_has_made_anew() {
+    let (ann, bob) = team().await;
+    ann.carry_out("block 203.0.113.9").await;
+    ann.pass(5).await;
+    bob.carry_out("unblock 203.0.113.9").await;
+    bob.carry_out("block 203.0.113.9").await;
+    let undo = ann.workspace().await.undo_of(&ann.run(1).await, ann.session.now().wall);
+    assert_says(ann.stage(crate::engine::Intent::Undo(undo)).await.unwrap_err().message, "bob has blocked");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_is_not_held_up_by_a_colleagues_lifting_of_another() {
+    let (ann, bob) = team().await;
+    ann.carry_out("block 203.0.113.9").await;
+    bob.carry_out("unblock 203.0.113.9").await;
+    ann.carry_out("block 203.0.113.10").await;
+    assert_eq!(denies(&ann), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permanent_block_does_not_end_with_the_leftover_mark_of_an_old_one() {
+    let (ann, bob) = team().await;
+    ann.carry_out("block 203.0.113.9 --for 10m").await;
+    bob.inject("CreateTags", FaultKind::Deny, 0, 99);
+    bob.inject("DeleteTags", FaultKind::Deny, 0, 99);
+    bob.carry_out("unblock 203.0.113.9").await;
+    bob.carry_out("block 203.0.113.9").await;
+    bob.stand_in.clear_faults();
+    ann.pass(1200).await;
+    assert_eq!(denies(&ann), 2);
+}
