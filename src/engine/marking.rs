@@ -32,7 +32,7 @@ pub struct PlannedMark {
 }
 
 /// The notes that a call sets or removes together with the tags that they explain.
-pub fn notes_within(call: &Call, note: &Note) -> Marks {
+pub fn notes_within(call: &Call, note: &Note, snapshot: &Snapshot) -> Marks {
     let Some(first) = call.effects.first() else { return Marks::new() };
     if matches!(call.request, ApiRequest::Authorize(_)) && first.expiry().is_some() {
         return Marks::from([(Note::KEY.to_owned(), note.value())]);
@@ -47,8 +47,10 @@ pub fn notes_within(call: &Call, note: &Note) -> Marks {
     keys.extend(waived_codes.map(Note::key_for_waiver));
 
     // Whoever extends a rule without a reason leaves the first reason standing.
+    let live = first.before().and_then(|before| snapshot.find_rule(&before.id));
+    let live_tags = live.map_or(before, |(_, live)| &live.rule.tags);
     let note_for = |key: &str| {
-        let earlier_reason = Note::find(before.marks(), key).and_then(|earlier| earlier.why);
+        let earlier_reason = Note::find(live_tags.marks(), key).and_then(|earlier| earlier.why);
         Note { why: note.why.clone().or(earlier_reason), ..note.clone() }.value()
     };
     match call.request {

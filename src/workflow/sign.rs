@@ -86,8 +86,8 @@ fn notes_for(call: &Call, prepared: &Prepared) -> Marks {
     let former_note =
         call.effects.first().and_then(Change::after).and_then(|rule| Note::find(rule.tags.marks(), Note::KEY));
     match former_note {
-        Some(note) if prepared.selection.is_revert() => marking::notes_within(call, &note),
-        _ => marking::notes_within(call, &prepared.signature),
+        Some(note) if prepared.selection.is_revert() => marking::notes_within(call, &note, &prepared.snapshot),
+        _ => marking::notes_within(call, &prepared.signature, &prepared.snapshot),
     }
 }
 

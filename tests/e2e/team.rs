@@ -22,7 +22,7 @@ fn runbook_block(comment: &str) -> Vec<&'static str> {
 fn carry_out(user: &User, commands: &[&str]) {
     for command in commands {
         // A reader answers the question that `--yes` answers here.
-        let consent = if command.contains("--apply") { " --yes --accept-risk" } else { "" };
+        let consent = if command.contains("--apply") { " --yes" } else { "" };
         user.ok(&format!("{command}{consent}"));
     }
 }
@@ -44,6 +44,7 @@ fn the_runbooks_handover_works_between_two_home_folders() {
 
     carry_out(&day, &runbook_block("# The day shift"));
     assert_eq!(kinds_and_people(&night), ["temporary day"]);
+    night.ok("sgtui status").says("INC-42");
 }
 
 #[test]

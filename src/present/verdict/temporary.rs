@@ -10,6 +10,10 @@ const MOST_NAMED: usize = 3;
 
 pub fn who_removes(prepared: &Prepared) -> Option<String> {
     let temporary = prepared.merged.changeset.changes().find(|change| change.expiry().is_some())?;
+    // A block's end is in its mark, and the review has a warning if that cannot be set.
+    if temporary.acl_change().is_some() && prepared.may_tag.get(temporary.resource().noun()) == Some(&false) {
+        return None;
+    }
     let removal = if temporary.rule().is_some() { "remove the temporary rule" } else { "lift the block" };
     Some(match prepared.remover {
         Remover::JobInAws => format!("The expiry job in AWS will {removal} when its time is up."),
