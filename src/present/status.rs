@@ -2,7 +2,7 @@
 
 use crate::analysis::status::{Measure, StatusItem};
 use crate::model::text::{count, some_of};
-use crate::model::{AclId, EXPIRES_TAG, Snapshot, time};
+use crate::model::{AclId, EXPIRES_TAG, Group, Snapshot, time};
 
 /// The group, instance, VPC or other resources that it is on.
 pub fn place(item: &StatusItem, snapshot: &Snapshot) -> String {
@@ -34,11 +34,17 @@ pub fn summary(item: &StatusItem, snapshot: &Snapshot) -> String {
         }
         Measure::Block { net, .. } => format!("deny {net}"),
         Measure::UnreadableBlock { key, .. } => format!("a block never ends: sgtui cannot read the tag {key}"),
+        Measure::Isolation { interface, .. } if !snapshot.is_isolated(&interface.id) => {
+            let others = interface.groups.iter().filter(|id| !snapshot.group(id).is_some_and(Group::isolates));
+            format!("NOT cut off: it also has {}", some_of(others.map(|id| snapshot.group_label(id)), 5))
+        }
         Measure::Isolation { former: Some(former), .. } => {
-            format!("had {}", some_of(former.0.iter().map(|id| snapshot.group_label(id)), usize::MAX))
+            format!("former groups: {}", some_of(former.0.iter().map(|id| snapshot.group_label(id)), usize::MAX))
         }
         Measure::Isolation { former: None, .. } => "former groups not on record".to_owned(),
-        Measure::WaitingRun { .. } if item.is_overdue => "never kept or reverted".to_owned(),
+        Measure::WaitingRun { .. } if item.is_overdue => {
+            "a change was never kept or reverted; see blame, then dismiss".to_owned()
+        }
         Measure::WaitingRun { .. } => "reverts unless kept".to_owned(),
         Measure::Waiver { group, rule: Some(live), code, .. } => {
             format!("{code} on {}", snapshot.rule_label(&live.rule, group))
@@ -61,6 +67,7 @@ pub fn what_it_is(item: &StatusItem, snapshot: &Snapshot) -> String {
         }
         Measure::Block { net, .. } => format!("the block of {net} in {place}"),
         Measure::Isolation { .. } => format!("the isolation of {place} ({summary})"),
+        Measure::WaitingRun { .. } if item.is_overdue => format!("a change to {place} that was never kept or reverted"),
         Measure::WaitingRun { .. } => format!("a change to {place} ({summary})"),
         Measure::Waiver { .. } => format!("the waiver of {summary} in {place}"),
     }

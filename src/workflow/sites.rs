@@ -94,6 +94,16 @@ impl Sites {
         Some(&data.of_site(site)?.snapshot)
     }
 
+    /// The whole fleet that the flags name, if the console has not heard from all of it yet.
+    pub fn with_those_missed(&self) -> Self {
+        match (&self.choice, &self.flags) {
+            (SiteChoice::Found(members), Some((options, span))) if !members.missed.is_empty() => {
+                self.elsewhere(options.clone(), Some(span.clone()))
+            }
+            _ => self.clone(),
+        }
+    }
+
     pub fn read_afresh(self) -> Self {
         Self { loaded: None, ..self }
     }

@@ -22,9 +22,9 @@ pub fn dismiss(stager: &mut Stager, word: &str) -> Result<(), Problem> {
     match running {
         _ if !keys.is_empty() => {}
         Some(mark) => refuse!(
-            "the run of {} is not overdue. Its machine keeps it or reverts it by {}",
+            "this change is not overdue yet, so {}'s machine may still keep or revert it. You can dismiss it in {}",
             mark.note.by,
-            time::rfc3339(mark.until)
+            time::between(stager.now(), mark.overdue_at())
         ),
         None => refuse!("no run waits on {word}. To see the runs that do, run status"),
     }
@@ -35,6 +35,12 @@ pub fn dismiss(stager: &mut Stager, word: &str) -> Result<(), Problem> {
         let removal = Change::Mark(MarkChange::removing(resource.clone(), marks));
         if !stager.changeset.changes().any(|staged| *staged == removal) {
             stager.stage(removal, EditOrigin::Asked);
+            let name = stager.snapshot.label_of(resource);
+            stager.note(format!(
+                "This only clears a tag. Whatever {} changed in {name} stays in force, and status will no longer show \
+                 it. To see what that was, run: blame {resource} --since 7d",
+                mark.note.by
+            ));
         }
     }
     Ok(())

@@ -269,7 +269,10 @@ impl<'a> RunHistory<'a> {
         let mut recent = list.runs().filter(|run| run.cause() == RunCause::User || run.has_window()).take(2);
         match recent.find(|run| run.decision().is_some()) {
             Some(run) => self.whole(run),
-            None => Err(Failure::refused(format!("no run waits to be kept in {}", self.place()))),
+            None => Err(Failure::refused(format!(
+                "no run waits to be kept in {}. A colleague's run can be kept only on their machine",
+                self.place()
+            ))),
         }
     }
 

@@ -137,7 +137,7 @@ fn extension(item: &StatusItem, status: &SiteStatus, now: Timestamp) -> RowActio
                 Intent::Waive(Waive { target, code: code.clone(), why: why.clone(), lifetime }),
             )
         }
-        _ => RowAction::explain("That has no end to put off. It stays until someone ends it."),
+        _ => RowAction::explain("This has no expiry to extend. It stays until someone ends it."),
     }
 }
 

@@ -31,7 +31,8 @@ impl Question for StatusArgs {
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let read_at = |member: Member, ()| async move { Box::pin(SiteStatus::of(&member)).await };
-        let fleet = sites.members().await?.then(read_at).await.unless_alone()?;
+        // A handover must not lack the accounts that happen to be slow.
+        let fleet = sites.with_those_missed().members().await?.then(read_at).await.unless_alone()?;
         let gaps = said_by_site(&fleet, |status| status.snapshot.gaps());
         reply.caveats(gaps.clone());
         reply.caveats(said_by_site(&fleet, expirer_trouble));
@@ -103,7 +104,7 @@ fn about_the_job(fleet: &Fleet<SiteStatus>) -> Option<String> {
     let lacking: Vec<&Site> =
         jobs().filter(|(_, job)| **job == Known::Read(ExpiryJob::Absent)).map(|(site, _)| site).collect();
     if !lacking.is_empty() {
-        let place = if fleet.spread.is_fleet() { format!(" in {}", Site::count(lacking)) } else { String::new() };
+        let place = if fleet.spread.is_fleet() { places_of(&lacking, fleet) } else { String::new() };
         return Some(format!(
             "There is no expiry job{place}, so a temporary rule or block ends only while the machine that made it is \
              on. See expiry-job."
@@ -115,6 +116,14 @@ fn about_the_job(fleet: &Fleet<SiteStatus>) -> Option<String> {
     // A snapshot does not say.
     let is_known = jobs().any(|(_, job)| job.is_read());
     is_known.then(|| "The expiry job is installed, so AWS ends temporary rules and blocks on time.".to_owned())
+}
+
+fn places_of(sites: &[&Site], fleet: &Fleet<SiteStatus>) -> String {
+    if sites.len() == fleet.sites.len() {
+        " in any of these accounts and regions".to_owned()
+    } else {
+        format!(" in some of these accounts and regions ({} in all)", Site::count(sites.iter().copied()))
+    }
 }
 
 fn staged_summary(status: &SiteStatus) -> String {

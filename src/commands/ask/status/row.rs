@@ -136,10 +136,10 @@ impl<'a> TableRow for StatusRow<'a> {
         Column("ENDS", Whole),
         Column("BY", Name),
         Column("SINCE", Spare),
-        Column("WHY", Text),
+        Column("WHY", Name),
     ];
 
-    const NARROWER_ON_FLEET: &'static [Column] = &[Column("BY", Spare), Column("WHY", Spare)];
+    const NARROWER_ON_FLEET: &'static [Column] = &[Column("WHAT", Text), Column("BY", Spare), Column("WHY", Spare)];
 
     type Record = StatusRecord<'a>;
 
