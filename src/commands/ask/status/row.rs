@@ -136,7 +136,7 @@ impl<'a> TableRow for StatusRow<'a> {
         Column("ENDS", Whole),
         Column("BY", Name),
         Column("SINCE", Spare),
-        Column("WHY", Name),
+        Column("WHY", Text),
     ];
 
     const NARROWER_ON_FLEET: &'static [Column] = &[Column("WHAT", Text), Column("BY", Spare), Column("WHY", Spare)];

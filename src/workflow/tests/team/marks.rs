@@ -11,7 +11,7 @@ async fn a_colleague_sees_who_did_what_why_and_until_when() {
     carry_out_because(&ann, "block 203.0.113.9 --for 1h", "INC-2").await;
     carry_out_because(&ann, "isolate host", "INC-3").await;
     let expected = "\
-    the isolation of host (had web). By ann at 2100-01-01T12:00:00Z. It stays until someone ends it. Why: INC-3\n\
+    the isolation of host (former groups: web). By ann at 2100-01-01T12:00:00Z. It stays until someone ends it. Why: INC-3\n\
     the block of 203.0.113.9/32 in VPC main (1 network ACL). By ann at 2100-01-01T12:00:00Z. Until \
     2100-01-01T13:00:00Z. Why: INC-2\n\
     the rule \"in tcp 22 192.0.2.7/32\" of web. By ann at 2100-01-01T12:00:00Z. Until 2100-01-01T14:00:00Z. Why: INC-1\n";
