@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::UnconfirmedAccess;
 use super::access::Unconfirmed;
 use super::access_path::AccessPart;
-use crate::model::marks::WaitingMark;
+use crate::model::marks::{TouchedParts, WaitingMark};
 use crate::model::{GroupId, ResourceId, Snapshot, time};
 
 impl UnconfirmedAccess {
@@ -55,6 +55,13 @@ impl UnconfirmedAccess {
     pub fn colleague_behind(&self, part: &AccessPart) -> Option<WaitingMark> {
         self.colleagues_at(&part.resource()).find(|mark| mark.parts.may_include(&part.name())).cloned()
     }
+}
+
+/// What a waiting run has added or changed, as far as its mark tells. What it removed cannot be told.
+pub fn added_by(resource: &ResourceId, mark: &WaitingMark, snapshot: &Snapshot) -> Vec<AccessPart> {
+    let mut parts = parts_of(resource, snapshot);
+    parts.retain(|part| mark.parts != TouchedParts::Any && mark.parts.may_include(&part.name()));
+    parts
 }
 
 /// The parts that allow traffic.

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::access_path::AccessPart;
+use super::colleagues;
 use super::waiver::Waiver;
-use crate::model::marks::{FormerGroups, Note, WaitingMark};
+use crate::model::marks::{FormerGroups, Note};
 use crate::model::{Acl, AclId, Direction, Group, GroupId, Interface, LiveRule, ResourceId, Snapshot, Tags};
 
 /// What an item of the status is.
@@ -34,6 +36,7 @@ pub enum Measure {
     WaitingRun {
         key: String,
         resources: Vec<ResourceId>,
+        added: Vec<AccessPart>,
     },
     Waiver {
         group: GroupId,
@@ -153,18 +156,20 @@ fn isolations(snapshot: &Snapshot, now: Timestamp) -> Vec<StatusItem> {
 }
 
 fn waiting_runs(snapshot: &Snapshot, now: Timestamp) -> Vec<StatusItem> {
-    let mut by_key: BTreeMap<String, (WaitingMark, Vec<ResourceId>)> = BTreeMap::new();
+    let mut by_key: BTreeMap<String, StatusItem> = BTreeMap::new();
     for (resource, mark) in snapshot.waiting_marks() {
-        let (_, resources) = by_key.entry(mark.key.clone()).or_insert((mark, Vec::new()));
-        resources.push(resource);
+        let item = by_key.entry(mark.key.clone()).or_insert_with(|| StatusItem {
+            measure: Measure::WaitingRun { key: mark.key.clone(), resources: Vec::new(), added: Vec::new() },
+            until: Some(mark.until),
+            is_overdue: mark.is_overdue(now),
+            note: Some(mark.note.clone()),
+        });
+        if let Measure::WaitingRun { resources, added, .. } = &mut item.measure {
+            added.extend(colleagues::added_by(&resource, &mark, snapshot));
+            resources.push(resource);
+        }
     }
-    let item = |(key, (mark, resources)): (String, (WaitingMark, Vec<ResourceId>))| StatusItem {
-        measure: Measure::WaitingRun { key, resources },
-        until: Some(mark.until),
-        is_overdue: mark.is_overdue(now),
-        note: Some(mark.note),
-    };
-    by_key.into_iter().map(item).collect()
+    by_key.into_values().collect()
 }
 
 /// Those in force on one rule, or without one on the group itself.

@@ -1,5 +1,6 @@
 //! The items of the status, for people.
 
+use crate::analysis::access_path::AccessPart;
 use crate::analysis::status::{Measure, StatusItem};
 use crate::model::text::{count, some_of};
 use crate::model::{AclId, EXPIRES_TAG, Group, Snapshot, time};
@@ -42,14 +43,25 @@ pub fn summary(item: &StatusItem, snapshot: &Snapshot) -> String {
             format!("former groups: {}", some_of(former.0.iter().map(|id| snapshot.group_label(id)), usize::MAX))
         }
         Measure::Isolation { former: None, .. } => "former groups not on record".to_owned(),
-        Measure::WaitingRun { .. } if item.is_overdue => {
-            "a change was never kept or reverted; see blame, then dismiss".to_owned()
+        Measure::WaitingRun { added, .. } => {
+            let fate = if item.is_overdue { "was never kept or reverted" } else { "reverts unless kept" };
+            match some_of(added.iter().map(|part| part_label(part, snapshot)), 2) {
+                parts if parts.is_empty() => fate.to_owned(),
+                parts => format!("+ {parts}, {fate}"),
+            }
         }
-        Measure::WaitingRun { .. } => "reverts unless kept".to_owned(),
         Measure::Waiver { group, rule: Some(live), code, .. } => {
             format!("{code} on {}", snapshot.rule_label(&live.rule, group))
         }
         Measure::Waiver { code, .. } => code.clone(),
+    }
+}
+
+fn part_label(part: &AccessPart, snapshot: &Snapshot) -> String {
+    match part {
+        AccessPart::Rule { group, rule } => snapshot.rule_label(rule, group),
+        AccessPart::Attachment { group, .. } => format!("group {}", snapshot.group_label(group)),
+        AccessPart::Entry { .. } | AccessPart::Deny { .. } => part.name(),
     }
 }
 
@@ -67,7 +79,6 @@ pub fn what_it_is(item: &StatusItem, snapshot: &Snapshot) -> String {
         }
         Measure::Block { net, .. } => format!("the block of {net} in {place}"),
         Measure::Isolation { .. } => format!("the isolation of {place} ({summary})"),
-        Measure::WaitingRun { .. } if item.is_overdue => format!("a change to {place} that was never kept or reverted"),
         Measure::WaitingRun { .. } => format!("a change to {place} ({summary})"),
         Measure::Waiver { .. } => format!("the waiver of {summary} in {place}"),
     }

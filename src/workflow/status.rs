@@ -68,7 +68,7 @@ fn unmarked_run(run: &Run, person: String, now: Timestamp) -> StatusItem {
     resources.dedup();
     let until = run.revert_due();
     StatusItem {
-        measure: Measure::WaitingRun { key: key_of(run).clone(), resources },
+        measure: Measure::WaitingRun { key: key_of(run).clone(), added: Vec::new(), resources },
         note: Some(Note { by: person, since: run.started, why: run.reason.clone() }),
         until,
         is_overdue: until.is_some_and(|until| until <= now),

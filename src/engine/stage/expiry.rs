@@ -162,6 +162,11 @@ fn note_mistyped_tags(stager: &mut Stager) {
 /// Puts off the end by this long. What is overdue gets that long from now.
 pub fn extend(stager: &mut Stager, expiring: &Expiring, by: SignedDuration) -> Result<(), Problem> {
     let Some(end) = expiring.end_in(&stager.changeset.projected(&stager.snapshot)) else {
+        if expiring.end_in(&stager.snapshot).is_some() {
+            refuse!(
+                "you have staged ending this, or making it permanent. It is still in force. Unstage that edit first"
+            );
+        }
         refuse!("that is gone, or is no longer temporary")
     };
     let new_end = Some(time::to_the_second(time::after(end.max(stager.now()), by)));

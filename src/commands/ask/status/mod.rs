@@ -106,8 +106,8 @@ fn about_the_job(fleet: &Fleet<SiteStatus>) -> Option<String> {
     if !lacking.is_empty() {
         let place = if fleet.spread.is_fleet() { places_of(&lacking, fleet) } else { String::new() };
         return Some(format!(
-            "There is no expiry job{place}, so a temporary rule or block ends only while the machine that made it is \
-             on. See expiry-job."
+            "There is no expiry job{place}, so a temporary rule or block is removed only if the machine that made \
+             or extended it is on. See expiry-job."
         ));
     }
     if let Some(cause) = jobs().find_map(|(_, job)| job.failure()) {

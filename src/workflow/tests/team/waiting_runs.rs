@@ -15,7 +15,7 @@ async fn while_ann_waits(command: &str) -> (Rig, Rig) {
 #[tokio::test(start_paused = true)]
 async fn a_colleague_sees_the_run_until_it_is_kept() {
     let (ann, bob) = while_ann_waits("add web 'in ssh 10.0.0.9'").await;
-    assert_says(status(&bob).await, "a change to web (reverts unless kept). By ann");
+    assert_says(status(&bob).await, "a change to web (+ in tcp 22 10.0.0.9/32, reverts unless kept). By ann");
     ann.decide(1, Decision::Kept).await;
     ann.pass(3).await;
     assert_eq!(status(&bob).await, "");
