@@ -36,7 +36,11 @@ pub fn undone_by_reverts(
     }
 
     let mut messages = staging.undone_by_reverts.clone();
-    if let (IfReverted::Refuse, Some(message)) = (&if_reverted, messages.first()) {
+    // Only the colleague can keep that run, so a refusal would hold up the rest of an emergency change for nothing.
+    let has_more_to_do = !staging.delta.added.is_empty() || matches!(intent, Intent::WhereThereAreAcls(..));
+    if let (IfReverted::Refuse, Some(message)) = (&if_reverted, messages.first())
+        && !has_more_to_do
+    {
         refuse!("{message}");
     }
     for (run, landed) in &runs {

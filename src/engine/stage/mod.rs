@@ -115,7 +115,7 @@ impl<'a> Stager<'a> {
 
     fn note_colleagues_run(&mut self, resource: &ResourceId, mark: &WaitingMark) {
         let message = format!(
-            "{} is as you want it for now, but that may come from a change that {} has not kept yet. {}",
+            "What you asked of {} may hold only because of a change that {} has not kept yet. {}",
             self.snapshot.label_of(resource),
             mark.note.by,
             colleagues::outlook(resource, mark, self.now())

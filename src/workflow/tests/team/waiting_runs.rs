@@ -2,7 +2,8 @@
 
 use super::{groups_of_host, has_ssh, status, team};
 use crate::rollout::Decision;
-use crate::testing::{Rig, assert_says};
+use crate::testing::{Rig, assert_says, command};
+use crate::workflow::StageTarget;
 
 /// Ann has made this change, and has a minute to keep it.
 async fn while_ann_waits(command: &str) -> (Rig, Rig) {
@@ -88,7 +89,16 @@ async fn a_query_that_finds_nothing_after_a_colleagues_unkept_removal_is_refused
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_isolation_that_a_colleague_has_not_kept_cannot_be_built_on() {
-    let (_ann, bob) = while_ann_waits("isolate host --allow 'in ssh 10.0.0.9'").await;
+async fn an_isolation_that_a_colleague_has_not_kept_does_not_pass_for_done() {
+    let (_ann, bob) = while_ann_waits("isolate host").await;
     assert_says(bob.refusal("isolate host").await, "unless ann keeps it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_colleagues_run_has_not_done_goes_through_with_a_warning() {
+    let (_ann, bob) = while_ann_waits("add web 'in ssh 10.0.0.9'").await;
+    let both = command("add web 'in ssh 10.0.0.9' 'in ssh 10.0.0.8'").unwrap();
+    let staging = bob.stage_into(StageTarget::Draft, &both).await.unwrap().staging;
+    assert_eq!(staging.changeset.len(), 1);
+    assert_says(staging.undone_by_reverts.concat(), "a change that ann has not kept yet");
 }
