@@ -59,3 +59,14 @@ async fn the_handover_note_says_who_where_and_until_when() {
         crate::testing::assert_says(&console.clipboard, text);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_refresh_key_shows_what_a_colleague_has_done_since() {
+    let rig = Rig::demo().await;
+    let colleague = rig.colleague("ann").await;
+    let mut console = TestConsole::of(rig, "web").await;
+    console.keys("N").await;
+    colleague.carry_out("block 203.0.113.66 --vpc tools").await;
+    console.keys("R").await;
+    console.shows("deny 203.0.113.66/32");
+}

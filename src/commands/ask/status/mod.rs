@@ -14,7 +14,7 @@ use crate::analysis::status::{self, StatusItem};
 use crate::commands::table::Caption;
 use crate::commands::{CommandResult, Exit, Format, Reply};
 use crate::model::text::count;
-use crate::model::{ExpiryJob, FailureKind, Known, Site};
+use crate::model::{ExpiryJob, FailureKind, Known, Site, time};
 use crate::present::{self, Tone, line};
 use crate::workflow::fleet::{Fleet, Member};
 use crate::workflow::{SiteStatus, Sites};
@@ -48,7 +48,8 @@ impl Question for StatusArgs {
         } else {
             "Nothing was found in what could be read."
         };
-        reply.table(fleet.spread, Caption::new("Status", if_empty), rows);
+        let title = format!("Status as of {}", time::rfc3339(sites.now()));
+        reply.table(fleet.spread, Caption::new(title, if_empty), rows);
         if reply.format == Format::Table {
             reply.notes(about_the_job(&fleet).map(|sentence| line(Tone::Dim, sentence)));
         }

@@ -9,6 +9,7 @@ use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, 
 use crate::analysis::Finding;
 use crate::analysis::audit::Fix;
 use crate::commands::Command;
+use crate::commands::ask::status::StatusArgs;
 use crate::commands::ask::usage::UsageArgs;
 use crate::commands::table::RowSubject;
 use crate::engine::{ConflictSide, Intent, RowId, merge};
@@ -294,6 +295,10 @@ impl Screen for Listing {
         if self.is_typing {
             return self.type_key(key, ctx);
         }
+        let is_status = matches!(self.item().subject(), RowSubject::Status(_));
+        if is_status && ctx.app.keymap.action(KeyContext::Browse, key) == Some(Action::Refresh) {
+            return self.act(Action::Refresh, ctx);
+        }
         ctx.app.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, ctx))
     }
 
@@ -315,6 +320,10 @@ impl Screen for Listing {
             }
             (Action::RemoveEntry, RowSubject::Status(actions)) => status::act(actions, &actions.end, ctx),
             (Action::Extend, RowSubject::Status(actions)) => status::act(actions, &actions.extend, ctx),
+            (Action::Refresh, RowSubject::Status(_)) => {
+                ctx.run(Command::Status(StatusArgs::default()));
+                return ScreenFlow::Close;
+            }
             (Action::AddEntry, _) => self.add_entry(ctx),
             (Action::RemoveEntry, _) => self.remove_entries(ctx),
             (Action::Replace, RowSubject::ListEntry(net)) => {
@@ -384,6 +393,7 @@ impl Screen for Listing {
                 (!end.is_empty(), Action::RemoveEntry, end),
                 (!extend.is_empty(), Action::Extend, extend),
                 (status.is_some(), Action::Copy, "copy a handover note"),
+                (status.is_some(), Action::Refresh, "read again"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
