@@ -37,6 +37,11 @@ pub fn notes_within(call: &Call, note: &Note, snapshot: &Snapshot) -> Marks {
     if matches!(call.request, ApiRequest::Authorize(_)) && first.expiry().is_some() {
         return Marks::from([(Note::KEY.to_owned(), note.value())]);
     }
+    if let Change::Mark(change) = first
+        && let Some((_, block)) = change.retimed_block()
+    {
+        return signed_again(block, note);
+    }
     let Some((_, before, after)) = first.retagging() else { return Marks::new() };
 
     let mut keys = Vec::new();
@@ -58,6 +63,13 @@ pub fn notes_within(call: &Call, note: &Note, snapshot: &Snapshot) -> Marks {
         ApiRequest::RemoveTags => keys.into_iter().map(|key| (key, String::new())).collect(),
         _ => Marks::new(),
     }
+}
+
+/// Whoever extends a block answers for its new end. Without a reason, the first reason stands.
+fn signed_again(block: BlockMark, note: &Note) -> Marks {
+    let why = note.why.clone().or(block.note.why.clone());
+    let block = BlockMark { note: Note { why, ..note.clone() }, ..block };
+    Marks::from([(BlockMark::key(block.net), block.value())])
 }
 
 /// The marks of the plan's blocks and isolations. `snapshot` includes the staged groups.

@@ -81,10 +81,12 @@ async fn payload_of(session: &Session, call: Call) -> Result<Payload, Failure> {
     Ok(Payload { call, body, unsigned_body: None })
 }
 
-/// A revert gives a rule back the note that it had.
+/// A revert gives a rule or a block back the note that it had.
 fn notes_for(call: &Call, prepared: &Prepared) -> Marks {
-    let former_note =
-        call.effects.first().and_then(Change::after).and_then(|rule| Note::find(rule.tags.marks(), Note::KEY));
+    let former_note = match call.effects.first() {
+        Some(Change::Mark(change)) => change.retimed_block().map(|(_, block)| block.note),
+        change => change.and_then(Change::after).and_then(|rule| Note::find(rule.tags.marks(), Note::KEY)),
+    };
     match former_note {
         Some(note) if prepared.selection.is_revert() => marking::notes_within(call, &note, &prepared.snapshot),
         _ => marking::notes_within(call, &prepared.signature, &prepared.snapshot),

@@ -54,7 +54,16 @@ impl MarkChange {
     /// Whether the snapshot has the marks of this change as `wanted` has them. `None` if it lacks the resource.
     fn shows(&self, wanted: &Marks, snapshot: &Snapshot) -> Option<bool> {
         let live = snapshot.tags_of(&self.resource)?.marks();
-        Some(self.keys().into_iter().all(|key| live.get(key) == wanted.get(key)))
+        Some(self.keys().into_iter().all(|key| says_the_same(key, live.get(key), wanted.get(key))))
+    }
+}
+
+/// A block's mark is signed as it is sent, so its note is no part of what was staged.
+fn says_the_same(key: &str, one: Option<&String>, other: Option<&String>) -> bool {
+    let block_in = |value: Option<&String>| BlockMark::parse(key, value?);
+    match (block_in(one), block_in(other)) {
+        (Some(one), Some(other)) => one.numbers == other.numbers && one.until == other.until,
+        _ => one == other,
     }
 }
 

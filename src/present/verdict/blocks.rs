@@ -53,7 +53,7 @@ pub fn retimed(prepared: &Prepared) -> Vec<VerdictItem> {
         let Some((_, BlockMark { net, until, .. })) = change.retimed_block() else { continue };
         sentences.insert(match until {
             Some(until) => format!("{net} will stay blocked until {}.", time::rfc3339(until)),
-            None => format!("{net} will stay blocked permanently, and no longer for a time."),
+            None => format!("The block of {net} will no longer end by itself. It stays until someone lifts it."),
         });
     }
     sentences.into_iter().map(|sentence| VerdictItem::of(plain(sentence))).collect()

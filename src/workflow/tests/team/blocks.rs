@@ -1,6 +1,6 @@
 //! Blocks that end, and lifting only what `block` made.
 
-use super::{denies, status, team};
+use super::{carry_out_because, denies, status, team};
 use crate::demo::FaultKind;
 use crate::testing::{Rig, assert_says};
 
@@ -135,4 +135,14 @@ async fn a_permanent_block_does_not_end_with_the_leftover_mark_of_an_old_one() {
     bob.stand_in.clear_faults();
     ann.pass(1200).await;
     assert_eq!(denies(&ann), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_extended_block_names_whoever_extended_it() {
+    let (ann, bob) = team().await;
+    carry_out_because(&ann, "block 203.0.113.9 --for 1m", "INC-1").await;
+    carry_out_because(&bob, "block 203.0.113.9 --for 5m", "INC-2").await;
+    let status = status(&ann).await;
+    assert_says(&status, "By bob");
+    assert_says(&status, "INC-2");
 }
