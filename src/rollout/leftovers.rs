@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{CallStatus, Run, RunSource};
-use crate::engine::{Change, Changeset, Edit, Provenance, RunTerms, UnfinishedRun};
+use crate::engine::{Change, Changeset, Edit, Provenance, RunCause, RunTerms, UnfinishedRun};
 use crate::model::ResourceId;
 
 impl Run {
@@ -32,6 +32,8 @@ impl Run {
             return others.edits().chain(left.edits()).cloned().collect();
         }
         let left = match &self.purpose {
+            // The tags still say what is overdue, and someone may extend a rule before the next try.
+            RunSource::Alone(_) if self.cause == RunCause::Expiry => Changeset::default(),
             RunSource::Alone(edits) => self.rest_of(edits),
             RunSource::Staged | RunSource::Revert(_) => self.rest_of(&own),
         };

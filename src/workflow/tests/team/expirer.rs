@@ -107,6 +107,15 @@ async fn a_rule_whose_reply_was_lost_goes_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_removal_that_fails_is_not_left_in_the_draft() {
+    let (ann, _) = team().await;
+    ann.carry_out(SSH_FOR_A_MINUTE).await;
+    ann.inject("RevokeSecurityGroupIngress", FaultKind::Deny, 0, 2);
+    ann.pass(62).await;
+    assert!(ann.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_tries_again_after_a_failure() {
     let (ann, _) = team().await;
     ann.carry_out(SSH_FOR_A_MINUTE).await;
