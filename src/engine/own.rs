@@ -3,7 +3,7 @@
 //! Reads can lag, but someone may also have changed the thing back, and no read tells which. So whatever is worked
 //! out from such a read is worked out again with the writes put in, and stands only if nothing hangs on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -83,15 +83,27 @@ impl OwnWrites {
     pub fn merge(&self, changeset: &Changeset, read: &Snapshot, now: Timestamp) -> Result<Merged, Failure> {
         let merged = self.merge_as_read(changeset, read);
         if let Some(lag) = self.lag(read, now) {
-            let expected = merge(changeset, &lag.expected);
+            let may_wait = without_new_isolations(changeset);
+            let expected = merge(&may_wait, &lag.expected);
             lag.check(&expected.changeset, &merged.changeset)?;
             let expected_conflicts = edits_in_conflict(&expected);
-            let found_conflicts = edits_in_conflict(&merged);
+            let found_conflicts = edits_in_conflict(&self.merge_as_read(&may_wait, read));
             lag.check(&expected_conflicts, &found_conflicts)?;
             lag.check(&found_conflicts, &expected_conflicts)?;
         }
         Ok(merged)
     }
+}
+
+/// An isolation must not wait. If the read does lag, AWS refuses to create its group twice, and nothing is lost.
+fn without_new_isolations(changeset: &Changeset) -> Changeset {
+    let mut resources = BTreeSet::new();
+    for change in changeset.changes().filter_map(Change::attachment).filter(|change| change.is_exclusive) {
+        for group in change.after.iter().map(ResourceId::from).filter(ResourceId::is_staged) {
+            resources.extend([group, ResourceId::from(&change.interface)]);
+        }
+    }
+    changeset.only(|edit| !resources.contains(&edit.change.resource()))
 }
 
 fn edits_in_conflict(merged: &Merged) -> Changeset {

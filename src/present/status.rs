@@ -3,7 +3,7 @@
 use crate::analysis::access_path::AccessPart;
 use crate::analysis::status::{Measure, StatusItem};
 use crate::model::text::{count, some_of};
-use crate::model::{AclId, EXPIRES_TAG, Group, Snapshot, time};
+use crate::model::{AclId, EXPIRES_TAG, Group, Interface, Snapshot, time};
 
 /// The group, instance, VPC or other resources that it is on.
 pub fn place(item: &StatusItem, snapshot: &Snapshot) -> String {
@@ -23,6 +23,12 @@ fn vpc_or_acls(acls: &[AclId], snapshot: &Snapshot) -> String {
     format!("VPC {}", name.filter(|name| !name.is_empty()).unwrap_or(vpc.as_str()))
 }
 
+/// The rules of the interface's isolation group.
+fn exceptions(interface: &Interface, snapshot: &Snapshot) -> Vec<String> {
+    let Some(group) = snapshot.isolation_of(interface) else { return Vec::new() };
+    group.plain_rules().map(|rule| snapshot.rule_label(rule, &group.id)).collect()
+}
+
 /// What it does there.
 pub fn summary(item: &StatusItem, snapshot: &Snapshot) -> String {
     match &item.measure {
@@ -39,10 +45,19 @@ pub fn summary(item: &StatusItem, snapshot: &Snapshot) -> String {
             let others = interface.groups.iter().filter(|id| !snapshot.group(id).is_some_and(Group::isolates));
             format!("NOT cut off: it also has {}", some_of(others.map(|id| snapshot.group_label(id)), 5))
         }
-        Measure::Isolation { former: Some(former), .. } => {
-            format!("former groups: {}", some_of(former.0.iter().map(|id| snapshot.group_label(id)), usize::MAX))
+        Measure::Isolation { interface, former } => {
+            let former = match former {
+                Some(former) => {
+                    let names = former.0.iter().map(|id| snapshot.group_label(id));
+                    format!("former groups: {}", some_of(names, usize::MAX))
+                }
+                None => "former groups not on record".to_owned(),
+            };
+            match exceptions(interface, snapshot) {
+                rules if rules.is_empty() => former,
+                rules => format!("still allows {}; {former}", some_of(rules, 3)),
+            }
         }
-        Measure::Isolation { former: None, .. } => "former groups not on record".to_owned(),
         Measure::WaitingRun { added, .. } => {
             let fate = if item.is_overdue { "was never kept or reverted" } else { "reverts unless kept" };
             match some_of(added.iter().map(|part| part_label(part, snapshot)), 2) {

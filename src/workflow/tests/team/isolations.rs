@@ -1,6 +1,6 @@
 //! Ending an isolation from any machine.
 
-use super::{denies, groups_of_host, team};
+use super::{denies, groups_of_host, status, team};
 use crate::analysis::usage::{GroupVerdict, UsageIndex};
 use crate::demo::FaultKind;
 use crate::testing::{Rig, assert_says};
@@ -118,4 +118,20 @@ async fn releasing_what_is_only_staged_unstages_it() {
     ann.say("isolate host").await.unwrap();
     ann.say("release host").await.unwrap();
     assert!(ann.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_says_what_an_isolation_still_allows() {
+    let (ann, bob) = team().await;
+    ann.carry_out("isolate host --allow 'in ssh 10.0.0.9'").await;
+    assert_says(status(&bob).await, "still allows in tcp 22 10.0.0.9/32; former groups: web");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_can_be_isolated_again_right_after_a_colleague_has_released_it() {
+    let (ann, bob) = team().await;
+    ann.carry_out("isolate host").await;
+    bob.carry_out("release host").await;
+    ann.carry_out("isolate host").await;
+    assert_eq!(groups_of_host(&ann), ["sgtui-isolated-i-host"]);
 }
