@@ -7,6 +7,7 @@ use super::coverage;
 use super::exposure::Exposure;
 use super::flows::{self, Verdicts};
 use super::query::{Candidate, Matcher};
+use super::reach::exposed::ExposedRules;
 use super::usage::{GroupVerdict, NOT_CHECKED, UsageIndex};
 use super::waiver::Waiver;
 use super::{Finding, ReviewContext, Severity, exposure, quota};
@@ -86,8 +87,22 @@ pub fn audit(snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp
         issues.extend(of_group(group, &usage, snapshot, review_context, now));
         issues.extend(idle(group, &verdicts, snapshot, now));
     }
+    let exposed = ExposedRules::of(snapshot, review_context);
+    for issue in issues.iter_mut().filter(|issue| is_exposed(issue, &exposed)) {
+        issue.exposure = Exposure::Public;
+    }
     issues.sort_by_cached_key(AuditIssue::rank);
     issues
+}
+
+/// An inbound rule is as exposed as the traffic that it lets in. Anything else is as exposed as its group.
+fn is_exposed(issue: &AuditIssue, exposed: &ExposedRules) -> bool {
+    let Some(group) = issue.finding.resource.group() else { return false };
+    let is_inbound = issue.finding.rule.as_ref().is_some_and(|rule| rule.key.direction == Direction::In);
+    match &issue.rule_id {
+        Some(rule) if is_inbound => exposed.has_rule(group, rule),
+        _ => exposed.has_group(group),
+    }
 }
 
 /// The findings on the rules of one group that need no flow logs.
@@ -104,7 +119,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewConte
             && !exposure::is_risky(key, snapshot, review_context)
     };
     let overlapping = access.overlapping();
-    let exposure = Exposure::of(&group.id, snapshot);
+    let exposure = Exposure::without_a_path(&group.id, snapshot);
     let mut covered: Vec<&LiveRule> = Vec::new();
     for live in group.live_rules() {
         let rule = &live.rule;
@@ -173,7 +188,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewConte
 /// The rules that the flow logs show to be idle. Temporary rules are left out, since they go in any case.
 pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<AuditIssue> {
     let Some(usages) = verdicts.0.get(&group.id) else { return Vec::new() };
-    let exposure = Exposure::of(&group.id, snapshot);
+    let exposure = Exposure::without_a_path(&group.id, snapshot);
     let mut issues = Vec::new();
     for LiveRule { id, rule, .. } in group.live_rules().iter().filter(|live| live.rule.tags.expiry().is_none()) {
         let idle = usages.get(id).filter(|usage| usage.verdict == flows::RuleVerdict::Idle);
@@ -202,7 +217,7 @@ fn of_group(
 ) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
     let mut report = |code, message: String, fix| {
-        let exposure = Exposure::of(&group.id, snapshot);
+        let exposure = Exposure::without_a_path(&group.id, snapshot);
         let waiver = Waiver::find(&group.tags, code, &group.id, None, now);
         issues.push(AuditIssue {
             finding: Finding::new(Severity::Warning, code, &group.id, message),

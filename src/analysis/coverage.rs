@@ -9,6 +9,7 @@ use ipnet::IpNet;
 
 pub use super::ranges::Interval;
 use super::ranges::IntervalSet;
+use crate::model::text::some_of;
 use crate::model::{Family, Group, Icmp, Peer, Ports, RuleKey, Snapshot, Traffic};
 
 impl Interval {
@@ -35,7 +36,37 @@ impl Interval {
         Self { low: number(net.network()), high: number(net.broadcast()) }
     }
 
-    fn as_net(self, family: Family) -> Option<IpNet> {
+    /// The traffic that an interval of packets is. Of a wide one, only the protocols that have a name are listed.
+    pub fn as_traffic(self) -> Vec<Traffic> {
+        if self == Self::of_traffic(Traffic::All) {
+            return vec![Traffic::All];
+        }
+        let protocols = (self.low >> 16) as u8..=(self.high >> 16) as u8;
+        let is_one = protocols.start() == protocols.end();
+        let mut all = Vec::new();
+        for whole in protocols.map(Traffic::whole_protocol) {
+            let Some(part) = self.intersection(Self::of_traffic(whole)) else { continue };
+            let Some(ports) = Ports::new(part.low as u16, part.high as u16) else { continue };
+            match whole {
+                Traffic::Tcp(_) => all.push(Traffic::Tcp(ports)),
+                Traffic::Udp(_) => all.push(Traffic::Udp(ports)),
+                Traffic::Icmp(_) => all.push(Traffic::Icmp(icmp_around(ports))),
+                Traffic::IcmpV6(_) => all.push(Traffic::IcmpV6(icmp_around(ports))),
+                _ if is_one || whole.common_name().is_some() => all.push(whole),
+                _ => {}
+            }
+        }
+        all
+    }
+
+    pub fn describe_traffic(self) -> String {
+        match &self.as_traffic()[..] {
+            [] => "other protocols".to_owned(),
+            some => some_of(some, 3),
+        }
+    }
+
+    pub fn as_net(self, family: Family) -> Option<IpNet> {
         let host_bits = u8::try_from(128 - (self.high - self.low).leading_zeros()).ok()?;
         let net = match family {
             Family::V4 => IpNet::new(Ipv4Addr::from_bits(self.low.try_into().ok()?).into(), 32 - host_bits),
@@ -46,6 +77,15 @@ impl Interval {
 
     fn of_family(family: Family) -> Self {
         Self { low: 0, high: if family == Family::V4 { u32::MAX.into() } else { u128::MAX } }
+    }
+}
+
+/// The fewest ICMP messages that one rule can name, and that include these.
+fn icmp_around(numbers: Ports) -> Icmp {
+    match [numbers.first().to_be_bytes(), numbers.last().to_be_bytes()] {
+        [[kind, code], last] if last == [kind, code] => Icmp::TypeAndCode(kind, code),
+        [[kind, _], [last_kind, _]] if kind == last_kind => Icmp::Type(kind),
+        _ => Icmp::All,
     }
 }
 
@@ -85,11 +125,6 @@ impl Zone {
         Family::BOTH.into_iter().filter_map(zone).collect()
     }
 
-    /// The same traffic, for every address that `self` has.
-    pub fn with_traffic(&self, traffic: Traffic) -> Self {
-        Self { traffic: Interval::of_traffic(traffic), ..self.clone() }
-    }
-
     pub fn has_traffic(&self, traffic: Traffic) -> bool {
         self.traffic.intersection(Interval::of_traffic(traffic)).is_some()
     }
@@ -97,11 +132,7 @@ impl Zone {
     /// From its lowest address to its highest. Only a range that begins at zero can include a named peer, so that is zero.
     pub fn hull(&self) -> Interval {
         let ZonePeers::Addresses(ranges) = &self.who else { return Interval { low: 0, high: 0 } };
-        let intervals = ranges.intervals();
-        Interval {
-            low: intervals.first().map_or(0, |first| first.low),
-            high: intervals.last().map_or(0, |last| last.high),
-        }
+        ranges.hull()
     }
 
     /// How many addresses it is known to have, as far as that can be counted.

@@ -1,13 +1,13 @@
 //! What counts as the internet at large, and which rules let it in.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 
 use super::ReviewContext;
 use super::coverage::Zone;
 use crate::model::text::some_of;
-use crate::model::{Direction, GroupId, Interface, Peer, Ports, RuleKey, Snapshot, Traffic};
+use crate::model::{Direction, GroupId, Peer, Ports, RuleKey, Snapshot, Traffic};
 
 pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 88 110 111 135 137-139 143 161 162 389 445 464 512-514 623 636 \
     1433 1434 1521 2049 2181 2375 2376 2379 2380 2483 3000 3268 3269 3283 3306 3389 4333 4505 4506 4899 5000 5432 5439 \
@@ -176,25 +176,23 @@ pub fn public_access(key: &RuleKey, snapshot: &Snapshot) -> Option<(&'static str
     None
 }
 
-/// How near a group is to the internet. The nearest comes first.
+/// How near a rule or a group is to the internet. The nearest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exposure {
-    /// On an interface with a public address.
+    /// The internet has a path to it, or may have one to its public address.
     Public,
-    /// It may be public.
+    /// Its interfaces are unknown.
     Unknown,
     Attached,
     Unattached,
 }
 
 impl Exposure {
-    pub fn of(group: &GroupId, snapshot: &Snapshot) -> Self {
-        let is_global = |address: &IpAddr| address.is_ipv6() && !is_private(&(*address).into());
-        let is_public = |eni: &&Interface| !eni.public_addresses.is_empty() || eni.addresses.iter().any(is_global);
-        match snapshot.interfaces_of(group) {
+    /// Of a group that the internet is not known to reach.
+    pub fn without_a_path(group: &GroupId, snapshot: &Snapshot) -> Self {
+        match snapshot.interfaces.get().and_then(|interfaces| interfaces.count_of(group)) {
             None => Self::Unknown,
-            Some(interfaces) if interfaces.iter().any(is_public) => Self::Public,
-            Some(interfaces) if interfaces.is_empty() => Self::Unattached,
+            Some(0) => Self::Unattached,
             Some(_) => Self::Attached,
         }
     }

@@ -64,6 +64,20 @@ impl IntervalSet {
         }
     }
 
+    /// From the lowest number to the highest.
+    pub fn hull(&self) -> Interval {
+        let intervals = self.intervals();
+        Interval {
+            low: intervals.first().map_or(0, |first| first.low),
+            high: intervals.last().map_or(0, |last| last.high),
+        }
+    }
+
+    /// The interval, shortened so that it starts at one of these numbers.
+    pub fn trim(&self, interval: Interval) -> Option<Interval> {
+        Some(Interval { low: self.inside(interval).next()?.low, high: interval.high })
+    }
+
     /// The parts of these that lie in `interval`.
     fn inside(&self, interval: Interval) -> impl Iterator<Item = Interval> {
         let all = self.intervals();

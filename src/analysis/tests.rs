@@ -1,20 +1,14 @@
-use std::sync::Arc;
-
 use fastrand::Rng;
 
 use super::access::{Access, Remainder};
 use super::effect::{self, AccessShift};
 use super::query::{Matcher, NameMatching, Query};
-use super::reach::{Reachability, reach};
 use super::usage::{GroupVerdict, UsageIndex};
 use super::*;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
-use crate::model::{
-    Acl, AclEntry, AclId, Direction, Group, Interface, InterfaceId, Interfaces, Known, Peer, Rule, Snapshot, Traffic,
-    traffic_syntax,
-};
-use crate::testing::{Packet, Rig, group_of, lines, noon, packets, random_line, random_lines, rule, seed};
+use crate::model::{Direction, Group, Rule, Snapshot, Traffic};
+use crate::testing::{Packet, Rig, group_of, lines, noon, packets, random_lines, rule, seed};
 
 fn random_rules(rng: &mut Rng, peers: &[&str]) -> Vec<Rule> {
     random_lines(rng, 10, peers).iter().map(|line| rule(line)).collect()
@@ -73,78 +67,6 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
         }
     }
     assert!(covered > 100, "only {covered} covered rules were tried");
-}
-
-#[test]
-fn reach_agrees_with_following_a_packet() {
-    let mut rng = Rng::with_seed(3);
-    let mut answers = [0; 3];
-    let ids = ["sg-0000000a", "sg-0000000b"];
-    for _ in 0..3000 {
-        let mut snapshot = Snapshot::default();
-        for id in ids {
-            let mut rules = random_rules(&mut rng, &ids);
-            if rng.bool() {
-                rules.push(rule("out all 0.0.0.0/0"));
-            }
-            snapshot.insert(group_of(id, rules));
-        }
-        let addresses = [rng.u8(..4), rng.u8(4..8)].map(|last| std::net::IpAddr::from([10, 0, 0, last]));
-        let ends = [0, 1].map(|end| Interface {
-            id: InterfaceId::new(format!("eni-{end}")),
-            subnet: Some(format!("s{end}")),
-            addresses: vec![addresses[end]],
-            groups: vec![GroupId::new(ids[end])],
-            ..Interface::default()
-        });
-        let acls = [0, 1].map(|end| {
-            let mut entries = Vec::new();
-            for (number, line) in [
-                (30, "in all 0.0.0.0/0".to_owned()),
-                (30, "out all 0.0.0.0/0".to_owned()),
-                (20, random_line(&mut rng, &[])),
-                (10, random_line(&mut rng, &[])),
-            ] {
-                let key = rule(&line).key;
-                let allows = number == 30 || rng.bool();
-                let Peer::Net(net) = key.peer else { unreachable!() };
-                entries.push(AclEntry { number, direction: key.direction, allows, traffic: key.traffic, net });
-            }
-            Acl { id: AclId::new(format!("acl-{end}")), subnets: vec![format!("s{end}")], entries, ..Acl::default() }
-        });
-        snapshot.interfaces = Known::Read(Arc::new(Interfaces::new(ends.to_vec(), None)));
-        snapshot.acls = Known::Read(Arc::new(acls.to_vec()));
-        let port = rng.i32(1..=4);
-        let packet = |port, end: usize| Packet { protocol: 6, port: (port, port), address: addresses[end] };
-        let passes_group = |end: usize, direction| {
-            let rules = snapshot
-                .group(&GroupId::new(ids[end]))
-                .unwrap()
-                .plain_rules()
-                .filter(|rule| rule.key.direction == direction);
-            let names_other = |rule: &Rule| {
-                rule.key.peer.to_string() == ids[1 - end] && packet(port, 0).is_carried_by(rule.key.traffic)
-            };
-            rules.into_iter().any(|rule| names_other(rule) || packet(port, 1 - end).is_admitted_by(rule, &snapshot))
-        };
-        let passes_acl = |end: usize, direction, port| {
-            let matches = |entry: &&AclEntry| {
-                entry.direction == direction
-                    && entry.net.contains(&addresses[1 - end])
-                    && packet(port, 0).is_carried_by(entry.traffic)
-            };
-            acls[end].entries.iter().filter(matches).min_by_key(|entry| entry.number).is_some_and(|entry| entry.allows)
-        };
-        let arrives = passes_group(0, Direction::Out)
-            && passes_group(1, Direction::In)
-            && passes_acl(0, Direction::Out, port)
-            && passes_acl(1, Direction::In, port);
-        let is_answered = passes_acl(1, Direction::Out, 40_000) && passes_acl(0, Direction::In, 40_000);
-        let answer = ask("eni-0", "eni-1", &format!("tcp {port}"), &snapshot).answer;
-        assert_eq!(answer, if arrives && is_answered { Reachability::Yes } else { Reachability::No }, "{snapshot:?}");
-        answers[answer as usize] += 1;
-    }
-    assert!(answers[Reachability::Yes as usize] > 200 && answers[Reachability::No as usize] > 200, "{answers:?}");
 }
 
 fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: NameMatching) -> Vec<String> {
@@ -316,64 +238,6 @@ async fn deleting_an_isolation_group_whose_users_cannot_be_read_is_only_a_warnin
 }
 
 #[tokio::test(start_paused = true)]
-async fn reach_names_what_decides_and_what_is_missing() {
-    let rig = Rig::demo().await;
-    let snapshot = rig.snapshot().await;
-    let ask = |source, snapshot| {
-        reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot, &ReviewContext::default())
-            .unwrap()
-    };
-    assert_eq!(ask("app", &snapshot).answer, Reachability::Yes);
-    let from_vpn = ask("10.8.0.1", &snapshot);
-    assert_eq!(
-        from_vpn.steps.iter().find(|step| step.answer == Reachability::No).unwrap().checkpoint,
-        "reply out of acl-0da7a002"
-    );
-    let missing = ask("bastion", &snapshot).missing;
-    assert_eq!(
-        missing.iter().map(|(group, rule)| snapshot.rule_label(rule, group)).collect::<Vec<_>>(),
-        ["in tcp 5432 bastion"]
-    );
-    assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Reachability::Unknown);
-}
-
-#[test]
-fn an_acl_that_allows_some_of_the_ports_denies_a_request_and_leaves_a_reply_unknown() {
-    let entries = ["in tcp 80 0.0.0.0/0", "out tcp 32768-65535 0.0.0.0/0"].map(|line| {
-        let key = rule(line).key;
-        let net = key.peer.net().unwrap();
-        AclEntry { number: 100, direction: key.direction, allows: true, traffic: key.traffic, net }
-    });
-    let subnet = "subnet-a".to_owned();
-    let acl =
-        Acl { id: AclId::new("acl-1"), subnets: vec![subnet.clone()], entries: entries.to_vec(), ..Acl::default() };
-    let group = group_of("web", [rule("in all 0.0.0.0/0")]);
-    let interface = Interface {
-        subnet: Some(subnet),
-        addresses: vec![[10, 0, 0, 1].into()],
-        groups: vec![group.id.clone()],
-        ..Interface::default()
-    };
-    let mut snapshot = Snapshot::default();
-    snapshot.insert(group);
-    snapshot.interfaces = Known::Read(Arc::new(Interfaces::new(vec![interface], None)));
-    snapshot.acls = Known::Read(Arc::new(vec![acl]));
-
-    let steps = ask("192.0.2.1", "10.0.0.1", "tcp 80-81", &snapshot).steps;
-    assert_eq!((steps[0].checkpoint.as_str(), steps[0].answer), ("request into acl-1", Reachability::No));
-    assert_eq!((steps[1].checkpoint.as_str(), steps[1].answer), ("reply out of acl-1", Reachability::Unknown));
-}
-
-#[test]
-fn reach_suggests_a_group_whose_name_starts_like_an_id() {
-    let mut snapshot = Snapshot::default();
-    snapshot.insert(group_of("i-web", [rule("in ssh 10.0.0.0/8")]));
-    let ssh = traffic_syntax::parse("ssh").unwrap();
-    let refusal = reach("10.0.0.1", "i-wbe", ssh, &snapshot, &ReviewContext::default()).unwrap_err();
-    crate::testing::assert_says(refusal.message, "did you mean i-web?");
-}
-
-#[tokio::test(start_paused = true)]
 async fn untracked_flows_are_cut_when_either_of_their_two_rules_goes() {
     for (kind, inbound, goes, is_cut) in [
         ("interface", "in https 0.0.0.0/0", "out all 0.0.0.0/0", true),
@@ -416,49 +280,6 @@ fn clusters_and_remote_management_are_sensitive_by_default() {
             "{port}"
         );
     }
-}
-
-/// `db` admits `app`. Each has an interface with a public address, and that of `app` has a prefix too.
-async fn app_and_db(more_of_app: usize) -> Snapshot {
-    let more: String =
-        (0..more_of_app).map(|host| format!(r#", {{ subnet = "a", address = "10.0.9.{host}" }}"#)).collect();
-    let app = format!(
-        r#"interfaces = [{{ subnet = "a", address = "10.0.0.1", public_address = "203.0.113.1", prefixes = ["10.0.0.16/28"] }}{more}]"#
-    );
-    let db = r#"interfaces = [{ subnet = "a", address = "10.0.0.2", public_address = "203.0.113.2" }]"#;
-    let groups = [
-        ("app", &*app, lines(&["out all 0.0.0.0/0"])),
-        ("db", db, lines(&["in ssh app", "in https 10.0.9.0/25, 10.0.0.1"])),
-    ];
-    Rig::seeded(&seed("", &groups)).await.snapshot().await
-}
-
-fn ask(source: &str, target: &str, service: &str, snapshot: &Snapshot) -> reach::ReachReport {
-    reach(source, target, traffic_syntax::parse(service).unwrap(), snapshot, &ReviewContext::default()).unwrap()
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_group_as_a_peer_matches_no_public_address() {
-    let snapshot = app_and_db(0).await;
-    assert_eq!(ask("app", "10.0.0.2", "ssh", &snapshot).answer, Reachability::Yes);
-    for (source, target) in [("app", "203.0.113.2"), ("203.0.113.1", "db")] {
-        let found = ask(source, target, "ssh", &snapshot);
-        assert_eq!((found.answer, &found.missing[0].1), (Reachability::No, &rule("in ssh 203.0.113.1")));
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_address_in_a_delegated_prefix_is_its_interfaces() {
-    assert_eq!(ask("10.0.0.20", "db", "ssh", &app_and_db(0).await).answer, Reachability::Yes);
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_interface_of_a_large_group_counts_in_reach() {
-    let snapshot = app_and_db(129).await;
-    assert_eq!(
-        ["ssh", "https"].map(|service| ask("app", "db", service, &snapshot).answer),
-        [Reachability::Yes, Reachability::Unknown]
-    );
 }
 
 #[test]

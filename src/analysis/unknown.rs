@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{ReviewContext, exposure};
 use crate::model::text::some_of;
-use crate::model::{Extent, Rule, Snapshot};
+use crate::model::{BalancerKind, Extent, LoadBalancer, Rule, Snapshot, WorkloadKind};
 
 pub fn has_no_rules(snapshot: &Snapshot) -> bool {
     !snapshot.has_every_group() && snapshot.groups().all(|group| !group.rules.is_read())
@@ -13,6 +13,36 @@ pub fn has_no_rules(snapshot: &Snapshot) -> bool {
 /// What could hide a danger from the audit.
 pub fn in_audit(snapshot: &Snapshot, review_context: &ReviewContext) -> Option<String> {
     rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, review_context)))
+}
+
+/// What could hide something that the internet can reach. A path to a public address that cannot be followed hides
+/// nothing, because it is listed as unknown.
+pub fn exposure(snapshot: &Snapshot) -> Option<String> {
+    if !snapshot.interfaces.is_read() {
+        return Some("the network interfaces are unknown".to_owned());
+    }
+    rules(snapshot).or_else(|| targets_of_balancers(snapshot))
+}
+
+fn targets_of_balancers(snapshot: &Snapshot) -> Option<String> {
+    let is_followed = |balancer: &LoadBalancer| {
+        let has_targets = balancer.target_groups.items().all(|group| group.targets.is_read());
+        balancer.kind != BalancerKind::Other
+            && balancer.listeners.is_read()
+            && balancer.target_groups.is_read()
+            && has_targets
+    };
+    for interface in snapshot.all_interfaces() {
+        let is_public = !interface.public_addresses.is_empty();
+        if !is_public || WorkloadKind::of(interface) != Some(WorkloadKind::LoadBalancer) {
+            continue;
+        }
+        let balancer = snapshot.all_balancers().iter().find(|balancer| balancer.has_interface(interface));
+        if !balancer.is_some_and(is_followed) {
+            return Some(format!("the targets of the {} are unknown", snapshot.holder_of(interface)));
+        }
+    }
+    None
 }
 
 /// What could hide a difference from another snapshot.

@@ -187,7 +187,11 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
     let private =
         [eni.private_ip_address()].into_iter().chain(secondary.clone().map(|address| address.private_ip_address()));
     let addresses = private.chain(eni.ipv6_addresses().iter().map(|address| address.ipv6_address()));
-    let associations = [eni.association()].into_iter().chain(secondary.map(|address| address.association()));
+    let associations = [eni.association()].into_iter().chain(secondary.clone().map(|address| address.association()));
+    let with_public = |address: &sdk::NetworkInterfacePrivateIpAddress| {
+        Some((address.private_ip_address()?.parse().ok()?, address.association()?.public_ip()?.parse().ok()?))
+    };
+    let position = eni.attachment().map(|own| (own.device_index(), own.network_card_index()));
     let v4_prefixes = eni.ipv4_prefixes().iter().map(|prefix| prefix.ipv4_prefix());
     let v6_prefixes = eni.ipv6_prefixes().iter().map(|prefix| prefix.ipv6_prefix());
     let is_managed_by_operator = eni.operator().and_then(|operator| operator.managed()) == Some(true);
@@ -206,6 +210,9 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
         addresses: addresses.filter_map(|address| address?.parse().ok()).collect(),
         prefixes: v4_prefixes.chain(v6_prefixes).filter_map(|prefix| prefix?.parse().ok()).collect(),
         public_addresses: associations.filter_map(|association| association?.public_ip()?.parse().ok()).collect(),
+        secondary_public_addresses: secondary.filter_map(with_public).collect(),
+        is_secondary: position
+            .is_some_and(|(device, card)| device.unwrap_or_default() > 0 || card.unwrap_or_default() > 0),
         groups: eni.groups().iter().filter_map(|group| group.group_id().map(GroupId::new)).collect(),
         tags: tags(eni.tag_set()),
     })

@@ -3,6 +3,7 @@
 mod athena;
 mod connect;
 mod convert;
+mod convert_topology;
 mod denial;
 mod error;
 mod guard;
@@ -28,7 +29,7 @@ pub use keys::Keys;
 pub use log::RequestLog;
 pub use person::{local_user, person_in};
 pub use read::flows::{FlowLogConfig, ListDepth, LogDestination, S3Object};
-pub use read::{GroupFilter, GroupHeader, PageLimit};
+pub use read::{GroupFilter, GroupHeader, InterfaceField, PageLimit};
 pub use request::{preview, send};
 pub use signin::{PromptRequest, SignIns};
 pub use slots::ConcurrencyLimit;

@@ -40,6 +40,13 @@ fn iam_action(call: &str) -> Option<String> {
         "BatchGetProjects" | "ListProjects" => "codebuild",
         "DescribeServices" | "ListClusters" | "ListServices" => "ecs",
         "ListFunctions" | "GetFunctionConfiguration" => "lambda",
+        "DescribeListeners"
+        | "DescribeLoadBalancers"
+        | "DescribeRules"
+        | "DescribeTargetGroupAttributes"
+        | "DescribeTargetGroups"
+        | "DescribeTargetHealth" => "elasticloadbalancing",
+        "DescribeDBInstances" => "rds",
         "ListAccounts" => "organizations",
         "GetServiceQuota" => "servicequotas",
         _ => "ec2",
@@ -226,6 +233,7 @@ fn the_guard_passes_no_read_that_sgtui_does_not_make() {
     let source = source_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/aws"));
     let calls: BTreeSet<String> = identifiers_after(".", &source).iter().map(|name| call_of_method(name)).collect();
     for read in READS {
-        assert!(calls.contains(*read), "nothing calls {read}");
+        let is_listed_by_macro = !identifiers_after(&format!("\"{read}\",describe_"), &source).is_empty();
+        assert!(calls.contains(*read) || is_listed_by_macro, "nothing calls {read}");
     }
 }

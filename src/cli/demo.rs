@@ -28,6 +28,7 @@ fn account_to_serve(args: &ServeArgs) -> FakeAccount {
         quota: args.quota,
         entries: args.entries,
         interfaces: args.interfaces,
+        vpcs: args.vpcs,
     };
     FakeAccount::synthetic(shape, args.org_size, args.region_count.into())
 }

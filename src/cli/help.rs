@@ -6,7 +6,7 @@ use clap::{Command, CommandFactory, Parser};
 use super::args::Cli;
 
 const JOBS: [(&str, &str); 8] = [
-    ("Look", "groups list usage reach blame compare graph"),
+    ("Look", "groups list usage reach exposed blame compare graph"),
     ("Find what is risky or unused", "audit explain waive flows tighten"),
     ("Stage changes", "add edit remove replace group prefix-list attach detach follow compact import"),
     ("In an emergency", "block unblock isolate release"),

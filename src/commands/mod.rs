@@ -110,8 +110,10 @@ pub enum Command {
     Audit(ask::audit::AuditArgs),
     /// Say what a finding means, why it matters and what to do
     Explain(ask::explain::ExplainArgs),
-    /// Say whether security groups and network ACLs let one thing reach another
+    /// Say whether one thing can reach another, and show each hop of the path
     Reach(ask::reach::ReachArgs),
+    /// List what the internet can really reach, directly or through a load balancer
+    Exposed(ask::exposed::ExposedArgs),
     /// Load flow logs, and see which rules are used and what is rejected
     #[command(subcommand)]
     Flows(FlowsCommand),
@@ -186,6 +188,7 @@ impl Command {
             Self::Audit(args) => Task::Ask(Box::new(args)),
             Self::Explain(args) => Task::Ask(Box::new(args)),
             Self::Reach(args) => Task::Ask(Box::new(args)),
+            Self::Exposed(args) => Task::Ask(Box::new(args)),
             Self::Usage(args) => Task::Ask(Box::new(args)),
             Self::Blame(args) => Task::Ask(Box::new(args)),
             Self::Compare(args) => Task::Ask(Box::new(args)),

@@ -53,6 +53,9 @@ pub struct ServeArgs {
     /// Put group-0 on this many more interfaces
     #[arg(long, requires = "groups", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=200_000))]
     pub interfaces: u32,
+    /// Spread the groups, and any more interfaces, over this many VPCs with routes and load balancers
+    #[arg(long, requires = "groups", value_parser = clap::value_parser!(u8).range(1..=250))]
+    pub vpcs: Option<u8>,
     /// Make it an organisation of this many such accounts
     #[arg(long, requires = "groups", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub org_size: u64,

@@ -1,8 +1,8 @@
 //! Keeps `docs/schema.json` true. The end-to-end tests check real output against it.
 
 use super::ask::{
-    audit, blame, compare, doctor, explain, flow_denials, flow_rules, graph, groups, list, prefix_lists, reach, status,
-    timeline, usage,
+    audit, blame, compare, doctor, explain, exposed, flow_denials, flow_rules, graph, groups, list, prefix_lists,
+    reach, status, timeline, usage,
 };
 use crate::present::json::{self, AtSite};
 
@@ -34,6 +34,7 @@ fn the_schema_is_current() {
         ("resolve", generator.subschema_for::<json::Resolved>()),
         ("diff", generator.subschema_for::<Vec<json::ChangeJson>>()),
         ("reach", generator.subschema_for::<reach::ReachJson>()),
+        ("exposed", generator.subschema_for::<Vec<exposed::OpeningRecord>>()),
         ("doctor", generator.subschema_for::<Vec<doctor::CheckRecord>>()),
         ("usage", generator.subschema_for::<usage::UsageJson>()),
         ("prefix-lists", generator.subschema_for::<Vec<prefix_lists::PrefixListJson>>()),

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::balancers::FakeBalancer;
 use super::form::Refusal;
+use super::routing::FakeRouting;
 
 pub const VERSION: u32 = 1;
 
@@ -35,6 +37,19 @@ impl FakeAccount {
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.members)
+    }
+
+    /// A demo that was begun before the stand-in had routes gets those of a new one.
+    pub(super) fn add_missing_routes(&mut self, new: &Self) {
+        for (name, region) in self.regions.iter_mut().filter(|(_, region)| region.routing.subnets.is_empty()) {
+            if let Some(seeded) = new.regions.get(name) {
+                region.routing = seeded.routing.clone();
+                region.balancers = seeded.balancers.clone();
+            }
+        }
+        for (member, seeded) in self.members.iter_mut().zip(&new.members) {
+            member.add_missing_routes(seeded);
+        }
     }
 
     #[cfg(test)]
@@ -70,6 +85,8 @@ pub struct FakeRegion {
     pub list_delay: usize,
     pub launch_templates: Vec<FakeLaunchTemplate>,
     pub flow_logs: Vec<FakeFlowLog>,
+    pub routing: FakeRouting,
+    pub balancers: Vec<FakeBalancer>,
     pub dormant: Vec<super::services::FakeServiceUse>,
     pub trail: Vec<super::trail::FakeTrailEvent>,
 }
@@ -227,6 +244,9 @@ pub struct FakeInterface {
     pub name: Option<String>,
     pub subnet: String,
     pub address: String,
+    pub ipv6: Option<String>,
+    /// It is not its instance's first.
+    pub is_secondary: bool,
     pub prefixes: Vec<String>,
     pub public_address: Option<String>,
     /// If it is another account's.
@@ -263,6 +283,12 @@ impl FakeRegion {
     /// How many rules a group may have in each direction and address family.
     pub(super) fn rule_limit(&self, group: &FakeGroup) -> u32 {
         group.max_rules.or(self.quota).unwrap_or(60)
+    }
+
+    /// Going by its groups, or else by its subnet.
+    pub fn vpc_of(&self, interface: &FakeInterface) -> Option<&String> {
+        let of_group = interface.groups.iter().find_map(|id| self.groups.get(id)).map(|group| &group.vpc);
+        of_group.or_else(|| self.routing.subnet(&interface.subnet).map(|subnet| &subnet.vpc))
     }
 
     /// IDs look random but repeat from run to run.

@@ -8,7 +8,7 @@ use super::account::{
 use super::form::{Refusal, RequestForm};
 use super::network::ACL_QUOTA;
 use super::xml::Xml;
-use super::{DEMO_SESSION, lists};
+use super::{DEMO_SESSION, lists, routing};
 use crate::model::Direction;
 
 pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &RequestForm) -> Result<String, Refusal> {
@@ -65,6 +65,7 @@ pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &Req
             });
         }
         "GetServiceQuota" => return service_quota(region, form),
+        _ if routing::answer(&mut xml, region, account, &pages)? => {}
         action => return Err(Refusal::invalid_action(action)),
     }
     Ok(xml.finish())
@@ -100,10 +101,29 @@ fn describe_interfaces(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pa
     let interfaces = region
         .interfaces
         .iter()
-        .filter(|eni| eni.groups.iter().any(is_wanted_group))
+        .filter(|eni| {
+            eni.groups.iter().any(is_wanted_group) || (eni.groups.is_empty() && is_wanted_group(&String::new()))
+        })
         .filter(|eni| shows_managed || eni.instance.is_some())
-        .filter(|eni| filters.passes("network-interface-id", &eni.id));
+        .filter(|eni| {
+            interface_fields(eni)
+                .into_iter()
+                .all(|(name, value)| filters.passes(name, value.map_or("", String::as_str)))
+        });
     pages.write(xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))
+}
+
+/// What an interface can be filtered by, besides its groups.
+fn interface_fields(eni: &FakeInterface) -> [(&'static str, Option<&String>); 7] {
+    [
+        ("network-interface-id", Some(&eni.id)),
+        ("attachment.instance-id", eni.instance.as_ref()),
+        ("subnet-id", Some(&eni.subnet)),
+        ("description", Some(&eni.description)),
+        ("addresses.private-ip-address", Some(&eni.address)),
+        ("ipv6-addresses.ipv6-address", eni.ipv6.as_ref()),
+        ("addresses.association.public-ip", eni.public_address.as_ref()),
+    ]
 }
 
 /// The stand-in lists only the Name tags of instances.
@@ -113,6 +133,8 @@ fn describe_tags(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pages: &
         for eni in &region.interfaces {
             if let Some(instance) = &eni.instance
                 && let Some(name) = &eni.name
+                && filters.passes("resource-id", instance)
+                && filters.passes("value", name)
             {
                 names.insert(instance, name);
             }
@@ -143,14 +165,18 @@ impl Filters {
             let known = [
                 ("DescribeSecurityGroups", "group-name"),
                 ("DescribeNetworkInterfaces", "group-name"),
-                ("DescribeNetworkInterfaces", "network-interface-id"),
                 ("DescribeSecurityGroupRules", "security-group-rule-id"),
                 ("DescribeSecurityGroupRules", "tag-key"),
                 ("DescribeNetworkAcls", "tag-key"),
                 ("DescribeTags", "resource-type"),
                 ("DescribeTags", "key"),
+                ("DescribeTags", "value"),
+                ("DescribeTags", "resource-id"),
+                ("SearchTransitGatewayRoutes", "state"),
             ];
-            if name != "group-id" && !known.contains(&(form.action(), name)) {
+            let is_interface_field = form.action() == "DescribeNetworkInterfaces"
+                && interface_fields(&FakeInterface::default()).iter().any(|(field, _)| *field == name);
+            if name != "group-id" && !is_interface_field && !known.contains(&(form.action(), name)) {
                 return Err(Refusal::invalid(format!("The filter '{name}' is invalid")));
             }
             filters.insert(name.to_owned(), filter.values("Value").into_iter().map(str::to_owned).collect::<Vec<_>>());
@@ -213,14 +239,14 @@ fn selected_groups<'a>(
     Ok(groups)
 }
 
-struct Pages<'a> {
-    form: &'a RequestForm,
+pub struct Pages<'a> {
+    pub form: &'a RequestForm,
     cap: Option<usize>,
 }
 
 impl Pages<'_> {
     /// A token is an offset. One that ends in `!` yields an empty page first.
-    fn write<T>(
+    pub fn write<T>(
         &self,
         xml: &mut Xml,
         name: &str,
@@ -231,6 +257,7 @@ impl Pages<'_> {
         let sizes = match self.form.action() {
             "DescribeManagedPrefixLists" | "GetManagedPrefixListEntries" => 1..=100,
             "GetManagedPrefixListAssociations" => 5..=255,
+            "DescribeRouteTables" => 5..=100,
             "DescribeLaunchTemplateVersions" => 1..=200,
             _ => 5..=1000,
         };
@@ -361,7 +388,7 @@ fn write_template(xml: &mut Xml, (template, number): (&FakeLaunchTemplate, u64))
 }
 
 fn write_interface(xml: &mut Xml, eni: &FakeInterface, region: &FakeRegion) {
-    let vpc = eni.groups.iter().find_map(|id| region.groups.get(id)).map(|group| &group.vpc);
+    let vpc = region.vpc_of(eni);
     xml.field("networkInterfaceId", &eni.id).field("interfaceType", eni.kind.as_deref().unwrap_or("interface"));
     xml.field("description", &eni.description)
         .optional("vpcId", vpc)
@@ -369,7 +396,10 @@ fn write_interface(xml: &mut Xml, eni: &FakeInterface, region: &FakeRegion) {
         .field("subnetId", &eni.subnet)
         .field("privateIpAddress", &eni.address);
     xml.field("requesterManaged", eni.instance.is_none()).nest("attachment", |xml| {
-        xml.optional("instanceId", eni.instance.as_ref());
+        xml.optional("instanceId", eni.instance.as_ref()).field("deviceIndex", u8::from(eni.is_secondary));
+    });
+    xml.list("ipv6AddressesSet", &eni.ipv6, |xml, address| {
+        xml.field("ipv6Address", address);
     });
     xml.nest("association", |xml| {
         xml.optional("publicIp", eni.public_address.as_ref());

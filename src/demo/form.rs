@@ -149,7 +149,7 @@ impl RequestForm {
     }
 
     pub fn is_read(&self) -> bool {
-        ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet", "Filter"]
+        ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet", "Filter", "Search"]
             .iter()
             .any(|start| self.action().starts_with(start))
     }

@@ -4,6 +4,7 @@
 //! engine, so tests can check one against the other.
 
 mod account;
+mod balancers;
 mod describe;
 mod fault;
 mod form;
@@ -11,11 +12,13 @@ mod groups;
 mod lists;
 mod network;
 mod org;
+mod routing;
 mod rules;
 mod seed;
 pub mod serve;
 mod services;
 mod synthetic;
+mod synthetic_network;
 mod tags;
 mod traffic;
 mod trail;
@@ -30,16 +33,22 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use account::FakeAccount;
 pub use account::FakeRegion;
 #[cfg(test)]
-pub use account::{FakeInterface, FakeRule};
+pub use account::{FakeAcl, FakeAclEntry, FakeGroup, FakeInterface, FakePrefixList, FakeRule, FakeVpc};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
+#[cfg(test)]
+pub use balancers::{FakeBalancer, FakeListener, FakeTargetGroup};
 use bytes::Bytes;
 pub use fault::{FaultKind, InjectedFault};
 use form::{Refusal, RequestForm, SigningScope};
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
+#[cfg(test)]
+pub use routing::{
+    FakeAttachment, FakeNatGateway, FakePeering, FakeRoute, FakeRouteTable, FakeSubnet, FakeTransitGateway,
+};
 
 use crate::clock::Clock;
 #[cfg(test)]
@@ -50,6 +59,10 @@ pub use traffic::flow_log;
 pub const HOME_REGION: &str = "eu-west-1";
 pub const DEMO_SESSION: &str = "demo";
 const MY_ADDRESS: &str = "203.0.113.77";
+
+/// These have the error format of AWS's query protocol, from which EC2's differs.
+const OTHER_XML_ACTIONS: [&str; 4] =
+    ["AssumeRole", "DescribeLaunchConfigurations", "DescribeAutoScalingGroups", "DescribeDBInstances"];
 
 /// What the stand-in does with a request.
 pub enum FakeReply {
@@ -208,6 +221,7 @@ impl StandInState {
         if is_kept {
             let stored = FakeAccount::from_json(&std::fs::read(file)?)?;
             let seeded = std::mem::replace(&mut self.account, stored);
+            self.account.add_missing_routes(&seeded);
             // Version 1 kept one account.
             if self.account.members.is_empty() {
                 self.account.name = seeded.name;
@@ -309,6 +323,9 @@ impl StandInState {
         if form.action() == "GetFunctionConfiguration" {
             return services::function_configuration(region, form);
         }
+        if balancers::ACTIONS.contains(&form.action()) {
+            return balancers::answer(region, form);
+        }
         if let Some(reply) = services::answer(region, form) {
             return Ok(reply);
         }
@@ -369,7 +386,7 @@ impl StandInState {
                 refusal.status(),
                 serde_json::json!({"__type": refusal.code, "message": refusal.message}).to_string(),
             ),
-            "AssumeRole" | "DescribeLaunchConfigurations" | "DescribeAutoScalingGroups" => {
+            action if OTHER_XML_ACTIONS.contains(&action) || balancers::ACTIONS.contains(&action) => {
                 let mut error = xml::Xml::default();
                 error.nest("ErrorResponse", |xml| {
                     xml.nest("Error", |xml| {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::account::{
     FakeAccount, FakeAcl, FakeAclEntry, FakeGroup, FakeInterface, FakeLaunchTemplate, FakeRegion, FakeRule, VERSION,
 };
+use super::routing::{FakeRoute, FakeRouteTable, FakeSubnet};
 use super::services::{FakeServiceKind, FakeServiceUse};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
@@ -25,6 +26,7 @@ const MEMBERS: [(&str, &str, &str); 3] = [
 struct RegionSeed {
     #[serde(flatten)]
     region: FakeRegion,
+    #[serde(default)]
     group: Vec<GroupSeed>,
 }
 
@@ -44,14 +46,17 @@ struct GroupSeed {
     raw: Vec<FakeRule>,
     interfaces: Vec<FakeInterface>,
     launch_templates: Vec<String>,
-    /// What names the group without having an interface.
+    /// What names the group. It runs in the subnets of the group's interfaces.
     named_by: Vec<(FakeServiceKind, String)>,
 }
 
 impl FakeAccount {
     pub fn demo(now: Timestamp) -> Self {
-        let seeds =
-            [include_str!("../../assets/demo/storefront.toml"), include_str!("../../assets/demo/services.toml")];
+        let seeds = [
+            include_str!("../../assets/demo/storefront.toml"),
+            include_str!("../../assets/demo/services.toml"),
+            include_str!("../../assets/demo/network.toml"),
+        ];
         // A test proves that the embedded seeds are valid.
         let members = MEMBERS.into_iter().flat_map(|(id, name, seed)| Self::named(id, name, &[seed], now)).collect();
         let mut demo = Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() };
@@ -59,6 +64,7 @@ impl FakeAccount {
         let regions = demo.regions.values_mut().chain(member_regions);
         for region in regions {
             add_default_acls(region);
+            add_default_routes(region);
             super::trail::seed(region, now);
         }
         demo
@@ -68,7 +74,7 @@ impl FakeAccount {
         Self::named(ACCOUNT, "storefront", texts, now)
     }
 
-    /// A later seed adds groups and prefix lists to the regions of an earlier one.
+    /// A later seed adds groups, prefix lists, load balancers and routes to the regions of an earlier one.
     pub fn named(id: &str, name: &str, texts: &[&str], now: Timestamp) -> Result<Self, String> {
         let mut regions: BTreeMap<String, FakeRegion> = BTreeMap::new();
         for text in texts {
@@ -76,6 +82,10 @@ impl FakeAccount {
             for (name, RegionSeed { region, group }) in seeds {
                 if let Some(known) = regions.get_mut(&name) {
                     known.prefix_lists.extend_from_slice(&region.prefix_lists);
+                    known.balancers.extend_from_slice(&region.balancers);
+                    if !region.routing.subnets.is_empty() {
+                        known.routing = region.routing.clone();
+                    }
                 }
                 add_groups(regions.entry(name).or_insert(region), group, id, now)?;
             }
@@ -110,6 +120,27 @@ fn add_default_acls(region: &mut FakeRegion) {
             subnets: subnets.into_iter().collect(),
             entries: vec![allow_all(false), allow_all(true)],
         });
+    }
+}
+
+/// Where a seed has no routes, each VPC is one public subnet.
+fn add_default_routes(region: &mut FakeRegion) {
+    if !region.routing.subnets.is_empty() {
+        return;
+    }
+    for vpc in &region.vpcs {
+        let interface = region.interfaces.iter().find(|interface| region.vpc_of(interface) == Some(&vpc.id));
+        let Some(id) = interface.map(|interface| interface.subnet.clone()) else { continue };
+        let gateway = vpc.id.replacen("vpc", "igw", 1);
+        let routing = &mut region.routing;
+        routing.subnets.push(FakeSubnet { id, vpc: vpc.id.clone(), cidr: vpc.cidr.clone(), ..FakeSubnet::default() });
+        routing.route_tables.push(FakeRouteTable {
+            id: vpc.id.replacen("vpc", "rtb", 1),
+            vpc: vpc.id.clone(),
+            routes: vec![FakeRoute { to: "0.0.0.0/0".to_owned(), via: gateway.clone(), ..FakeRoute::default() }],
+            ..FakeRouteTable::default()
+        });
+        routing.internet_gateways.push((gateway, vpc.id.clone()));
     }
 }
 
@@ -190,8 +221,14 @@ fn add_groups(region: &mut FakeRegion, seeds: Vec<GroupSeed>, account: &str, now
         for name in seed.launch_templates {
             region.launch_templates.push(FakeLaunchTemplate { name, group: id.clone() });
         }
+        let subnets: BTreeSet<String> = seed.interfaces.iter().map(|interface| interface.subnet.clone()).collect();
         for (kind, name) in seed.named_by {
-            region.dormant.push(FakeServiceUse { kind, name, group: id.clone() });
+            region.dormant.push(FakeServiceUse {
+                kind,
+                name,
+                group: id.clone(),
+                subnets: subnets.iter().cloned().collect(),
+            });
         }
         for interface in seed.interfaces {
             let mut groups = vec![id.clone()];

@@ -1,4 +1,4 @@
-//! The stand-in's Lambda, ECS, Batch, CodeBuild and Auto Scaling, as far as they name groups.
+//! The stand-in's Lambda, ECS, Batch, CodeBuild, Auto Scaling and RDS, as far as they name groups.
 //! Its CloudWatch Logs is always empty.
 
 use serde::{Deserialize, Serialize};
@@ -22,14 +22,17 @@ pub enum FakeServiceKind {
     BuildProject,
     LaunchConfiguration,
     AutoScalingGroup,
+    Database,
 }
 
-/// Something that names a group, and has no interface.
+/// Something that names a group, whether or not it has an interface.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FakeServiceUse {
     pub kind: FakeServiceKind,
     pub name: String,
     pub group: String,
+    #[serde(default)]
+    pub subnets: Vec<String>,
 }
 
 /// `None` if the request is for another service.
@@ -63,6 +66,15 @@ pub fn answer(region: &FakeRegion, form: &RequestForm) -> Option<String> {
         "DescribeAutoScalingGroups" => {
             return Some(members(form, "AutoScalingGroups", of_kind(FakeServiceKind::AutoScalingGroup), scaling_group));
         }
+        "DescribeDBInstances" => {
+            let mut xml = Xml::default();
+            xml.nest("DBInstances", |xml| {
+                for found in of_kind(FakeServiceKind::Database) {
+                    xml.nest("DBInstance", |xml| database(xml, found));
+                }
+            });
+            return Some(xml.into_result_of(form.action()));
+        }
         "DescribeLaunchTemplateVersions" => {
             let id = form.get("LaunchTemplateId")?;
             let mut xml = Xml::default();
@@ -84,11 +96,11 @@ pub fn function_configuration(region: &FakeRegion, form: &RequestForm) -> Result
 }
 
 fn function(dormant: &FakeServiceUse) -> Value {
-    json!({"FunctionName": dormant.name, "VpcConfig": {"SecurityGroupIds": [dormant.group]}})
+    json!({"FunctionName": dormant.name, "VpcConfig": {"SecurityGroupIds": [dormant.group], "SubnetIds": dormant.subnets}})
 }
 
 fn ecs_service(dormant: &FakeServiceUse) -> Value {
-    let network = json!({"awsvpcConfiguration": {"subnets": [], "securityGroups": [dormant.group]}});
+    let network = json!({"awsvpcConfiguration": {"subnets": dormant.subnets, "securityGroups": [dormant.group]}});
     json!({"serviceName": dormant.name, "networkConfiguration": network})
 }
 
@@ -125,7 +137,6 @@ fn old_template(xml: &mut Xml, dormant: &FakeServiceUse) {
     });
 }
 
-/// A list as Auto Scaling writes it.
 fn members<'a>(
     form: &RequestForm,
     name: &str,
@@ -133,12 +144,24 @@ fn members<'a>(
     write: fn(&mut Xml, &FakeServiceUse),
 ) -> String {
     let mut xml = Xml::default();
-    xml.nest(&format!("{}Result", form.action()), |xml| {
-        xml.nest(name, |xml| {
-            for item in items {
-                xml.nest("member", |xml| write(xml, item));
-            }
+    xml.members(name, items, write);
+    xml.into_result_of(form.action())
+}
+
+/// RDS names the elements of each list after their type.
+fn database(xml: &mut Xml, found: &FakeServiceUse) {
+    xml.field("DBInstanceIdentifier", &found.name).nest("VpcSecurityGroups", |xml| {
+        xml.nest("VpcSecurityGroupMembership", |xml| {
+            xml.field("VpcSecurityGroupId", &found.group);
         });
     });
-    xml.finish()
+    let mut subnets = Xml::default();
+    for subnet in &found.subnets {
+        subnets.nest("Subnet", |xml| {
+            xml.field("SubnetIdentifier", subnet);
+        });
+    }
+    xml.nest("DBSubnetGroup", |xml| {
+        xml.nest("Subnets", |xml| xml.raw(&subnets.finish()));
+    });
 }

@@ -16,8 +16,10 @@ pub struct SyntheticSize {
     pub quota: u32,
     /// In each of the prefix lists `old` and `new`, if any.
     pub entries: u32,
-    /// Of `group-0`, beyond the one that each group has.
+    /// Beyond the one that each group has. Without `vpcs`, they are all of `group-0`.
     pub interfaces: u32,
+    /// Without a number, there is one VPC that has no routes.
+    pub vpcs: Option<u8>,
 }
 
 /// Half of their entries are the same, and no two touch.
@@ -70,8 +72,16 @@ fn rule(shape: SyntheticSize, ids: &[String], index: usize, number: usize) -> Fa
     FakeRule { protocol: "tcp".into(), from: port, to: port, peer, description, ..FakeRule::default() }
 }
 
+fn crowd_first_group(region: &mut FakeRegion, interfaces: u32) {
+    for number in 0..interfaces {
+        let id = region.new_id("eni");
+        let address = Ipv4Addr::from_bits(0x0a80_0000 + number).to_string();
+        region.interfaces.push(FakeInterface { id, address, ..region.interfaces[0].clone() });
+    }
+}
+
 fn region(shape: SyntheticSize, account: &str) -> FakeRegion {
-    let SyntheticSize { groups, rules, quota, entries, interfaces } = shape;
+    let SyntheticSize { groups, rules, quota, entries, interfaces, vpcs } = shape;
     let vpc = FakeVpc {
         id: "vpc-0123456789abcdef0".into(),
         name: "large".into(),
@@ -111,10 +121,9 @@ fn region(shape: SyntheticSize, account: &str) -> FakeRegion {
         };
         region.interfaces.push(eni);
     }
-    for number in 0..interfaces {
-        let id = region.new_id("eni");
-        let address = Ipv4Addr::from_bits(0x0a80_0000 + number).to_string();
-        region.interfaces.push(FakeInterface { id, address, ..region.interfaces[0].clone() });
+    match vpcs {
+        Some(vpcs) => super::synthetic_network::spread(&mut region, &ids, vpcs, groups + interfaces as usize),
+        None => crowd_first_group(&mut region, interfaces),
     }
 
     // Rendering now keeps that work out of the benchmark's first request.

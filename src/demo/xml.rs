@@ -36,6 +36,29 @@ impl Xml {
         })
     }
 
+    /// A list as the services other than EC2 write it.
+    pub fn members<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        item: impl Fn(&mut Self, T),
+    ) -> &mut Self {
+        self.nest(name, |xml| {
+            for value in items {
+                xml.nest("member", |xml| item(xml, value));
+            }
+        })
+    }
+
+    /// Those services wrap a reply in one more element.
+    pub fn into_result_of(self, action: &str) -> String {
+        format!("<{action}Result>{}</{action}Result>", self.0)
+    }
+
+    pub fn name_tag(&mut self, name: Option<&str>) -> &mut Self {
+        self.tags(&name.map(|name| ("Name".to_owned(), name.to_owned())).into_iter().collect())
+    }
+
     pub fn tags(&mut self, tags: &BTreeMap<String, String>) -> &mut Self {
         self.list("tagSet", tags, |xml, (key, value)| {
             xml.field("key", key).field("value", value);

@@ -294,7 +294,8 @@ impl Intent {
             }
             Self::Replace { among: ReplaceScope::Matches(query), .. } | Self::RemoveMatching(query) => {
                 let read_set = if query.needs_usage() { ReadSet::to_delete() } else { ReadSet::to_edit_any() };
-                read_set.with([Dataset::AllEntries])
+                let paths = if query.needs_paths() { &Dataset::EXPOSURE[..] } else { &[] };
+                read_set.with([Dataset::AllEntries]).with(paths.iter().copied())
             }
             Self::Expire | Self::Dismiss(_) => ReadSet::to_edit_any().with([Dataset::Acls]),
             Self::ExpireOnly(all) | Self::Extend(all, _) => {
@@ -324,7 +325,7 @@ impl Intent {
     /// What must be read to apply it alone, when no draft has to be merged with the read.
     pub fn read_set_alone(&self) -> ReadSet {
         let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
-        let mut read_set = self.read_set(&Changeset::default()).with([Dataset::Temporary]);
+        let mut read_set = self.read_set(&Changeset::default()).for_a_reader();
         if self.has_lifetime() {
             read_set.datasets.insert(Dataset::ExpiryJob);
         }

@@ -4,6 +4,7 @@ mod binding;
 mod change;
 mod changeset;
 mod compare;
+pub mod exposing;
 mod fingerprint;
 mod intent;
 mod kinds;

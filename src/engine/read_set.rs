@@ -33,6 +33,8 @@ pub struct ReadSet {
     /// These prefix lists, by ID or name, to change: with their entries, and once they are at rest.
     pub lists: BTreeSet<String>,
     pub interfaces: BTreeSet<InterfaceId>,
+    /// The ends of paths, as `reach` takes them. With any, all that lies between them is read, and no other dataset.
+    pub ends: BTreeSet<String>,
     pub datasets: BTreeSet<Dataset>,
     /// The datasets without which the read fails.
     pub needed: BTreeSet<Dataset>,
@@ -49,7 +51,42 @@ impl ReadSet {
     }
 
     pub fn everything() -> Self {
-        Self::to_delete().with([Dataset::Acls, Dataset::AclQuota, Dataset::AllEntries])
+        Self::to_audit().with([Dataset::AclQuota, Dataset::AllEntries])
+    }
+
+    /// A snapshot must answer any question, so it also has the targets of internal load balancers.
+    pub fn to_save() -> Self {
+        Self::everything().with([Dataset::AllListeners])
+    }
+
+    pub fn to_audit() -> Self {
+        Self::to_delete().with(Dataset::EXPOSURE).with([Dataset::WorkloadNames])
+    }
+
+    pub fn to_reach<T: ToString>(ends: impl IntoIterator<Item = T>) -> Self {
+        Self { ends: ends.into_iter().map(|word| word.to_string()).collect(), ..Self::default() }
+    }
+
+    /// What it takes to follow paths as they will be after these edits. Only an attached group can bring in rules that
+    /// the ends do not have now.
+    pub fn with_attachments_of(mut self, changeset: &Changeset) -> Self {
+        for change in changeset.changes() {
+            if let Some(attachment) = change.attachment() {
+                self.interfaces.insert(attachment.interface.clone());
+                for group in &attachment.after {
+                    self.add_id(group);
+                }
+            }
+            if let Some(rule) = change.after() {
+                self.add_peer(&rule.key.peer);
+            }
+        }
+        self
+    }
+
+    /// What only the person who reads a review needs.
+    pub fn for_a_reader(self) -> Self {
+        self.with([Dataset::Temporary, Dataset::WorkloadNames, Dataset::Balancers])
     }
 
     pub fn groups<T: ToString>(words: impl IntoIterator<Item = T>) -> Self {
@@ -103,7 +140,7 @@ impl ReadSet {
 
     /// What a person's review of these edits takes.
     pub fn to_review(changeset: &Changeset) -> Self {
-        let mut read_set = Self::to_check(changeset).with([Dataset::Temporary]);
+        let mut read_set = Self::to_check(changeset).for_a_reader();
         if changeset.changes().any(|change| change.expiry().is_some()) {
             read_set.datasets.insert(Dataset::ExpiryJob);
         }
@@ -148,10 +185,16 @@ impl ReadSet {
             read_set.datasets.extend(Dataset::NAMES);
         }
         if query.has_words() {
-            read_set.datasets.extend([Dataset::Interfaces, Dataset::AllEntries]);
+            read_set.datasets.extend([Dataset::Interfaces, Dataset::AllEntries, Dataset::WorkloadNames]);
+        }
+        if query.needs_paths() {
+            // A rule of one group can be reached through a load balancer that has another.
+            read_set.groups = GroupsToRead::All;
+            read_set.datasets.extend(Dataset::EXPOSURE);
         }
         if query.needs_usage() {
             read_set.datasets.extend(Dataset::USAGE);
+            read_set.datasets.insert(Dataset::WorkloadNames);
         }
         read_set
     }
@@ -192,6 +235,7 @@ impl ReadSet {
         self.peers.extend(other.peers);
         self.lists.extend(other.lists);
         self.interfaces.extend(other.interfaces);
+        self.ends.extend(other.ends);
         self.datasets.extend(other.datasets);
         self.needed.extend(other.needed);
     }

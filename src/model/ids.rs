@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 macro_rules! identifiers {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub struct $name(SmolStr);
 
         impl $name {

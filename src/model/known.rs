@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// A value that sgtui may not have read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Known<T> {
@@ -31,6 +33,14 @@ impl<T> Known<T> {
         if let Self::Failed(cause) = self { Some(cause) } else { None }
     }
 
+    pub fn as_ref(&self) -> Known<&T> {
+        match self {
+            Self::Read(value) => Known::Read(value),
+            Self::Unread => Known::Unread,
+            Self::Failed(cause) => Known::Failed(Arc::clone(cause)),
+        }
+    }
+
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Known<U> {
         match self {
             Self::Read(value) => Known::Read(convert(value)),
@@ -42,6 +52,26 @@ impl<T> Known<T> {
     /// From a file, where absent means unknown.
     pub fn if_present(value: Option<T>) -> Self {
         value.map_or(Self::Unread, Self::Read)
+    }
+}
+
+impl<T> Known<Vec<T>> {
+    /// None if they were not read, so this suits only a search whose failure proves nothing.
+    pub fn items(&self) -> impl Iterator<Item = &T> {
+        self.get().into_iter().flatten()
+    }
+}
+
+/// A file has null for what is unknown.
+impl<T: Serialize> Serialize for Known<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.get().serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Known<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::deserialize(deserializer).map(Self::if_present)
     }
 }
 
@@ -77,6 +107,16 @@ pub enum Dataset {
     /// The temporary rules and blocks of the whole site, found by their tags.
     Temporary,
     ExpiryJob,
+    /// Subnets, route tables and gateways.
+    Topology,
+    /// The load balancers and their target groups, without listeners or targets.
+    Balancers,
+    /// The listeners and targets of those that face the internet.
+    PublicListeners,
+    /// The listeners and targets of the others too.
+    AllListeners,
+    /// What the databases, functions and ECS services that have the interfaces are called.
+    WorkloadNames,
 }
 
 impl Dataset {
@@ -84,6 +124,17 @@ impl Dataset {
     pub const NAMES: [Dataset; 3] = [Self::Vpcs, Self::PrefixLists, Self::Quota];
     /// What it takes to call a group unused.
     pub const USAGE: [Dataset; 4] = [Self::Interfaces, Self::RemoteUses, Self::LaunchTemplates, Self::ServiceUses];
+
+    /// What it takes to tell what the internet can reach.
+    pub const EXPOSURE: [Dataset; 7] = [
+        Self::Vpcs,
+        Self::PrefixLists,
+        Self::Interfaces,
+        Self::Acls,
+        Self::Topology,
+        Self::Balancers,
+        Self::PublicListeners,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -100,6 +151,10 @@ impl Dataset {
             Self::Acls => "network ACLs",
             Self::Temporary => "temporary rules and blocks",
             Self::ExpiryJob => "expiry job",
+            Self::Topology => "routes",
+            Self::Balancers => "load balancers",
+            Self::PublicListeners | Self::AllListeners => "listeners of load balancers",
+            Self::WorkloadNames => "names of databases and services",
         }
     }
 }

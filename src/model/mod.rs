@@ -1,6 +1,8 @@
 //! What a rule, a group and an account are, and how a rule is written. No I/O.
 
 mod acl;
+pub mod as_text;
+mod balancer;
 mod failure;
 mod group;
 mod group_map;
@@ -22,13 +24,16 @@ mod tags;
 mod temporary;
 pub mod text;
 pub mod time;
+pub mod topology;
 mod traffic;
 pub mod traffic_syntax;
+mod workload;
 
 #[cfg(test)]
 mod tests;
 
 pub use acl::{Acl, AclEntry};
+pub use balancer::{BalancerKind, Listener, LoadBalancer, Target, TargetGroup, TargetHealth};
 pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Hint, MissingSetting};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
@@ -50,3 +55,4 @@ pub use snapshot::{Extent, Snapshot};
 pub use tags::{EXPIRES_TAG, FOLLOWS_TAG, Tags};
 pub use temporary::{ExpiryJob, TaggedAsTemporary};
 pub use traffic::{Icmp, Ports, Traffic};
+pub use workload::{Database, Workload, WorkloadKind};

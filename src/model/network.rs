@@ -1,12 +1,12 @@
 //! What surrounds the groups: VPCs, interfaces, and whatever else holds on to a group.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{AccountId, GroupId, InterfaceId, Peer, Tags, VpcId};
+use super::{AccountId, Family, GroupId, InterfaceId, Peer, Tags, VpcId};
 
 /// A VPC, with its address ranges.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,10 @@ pub struct Interface {
     /// Ranges delegated to it, as for pods.
     pub prefixes: Vec<IpNet>,
     pub public_addresses: Vec<IpAddr>,
+    /// Those of them that belong to a secondary private address, by that address. Any other is the primary one's.
+    pub secondary_public_addresses: BTreeMap<IpAddr, IpAddr>,
+    /// It is attached to its instance, but not as the first interface.
+    pub is_secondary: bool,
     pub groups: Vec<GroupId>,
     pub tags: Tags,
 }
@@ -145,6 +149,29 @@ impl Interface {
         self.addresses.contains(&address) || self.prefixes.iter().any(|prefix| prefix.contains(&address))
     }
 
+    /// The address that it sends from by default.
+    pub fn address_in(&self, family: Family) -> Option<IpAddr> {
+        self.addresses.iter().copied().find(|address| address.is_ipv4() == (family == Family::V4))
+    }
+
+    pub fn public_address_of(&self, private: IpAddr) -> Option<IpAddr> {
+        self.public_addresses.iter().copied().find(|public| self.private_address_of(*public) == Some(private))
+    }
+
+    pub fn private_address_of(&self, public: IpAddr) -> Option<IpAddr> {
+        if !self.public_addresses.contains(&public) {
+            return None;
+        }
+        let secondary = self.secondary_public_addresses.iter().find(|(_, own)| **own == public);
+        secondary.map(|(private, _)| *private).or(self.address_in(Family::V4))
+    }
+
+    /// The ID of the interface endpoint that it belongs to.
+    pub fn endpoint_id(&self) -> Option<&str> {
+        let id = self.description.strip_prefix("VPC Endpoint Interface")?.trim();
+        (self.instance.is_none() && id.starts_with("vpce-")).then_some(id)
+    }
+
     pub fn has_address(&self, address: IpAddr) -> bool {
         self.has_private_address(address) || self.public_addresses.contains(&address)
     }
@@ -196,12 +223,20 @@ impl Interfaces {
 
     /// The interfaces that have the group, or `None` if those were not read.
     pub fn of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
-        let was_read = group.is_staged() || self.only_of.as_ref().is_none_or(|groups| groups.contains(group));
-        if !was_read {
+        if !self.has_members_of(group) {
             return None;
         }
         let indexes = self.by_group.get(group).into_iter().flatten();
         Some(indexes.map(|&index| &self.all[index]).collect())
+    }
+
+    /// How many have the group, or `None` if those were not read.
+    pub fn count_of(&self, group: &GroupId) -> Option<usize> {
+        self.has_members_of(group).then(|| self.by_group.get(group).map_or(0, Vec::len))
+    }
+
+    fn has_members_of(&self, group: &GroupId) -> bool {
+        group.is_staged() || self.only_of.as_ref().is_none_or(|groups| groups.contains(group))
     }
 
     pub fn tags_mut(&mut self, id: &InterfaceId) -> Option<&mut Tags> {

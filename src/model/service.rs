@@ -24,6 +24,15 @@ pub struct ServiceUse {
     pub name: String,
     /// Each by its ID or its name.
     pub groups: Vec<String>,
+    /// Known for Lambda and ECS only.
+    pub subnets: Vec<String>,
+}
+
+impl ServiceUse {
+    /// Without its kind.
+    pub fn own_name(&self) -> &str {
+        self.name.rsplit(' ').next().unwrap_or_default()
+    }
 }
 
 /// Each service is read on its own, so one that is denied hides nothing of the others.
@@ -60,6 +69,11 @@ impl ServiceUses {
         self.0.values().filter_map(Known::get).flat_map(|uses| uses.iter())
     }
 
+    /// Empty if the service was not read.
+    pub fn of(&self, service: Service) -> &[ServiceUse] {
+        self.0.get(&service).and_then(Known::get).map_or(&[], |uses| uses.as_slice())
+    }
+
     pub fn unread(&self) -> impl Iterator<Item = Service> {
         Service::ALL.into_iter().filter(|service| !self.0.get(service).is_some_and(Known::is_read))
     }
@@ -67,7 +81,8 @@ impl ServiceUses {
     /// One line for all that failed, since the cause is mostly the same.
     pub fn gap(&self) -> Option<String> {
         let cause = self.0.values().find_map(Known::failure)?;
-        let unread: Vec<&str> = self.unread().map(Service::resources).collect();
+        let failed = self.0.iter().filter(|(_, uses)| uses.failure().is_some());
+        let unread: Vec<&str> = failed.map(|(service, _)| service.resources()).collect();
         Some(format!("sgtui could not read the {}: {cause}", unread.join(", ")))
     }
 }

@@ -9,10 +9,11 @@ use jiff::Timestamp;
 
 use super::group_map::qualified_readings;
 use super::text::{some_of, suggestion};
+use super::topology::Topology;
 use super::{
-    AccountId, Acl, AclEntry, AclId, Dataset, ExpiryJob, Family, Group, GroupId, GroupMap, InterfaceId, Interfaces,
-    Known, LaunchTemplate, LiveRule, Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId,
-    ServiceUses, TaggedAsTemporary, Tags, Vpc, VpcId, refuse,
+    AccountId, Acl, AclEntry, AclId, Database, Dataset, ExpiryJob, Family, Group, GroupId, GroupMap, InterfaceId,
+    Interfaces, Known, LaunchTemplate, LiveRule, LoadBalancer, Peer, PrefixList, PrefixListId, Problem, RemoteUse,
+    ResourceId, Rule, RuleId, ServiceUses, TaggedAsTemporary, Tags, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -50,6 +51,9 @@ pub struct Snapshot {
     pub acls: Known<Arc<Vec<Acl>>>,
     /// Entries per ACL and direction, according to Service Quotas.
     pub acl_quota: Known<u32>,
+    pub topology: Arc<Topology>,
+    pub balancers: Known<Arc<Vec<LoadBalancer>>>,
+    pub databases: Known<Arc<Vec<Database>>>,
     pub launch_templates: Known<Arc<Vec<LaunchTemplate>>>,
     pub service_uses: ServiceUses,
     pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
@@ -189,6 +193,8 @@ impl Snapshot {
             (Dataset::RemoteUses.name(), self.remote_uses.failure()),
             (Dataset::LaunchTemplates.name(), self.launch_templates.failure()),
             (Dataset::Acls.name(), self.acls.failure()),
+            (Dataset::Topology.name(), self.topology.failure()),
+            (Dataset::Balancers.name(), self.balancers.failure()),
         ];
         let mut gaps = Vec::new();
         for (what, cause) in failures {

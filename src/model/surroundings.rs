@@ -90,9 +90,19 @@ impl Snapshot {
         self.instance_names.get()?.get(interface.instance.as_ref()?).map(String::as_str)
     }
 
-    /// For people to read: the name of the interface's instance, or else what the interface is for.
+    /// For people to read: the name of the interface's workload or instance, or else what the interface is for.
     pub fn holder_of(&self, interface: &Interface) -> String {
-        self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned)
+        match &self.workloads_of(interface)[..] {
+            [] => self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned),
+            [only] => only.to_string(),
+            several => format!("{} {}", several[0].kind.noun(), some_of(several.iter().map(|own| own.name), 2)),
+        }
+    }
+
+    /// The names of the interface's instance and workloads.
+    pub fn names_of<'a>(&'a self, interface: &'a Interface) -> impl Iterator<Item = &'a str> {
+        let workloads = self.workloads_of(interface).into_iter().map(|workload| workload.name);
+        self.instance_name(interface).into_iter().chain(workloads)
     }
 
     /// The same for an interface that may not have been read.
@@ -100,13 +110,23 @@ impl Snapshot {
         self.interface(id).map_or_else(|| id.to_string(), |interface| self.holder_of(interface))
     }
 
-    /// The interface with this ID, or those of the instances with this ID or name.
-    pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
+    /// The interface with this ID, or those of the instances or the endpoint with this ID or name.
+    pub fn interfaces_with_own_name(&self, word: &str) -> Vec<&Interface> {
         let is_called = |interface: &&Interface| {
-            let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), self.instance_name(interface)];
-            spellings.into_iter().flatten().any(|spelling| equals_ignoring_case(spelling, word))
+            let ids = [Some(interface.id.as_str()), interface.instance.as_deref(), interface.endpoint_id()];
+            ids.into_iter().chain([self.instance_name(interface)]).flatten().any(|own| equals_ignoring_case(own, word))
         };
         self.all_interfaces().iter().filter(is_called).collect()
+    }
+
+    /// The same, or if there are none, the interfaces of the workloads with this name.
+    pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
+        let own = self.interfaces_with_own_name(word);
+        if own.is_empty() { self.interfaces_of_workloads_called(word) } else { own }
+    }
+
+    pub fn interfaces_of_workloads_called(&self, word: &str) -> Vec<&Interface> {
+        self.workloads_called(word).into_iter().flat_map(|workload| self.interfaces_of_workload(workload)).collect()
     }
 
     /// `None` if the resource was not read, or does not exist.

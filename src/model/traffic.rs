@@ -13,6 +13,13 @@ pub struct Ports {
 impl Ports {
     pub const ALL: Ports = Ports { from: 0, to: u16::MAX };
 
+    /// Where clients of any system may pick their own port.
+    pub const EPHEMERAL: Ports = Ports { from: 1024, to: u16::MAX };
+
+    pub const fn one(port: u16) -> Self {
+        Self { from: port, to: port }
+    }
+
     pub fn new(from: u16, to: u16) -> Option<Self> {
         (from <= to).then_some(Self { from, to })
     }

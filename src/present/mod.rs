@@ -14,6 +14,7 @@ pub mod likeness;
 pub mod lists;
 pub mod neighbours;
 pub mod payload;
+pub mod reach;
 pub mod report;
 pub mod review;
 pub mod run;

@@ -185,9 +185,9 @@ impl HtmlReport<'_> {
                 p { "None in what was read." }
             } @else {
                 p {
-                    "Dangers come first, each by the exposure of its group: "
-                    b { "public" } " is on an interface with a public address, "
-                    b { "attached" } " on some other interface, and "
+                    "Dangers come first, each by its exposure: "
+                    b { "public" } " has a path from the internet, "
+                    b { "attached" } " is on an interface without one, and "
                     b { "unattached" } " on none."
                 }
                 (findings_table(open))

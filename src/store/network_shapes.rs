@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::shapes::{DirectionShape, TagMap, is_default, tag_map};
 use crate::model::{
     AccountId, Acl, AclEntry, AclId, Direction, Family, GroupId, Interface, InterfaceId, ListEntry, PrefixList,
-    PrefixListId, Traffic, VpcId,
+    PrefixListId, Traffic, VpcId, as_text,
 };
 
 /// Converts every item, and collects the results.
@@ -19,18 +19,6 @@ pub fn each<T, U, C: FromIterator<U>>(items: impl IntoIterator<Item = T>, conver
 /// A CIDR block, stored as text.
 #[derive(Serialize, Deserialize)]
 pub struct Net(#[serde(with = "as_text")] pub ipnet::IpNet);
-
-mod as_text {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(net: &ipnet::IpNet, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(net)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ipnet::IpNet, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ListShape {
@@ -120,6 +108,10 @@ pub struct InterfaceShape {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     prefixes: Vec<Net>,
     public_addresses: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    secondary_public_addresses: BTreeMap<IpAddr, IpAddr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_secondary: bool,
     groups: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     vpc: Option<String>,
@@ -144,6 +136,8 @@ impl From<Interface> for InterfaceShape {
             addresses: interface.addresses,
             prefixes: each(interface.prefixes, Net),
             public_addresses: interface.public_addresses,
+            secondary_public_addresses: interface.secondary_public_addresses,
+            is_secondary: interface.is_secondary,
             groups: each(interface.groups, |id| id.to_string()),
             vpc: interface.vpc.map(|vpc| vpc.to_string()),
             managed: interface.is_managed,
@@ -165,6 +159,8 @@ impl From<InterfaceShape> for Interface {
             addresses: shape.addresses,
             prefixes: each(shape.prefixes, |net| net.0),
             public_addresses: shape.public_addresses,
+            secondary_public_addresses: shape.secondary_public_addresses,
+            is_secondary: shape.is_secondary,
             groups: each(shape.groups, GroupId::new),
             vpc: shape.vpc.map(VpcId::new),
             is_managed: shape.managed,

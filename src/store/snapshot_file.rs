@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::network_shapes::{AclShape, InterfaceShape, ListShape, Net, each};
 use super::shapes::{GroupShape, is_default};
 use super::{StoreError, aws_json, files};
+use crate::model::topology::Topology;
 use crate::model::{
-    AccountId, Extent, Group, GroupId, Interfaces, Known, LaunchTemplate, PrefixList, Problem, RemoteUse, Service,
-    ServiceUse, ServiceUses, Snapshot, Vpc, VpcId, refuse,
+    AccountId, Database, Extent, Group, GroupId, Interfaces, Known, LaunchTemplate, LoadBalancer, PrefixList, Problem,
+    RemoteUse, Service, ServiceUse, ServiceUses, Snapshot, Vpc, VpcId, refuse,
 };
 
 const VERSION: u64 = 1;
@@ -46,6 +47,12 @@ struct SnapshotShape {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     services: BTreeMap<String, Vec<ServiceUseShape>>,
     remote_uses: Option<Vec<RemoteShape>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    topology: Arc<Topology>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    load_balancers: Known<Arc<Vec<LoadBalancer>>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    databases: Known<Arc<Vec<Database>>>,
     groups: Vec<SharedGroup>,
 }
 
@@ -86,13 +93,15 @@ struct TemplateShape {
 struct ServiceUseShape {
     name: String,
     groups: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    subnets: Vec<String>,
 }
 
 fn service_shapes(uses: &ServiceUses) -> BTreeMap<String, Vec<ServiceUseShape>> {
     let mut shapes = BTreeMap::new();
     for (service, found) in &uses.0 {
         if let Some(found) = found.get() {
-            let shape = |ServiceUse { name, groups }| ServiceUseShape { name, groups };
+            let shape = |ServiceUse { name, groups, subnets }| ServiceUseShape { name, groups, subnets };
             shapes.insert(service.key().to_owned(), each(found.to_vec(), shape));
         }
     }
@@ -103,7 +112,7 @@ fn service_uses(mut shapes: BTreeMap<String, Vec<ServiceUseShape>>) -> ServiceUs
     let mut uses = ServiceUses::default();
     for service in Service::ALL {
         if let Some(found) = shapes.remove(service.key()) {
-            let found = each(found, |ServiceUseShape { name, groups }| ServiceUse { name, groups });
+            let found = each(found, |ServiceUseShape { name, groups, subnets }| ServiceUse { name, groups, subnets });
             uses.0.insert(service, Known::Read(Arc::new(found)));
         }
     }
@@ -153,6 +162,9 @@ impl From<&Snapshot> for SnapshotShape {
             launch_templates: snapshot.launch_templates.get().map(|templates| each(templates.to_vec(), template)),
             services: service_shapes(&snapshot.service_uses),
             remote_uses: snapshot.remote_uses.get().map(|uses| each(uses.to_vec(), remote)),
+            topology: Arc::clone(&snapshot.topology),
+            load_balancers: snapshot.balancers.clone(),
+            databases: snapshot.databases.clone(),
             groups: each(snapshot.groups.values().filter(|group| !group.id.is_staged()).cloned(), SharedGroup),
         }
     }
@@ -196,6 +208,9 @@ impl From<SnapshotShape> for Snapshot {
             service_uses: service_uses(shape.services),
             remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
             quota: Known::if_present(shape.quota),
+            topology: shape.topology,
+            balancers: shape.load_balancers,
+            databases: shape.databases,
             caveats: shape.gaps,
             ..Self::default()
         }

@@ -145,7 +145,7 @@ impl Rig {
     }
 
     pub async fn snapshot(&self) -> Snapshot {
-        load::load(&self.session, &ReadSet::everything()).await.unwrap()
+        load::load(&self.session, &ReadSet::to_save()).await.unwrap()
     }
 
     pub async fn group_id(&self, name: &str) -> GroupId {

@@ -89,7 +89,7 @@ impl JobTarget {
                 Sites::of_session(session?).with_data(data, ReadSet::everything())
             }
             ShownSites::Fleet(members, fleet_state) => {
-                Sites::of_members(self.options, members).with_data(fleet_state.data(), ReadSet::to_delete())
+                Sites::of_members(self.options, members).with_data(fleet_state.data(), ReadSet::to_audit())
             }
         };
         Ok(sites.with_flags(self.flags))

@@ -7,12 +7,14 @@ use jiff::SignedDuration;
 
 use super::sign::sign;
 use super::{LiveRead, Session, Workspace, load};
-use crate::analysis::ReviewContext;
+use crate::analysis::{Finding, ReviewContext};
 use crate::engine::revert::RevertPlan;
-use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, assess, marking};
+use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, assess, exposing, marking};
 use crate::model::marks::Note;
 use crate::model::{Failure, FailureKind, ReadRetry, RunId, time};
 use crate::rollout::{EditSource, JournalVersion, Prepared, PreparedRevert, RecentRuns, Run};
+
+const TIME_FOR_PATHS: Duration = Duration::from_secs(5);
 
 /// Reads the resources concerned afresh, unless a `read` of them is at hand. `window` is that of confirm-or-revert.
 pub async fn prepare(
@@ -22,7 +24,24 @@ pub async fn prepare(
     window: Option<SignedDuration>,
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    sign(session, assess_afresh(session, edits, selection, window, read).await?).await
+    let mut prepared = assess_afresh(session, edits, selection, window, read).await?;
+    let exposures = Box::pin(new_exposures(session, &prepared)).await;
+    prepared.assessment.add_findings(exposures);
+    sign(session, prepared).await
+}
+
+/// The findings on rules that are open to the world do not depend on this, so a read that fails or is slow is given up.
+async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
+    let changeset = prepared.merged.clean();
+    let ends = exposing::ends_at_risk(&prepared.assessment, &changeset.projected(&prepared.snapshot));
+    if ends.is_empty() {
+        return Vec::new();
+    }
+    let read_set = ReadSet::to_reach(ends).with_attachments_of(&changeset);
+    match tokio::time::timeout(TIME_FOR_PATHS, load::load(session, &read_set)).await {
+        Ok(Ok(snapshot)) => exposing::newly_exposed(&changeset, &snapshot, &prepared.review_context),
+        _ => Vec::new(),
+    }
 }
 
 /// These edits from a new read, on the terms of a plan that was reviewed.
@@ -34,6 +53,8 @@ pub(super) async fn prepare_again(
     let mut prepared = assess_afresh(session, edits, reviewed.selection.clone(), reviewed.window(), None).await?;
     prepared.signature = reviewed.signature.clone();
     prepared.may_tag = reviewed.may_tag.clone();
+    let exposures = reviewed.assessment.findings.iter().filter(|finding| finding.code == exposing::EXPOSES);
+    prepared.assessment.add_findings(exposures.cloned().collect());
     sign(session, prepared).await
 }
 

@@ -26,8 +26,13 @@ pub struct SiteData {
 impl SiteData {
     /// It works without the account too, unless the staged edits are needed.
     pub async fn of(session: &Session, read_set: &ReadSet, staged: StagedEdits) -> Result<Self, Failure> {
+        // The paths between two ends are read on their own, so the read has to know what the staged edits bring in.
+        let mut read_set = read_set.clone();
+        if !read_set.ends.is_empty() && staged == StagedEdits::Included {
+            read_set = read_set.with_attachments_of(&session.workspace().await?.staged()?);
+        }
         let identify = async { Ok(session.workspace().await) };
-        let (mut snapshot, workspace) = tokio::try_join!(load::load(session, read_set), identify)?;
+        let (mut snapshot, workspace) = tokio::try_join!(load::load(session, &read_set), identify)?;
         let staged = match staged {
             StagedEdits::Included => workspace.clone()?.staged()?,
             StagedEdits::LeftOut => Changeset::default(),

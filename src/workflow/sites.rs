@@ -153,6 +153,11 @@ impl Sites {
         found.map(|(member, ())| member.session).ok_or_else(|| Failure::failed(format!("{site} cannot be reached")))
     }
 
+    /// Only this one of the sites.
+    pub async fn at(&self, site: &Site) -> Result<Self, Failure> {
+        if self.spread().is_fleet() { Ok(self.at_session(self.session_at(site).await?)) } else { Ok(self.clone()) }
+    }
+
     /// Does `work` at every site. On a fleet it begins at each as soon as that is found, and a site that fails is missed.
     async fn visit<T, F>(&self, work: impl Fn(Member) -> F) -> Result<Fleet<T>, Failure>
     where
@@ -205,6 +210,7 @@ impl Sites {
     /// The one way in which a question gets its data.
     pub async fn read(&self, read_set: &ReadSet, staged: StagedEdits) -> Result<FleetData, Failure> {
         if let Some((data, has)) = self.loaded.as_deref()
+            && read_set.ends.is_empty()
             && read_set.datasets.is_subset(&has.datasets)
         {
             return Ok(data.copy(staged));

@@ -174,7 +174,7 @@ fn audit_usage_and_reach_are_answered_read_only() {
     let user = User::of_stand_in();
     user.sh("sgtui --read-only audit --exit-code").exits(5).says("open-to-world");
     user.ok("sgtui --read-only usage web").says("load balancer storefront").says("Not checked");
-    user.sh("sgtui --read-only reach bastion db-main postgres --exit-code").exits(5).says("Routes");
+    user.sh("sgtui --read-only reach bastion db-main postgres --exit-code").exits(5).says("no rule allows it");
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_snapshot_answers_offline_and_restores_a_difference() {
         .exits(5)
         .says("vpn    - in proto 50 198.51.100.200/32 \"IPsec\"")
         .says("web    + in tcp 22 app");
-    for command in ["list is:risky", "usage app", "reach app db-main postgres"] {
+    for command in ["list is:risky", "usage app", "reach app db-main postgres", "exposed"] {
         assert_eq!(
             offline(&format!("--snapshot new.json {command}")).exits(0).out,
             user.ok(&format!("sgtui {command}")).out

@@ -7,11 +7,12 @@ use serde_json::Value;
 use crate::support::{CommandOutput, User};
 
 /// Each with something that its answer has on a screen of 80 by 24.
-const QUESTIONS: [(&str, &str); 19] = [
+const QUESTIONS: [(&str, &str); 20] = [
     ("groups group:bastion", "bastion"),
     ("list port:22 dir:in is:world", "tcp 0-1024"),
     ("audit --ignore overdue", "open-to-world"),
     ("reach bastion db-main postgres", "Missing in db-main"),
+    ("exposed port:22", "jump-1"),
     ("usage app", "referenced by"),
     ("blame bastion", "LAST CHANGE"),
     ("compare app staging-app", "only A"),

@@ -31,6 +31,7 @@ fn every_commands_json_fits_the_schema() {
         ("reach", "reach bastion db-main postgres"),
         ("doctor", "doctor app"),
         ("explain", "explain covered"),
+        ("exposed", "exposed"),
         ("usage", "usage app"),
         ("blame", "blame bastion --removed"),
         ("blame-since", "blame --since 30d"),

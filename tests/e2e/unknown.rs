@@ -144,7 +144,7 @@ fn a_fix_names_the_acl_entry_in_the_way_and_an_instance_by_its_group() {
     user.ok("sgtui apply --yes");
     user.sh("sgtui reach bastion db-main ssh --fix")
         .exits(3)
-        .says("a network ACL blocks this traffic")
+        .says("a security group rule alone will not help")
         .says("rule 90 denies");
 }
 

@@ -9,6 +9,7 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use super::{Predicate, Query, RuleState, Term};
 use crate::analysis::coverage::Interval;
 use crate::analysis::flows::{Verdicts, why_no_verdicts};
+use crate::analysis::reach::exposed::ExposedRules;
 use crate::analysis::usage::{GroupVerdict, UsageIndex, unread_users};
 use crate::analysis::{ReviewContext, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
@@ -43,6 +44,7 @@ pub struct Matcher<'a> {
     /// For each term, the groups that satisfy it by themselves, whatever the rule.
     satisfied_by: Vec<HashSet<&'a GroupId>>,
     verdicts: Verdicts,
+    exposed: ExposedRules,
 }
 
 impl<'a> Matcher<'a> {
@@ -69,6 +71,11 @@ impl<'a> Matcher<'a> {
             now,
             satisfied_by: satisfied_by.collect(),
             verdicts: if query.needs_evidence() { review_context.verdicts(snapshot, now) } else { Verdicts::default() },
+            exposed: if query.needs_paths() {
+                ExposedRules::of(snapshot, review_context)
+            } else {
+                ExposedRules::default()
+            },
         }
     }
 
@@ -120,6 +127,11 @@ impl<'a> Matcher<'a> {
             && let Some(unread) = unread_users(snapshot).first()
         {
             refuse!("this query needs the {unread}, and sgtui could not read them");
+        }
+        if self.query.needs_paths()
+            && let Some(cause) = unknown::exposure(snapshot)
+        {
+            refuse!("this query needs the paths from the internet, but {cause}");
         }
         let asks_addresses = has(|test| {
             matches!(
@@ -187,6 +199,9 @@ impl<'a> Matcher<'a> {
             Predicate::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
             Predicate::Is(RuleState::World) => exposure::is_open_to_world(&key.peer, snapshot),
             Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.review_context),
+            Predicate::Is(RuleState::Exposed) => {
+                candidate.live.is_some_and(|live| self.exposed.has_rule(&group.id, &live.id))
+            }
             Predicate::Is(RuleState::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
             Predicate::Is(RuleState::Temporary) => rule.tags.expiry().is_some(),
             Predicate::Is(RuleState::Expired) => rule.is_overdue(self.now),
@@ -269,8 +284,8 @@ fn matches_pattern(text: &str, pattern: &str) -> bool {
 }
 
 fn is_resource(interface: &Interface, pattern: &str, snapshot: &Snapshot) -> bool {
-    let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), snapshot.instance_name(interface)];
-    spellings.into_iter().flatten().any(|spelling| matches_pattern(spelling, pattern))
+    let ids = [Some(interface.id.as_str()), interface.instance.as_deref()];
+    ids.into_iter().flatten().chain(snapshot.names_of(interface)).any(|spelling| matches_pattern(spelling, pattern))
 }
 
 /// By name or `VPC/NAME`.
@@ -311,7 +326,9 @@ fn groups_satisfying<'a>(
         Predicate::Word(word) if naming == NameMatching::Partial => {
             let has_word = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
             let mut groups = groups_satisfying(test, snapshot, review_context, NameMatching::Exact);
-            groups.extend(groups_of_interfaces(snapshot, |interface| has_word(snapshot.instance_name(interface))));
+            groups.extend(groups_of_interfaces(snapshot, |interface| {
+                snapshot.names_of(interface).any(|name| contains(name, word))
+            }));
             groups.extend(groups_where(snapshot, |group| has_word(snapshot.vpc_name(group))));
             groups
         }
@@ -327,8 +344,13 @@ fn groups_satisfying<'a>(
         }
         Predicate::Word(word) => {
             let mut groups = groups_where(snapshot, |group| group_mentions(group, word, snapshot));
-            for interface in snapshot.interfaces_called(word) {
+            for interface in
+                [snapshot.interfaces_with_own_name(word), snapshot.interfaces_of_workloads_called(word)].concat()
+            {
                 groups.extend(&interface.groups);
+            }
+            for placement in snapshot.placements().iter().filter(|own| own.workload.is_called(word)) {
+                groups.extend(placement.groups.iter().filter_map(|id| snapshot.group(id)).map(|group| &group.id));
             }
             groups
         }

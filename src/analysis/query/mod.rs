@@ -19,10 +19,11 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, RuleState); 9] = [
+const STATES: [(&str, RuleState); 10] = [
     ("idle", RuleState::Idle),
     ("world", RuleState::World),
     ("risky", RuleState::Risky),
+    ("exposed", RuleState::Exposed),
     ("unused", RuleState::Unused),
     ("stale", RuleState::Stale),
     ("temporary", RuleState::Temporary),
@@ -36,6 +37,7 @@ enum RuleState {
     Idle,
     World,
     Risky,
+    Exposed,
     Unused,
     Stale,
     Temporary,
@@ -171,6 +173,10 @@ impl Query {
 
     pub fn needs_evidence(&self) -> bool {
         self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Idle))
+    }
+
+    pub fn needs_paths(&self) -> bool {
+        self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Exposed))
     }
 
     /// Whether the answer depends on interfaces and remote references.

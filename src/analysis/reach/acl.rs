@@ -1,105 +1,111 @@
 //! Network ACLs on a path. They keep no state, so the reply must pass too, and the lowest rule number wins.
 
-use super::{NetworkLocation, ReachStep, Reachability};
-use crate::analysis::coverage::{Zone, cut};
-use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
+use super::network::SiteNetwork;
+use super::path::{Leg, Reachability, StepKind};
+use super::span::{Address, Span};
+use super::tracer::{Reply, Tracer};
+use crate::analysis::ranges::{Interval, IntervalSet};
+use crate::model::{Acl, AclEntry, Direction, Traffic};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Leg {
-    Request,
-    Reply,
-}
+const NO_RULE: &str = "no rule allows it";
 
-/// The ACLs that the request and then the reply pass, in that order.
-pub fn steps(from: &NetworkLocation, to: &NetworkLocation, traffic: Traffic, snapshot: &Snapshot) -> Vec<ReachStep> {
-    // By public addresses, traffic leaves even its own subnet.
-    if from.subnet == to.subnet && !to.is_public {
-        return Vec::new();
-    }
-    let mut steps = Vec::new();
-    steps.extend(step(from, Direction::Out, to, traffic, Leg::Request, snapshot));
-    steps.extend(step(to, Direction::In, from, traffic, Leg::Request, snapshot));
-    if let Some(reply) = reply_to(traffic) {
-        steps.extend(step(to, Direction::Out, from, reply, Leg::Reply, snapshot));
-        steps.extend(step(from, Direction::In, to, reply, Leg::Reply, snapshot));
-    }
-    steps
-}
+impl<'a> Tracer<'a> {
+    /// Passes the edge of a subnet. `peer` is the packet's source on the way in, and its destination on the way out.
+    pub fn acl(&mut self, site: &SiteNetwork<'a>, subnet: Option<&'a str>, direction: Direction, peer: &Address) {
+        let Some(subnet) = subnet else { return };
+        let way = format!("{} {}", direction.pick("into", "out of"), site.subnet_label(subnet));
+        let Some(acl) = site.acl_of(subnet) else {
+            return self.hop(Reachability::Unknown, format!("network ACL {way}"), "sgtui could not read it");
+        };
 
-/// The verdict of the ACL at the subnet of `own`, if that place is in a subnet.
-fn step(
-    own: &NetworkLocation,
-    direction: Direction,
-    other: &NetworkLocation,
-    traffic: Traffic,
-    leg: Leg,
-    snapshot: &Snapshot,
-) -> Option<ReachStep> {
-    let subnet = own.subnet.as_ref()?;
-    let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
-    let (answer, reason) = match acl {
-        Some(acl) => evaluate(acl, direction, other, traffic, leg),
-        None => (Reachability::Unknown, "the subnet's ACL could not be read".to_owned()),
-    };
-
-    let packets = match leg {
-        Leg::Request => "request",
-        Leg::Reply => "reply",
-    };
-    let name = acl.map_or(subnet.as_str(), |acl| acl.id.as_str());
-    Some(ReachStep { checkpoint: format!("{packets} {} {name}", direction.pick("into", "out of")), answer, reason })
-}
-
-/// Replies go to whichever port the client picked, which differs by system.
-fn reply_to(traffic: Traffic) -> Option<Traffic> {
-    let ephemeral = Ports::new(1024, u16::MAX)?;
-    match traffic {
-        Traffic::Tcp(_) => Some(Traffic::Tcp(ephemeral)),
-        Traffic::Udp(_) => Some(Traffic::Udp(ephemeral)),
-        Traffic::Icmp(Icmp::Type(8) | Icmp::TypeAndCode(8, _)) => Some(Traffic::Icmp(Icmp::TypeAndCode(0, 0))),
-        Traffic::IcmpV6(Icmp::Type(128) | Icmp::TypeAndCode(128, _)) => {
-            Some(Traffic::IcmpV6(Icmp::TypeAndCode(129, 0)))
+        let entries = in_order(acl, direction);
+        let (kind, answer, reason) = match (self.leg, self.reply()) {
+            (Leg::Reply, Some(Reply::ToClientPort(traffic))) => for_any_port(&entries, traffic, peer),
+            (Leg::Reply, Some(Reply::Exactly(traffic))) => for_one(&entries, &traffic, peer),
+            (Leg::Request, _) | (Leg::Reply, None) => for_one(&entries, &self.traffic, peer),
+        };
+        if answer == Reachability::No {
+            self.suggest_acl_rule(acl, direction, peer, &reason);
         }
-        Traffic::Icmp(_) | Traffic::IcmpV6(_) => None,
-        other => Some(other),
+        let step = self.step(kind, format!("{} {way}", acl.id), answer, reason);
+        self.path.steps.push(step);
+    }
+
+    fn suggest_acl_rule(&mut self, acl: &Acl, direction: Direction, peer: &Address, reason: &str) {
+        let traffic = match (self.leg, self.reply()) {
+            (Leg::Reply, Some(Reply::ToClientPort(traffic))) => format!("the replies, on {traffic},"),
+            (Leg::Reply, Some(Reply::Exactly(_))) => "the replies".to_owned(),
+            (Leg::Request, _) | (Leg::Reply, None) => self.asked.to_string(),
+        };
+        let position = if reason.starts_with(NO_RULE) { "" } else { ", ahead of the rule that denies it" };
+        self.path.missing_parts.push(format!(
+            "Missing in network ACL {}: an {} rule that allows {traffic} {} {}{position}",
+            acl.id,
+            direction.adjective(),
+            direction.pick("from", "to"),
+            peer.label()
+        ));
     }
 }
 
-fn evaluate(
-    acl: &Acl,
-    direction: Direction,
-    other: &NetworkLocation,
-    traffic: Traffic,
-    leg: Leg,
-) -> (Reachability, String) {
+fn in_order(acl: &Acl, direction: Direction) -> Vec<&AclEntry> {
     let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
     entries.sort_by_key(|entry| entry.number);
-    let mut left = Zone::of_nets(traffic, &other.nets);
-    // Only the entries that decide about some of the traffic stay.
-    entries.retain(|entry| cut(&mut left, &Zone::new(entry.traffic, &entry.net)));
+    entries
+}
 
-    let mut reasons: Vec<String> = entries.iter().map(|entry| describe(entry)).collect();
-    if !left.is_empty() {
-        reasons.push("no rule allows it".to_owned());
+fn for_one(entries: &[&AclEntry], traffic: &Span, peer: &Address) -> (StepKind, Reachability, String) {
+    let matches = |entry: &&&AclEntry| traffic.is_in(Interval::of_traffic(entry.traffic)) && peer.is_in(&entry.net);
+    let Some(entry) = entries.iter().find(matches) else {
+        return (StepKind::Acl, Reachability::No, NO_RULE.to_owned());
+    };
+    let answer = match entry.traffic {
+        Traffic::Unreadable => Reachability::Unknown,
+        _ if entry.allows => Reachability::Yes,
+        _ => Reachability::No,
+    };
+    (StepKind::Acl, answer, describe(entry))
+}
+
+fn for_any_port(entries: &[&AclEntry], traffic: Traffic, peer: &Address) -> (StepKind, Reachability, String) {
+    let mut left = Some(IntervalSet::One(Interval::of_traffic(traffic)));
+    let mut deciding = Vec::new();
+    for entry in entries {
+        let Some(ports) = &left else { break };
+        let own = IntervalSet::One(Interval::of_traffic(entry.traffic));
+        if ports.intersects(&own) && peer.is_in(&entry.net) {
+            left = ports.without(&own);
+            deciding.push(*entry);
+        }
     }
-    let some_denied = !left.is_empty() || entries.iter().any(|entry| !entry.allows);
-    let some_allowed = entries.iter().any(|entry| entry.allows);
-    let port_is_a_guess = leg == Leg::Reply && traffic.ports().is_some();
-    let reasons = reasons.join("; ");
-    if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) {
-        (Reachability::Unknown, reasons)
+
+    let some_allowed = deciding.iter().any(|entry| entry.allows);
+    let some_denied = left.is_some() || deciding.iter().any(|entry| !entry.allows);
+    let reasons: Vec<String> = deciding.iter().map(|entry| describe(entry)).collect();
+    let reasons = if reasons.is_empty() { NO_RULE.to_owned() } else { reasons.join("; ") };
+    if deciding.iter().any(|entry| entry.traffic == Traffic::Unreadable) {
+        (StepKind::Acl, Reachability::Unknown, reasons)
     } else if !some_denied {
-        (Reachability::Yes, reasons)
-    } else if some_allowed && port_is_a_guess {
-        (Reachability::Unknown, format!("depends on the client's port: {reasons}"))
-    } else if some_allowed && other.address_is_a_guess {
-        (Reachability::Unknown, format!("depends on the address: {reasons}"))
+        (StepKind::Acl, Reachability::Yes, reasons)
+    } else if some_allowed {
+        (StepKind::AclByPort, Reachability::Unknown, format!("it depends on which port the client uses: {reasons}"))
     } else {
-        (Reachability::No, reasons)
+        let kind = if can_be_evaded(entries, traffic, peer) { StepKind::AclByPort } else { StepKind::Acl };
+        (kind, Reachability::No, format!("{reasons}, and replies need {traffic}"))
     }
+}
+
+/// An ACL that stops the usual replies does not stop an attacker who needs no reply, or who picks an unusual port.
+fn can_be_evaded(entries: &[&AclEntry], replies: Traffic, peer: &Address) -> bool {
+    let allows_a_port =
+        |entry: &&AclEntry| entry.allows && matches!(entry.traffic, Traffic::Tcp(_)) && peer.is_in(&entry.net);
+    matches!(replies, Traffic::Udp(_)) || entries.iter().any(allows_a_port)
 }
 
 fn describe(entry: &AclEntry) -> String {
-    let number = if entry.number >= AclEntry::FINAL { "*".to_owned() } else { entry.number.to_string() };
-    format!("rule {number} {} {} {}", if entry.allows { "allows" } else { "denies" }, entry.traffic, entry.net)
+    if entry.number >= AclEntry::FINAL {
+        return NO_RULE.to_owned();
+    }
+    let action = if entry.allows { "allows" } else { "denies" };
+    format!("rule {} {action} {} {}", entry.number, entry.traffic, entry.net)
 }

@@ -1,244 +1,262 @@
-//! Can one end reach another? Checks the groups at both ends and the subnets' network ACLs, but not routes.
+//! Can one end reach another? Follows the packets there and back, through groups, network ACLs, routes, gateways and
+//! load balancers.
+//!
+//! [`pairing`] and [`end`] find the hosts that a question names. [`span`] splits their addresses and the traffic into
+//! cases, and a [`Tracer`] follows one packet of each: [`connection`] puts the way there and back together from the hops
+//! in the other files. [`summary`] makes one answer of all the paths.
 
 mod acl;
+mod balancer;
+mod connection;
 mod end;
+pub mod exposed;
+mod groups;
+mod host;
+mod internet;
+mod lookup;
+mod missing_route;
+mod network;
+mod node;
+mod pairing;
+mod path;
+mod peering;
+mod reserved;
+mod routing;
+mod span;
+mod summary;
+mod tracer;
+mod transit;
 
-use end::NetworkLocation;
-pub use end::ReachEndpoint;
+use std::collections::BTreeMap;
 
-use super::ReviewContext;
-use super::access::{Access, Grant};
-use super::coverage::{Zone, cut_all};
-use crate::model::{Direction, Family, Group, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
+use end::{Certainty, End};
+use host::Hosts;
+pub use network::Network;
+pub use pairing::EndWord;
+use pairing::Pairing;
+use path::Path;
+pub use path::{Leg, MissingRule, ReachStep, Reachability, StepKind};
+use span::{Case, Cases, Choices};
+use summary::Summary;
+use tracer::Tracer;
 
-/// Of each end, only this many interfaces are paired up.
-const MOST_PLACES: usize = 100;
+use super::ranges::Interval;
+use crate::model::{Family, Problem, Traffic, refuse};
 
-/// Ordered so that the least of a path's answers is the path's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reachability {
-    No,
-    Unknown,
-    Yes,
-}
+/// A question with more cases than this is left unknown, so that it never takes long.
+const MOST_CASES: usize = 40_000;
 
-impl std::fmt::Display for Reachability {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::No => "no",
-            Self::Unknown => "unknown",
-            Self::Yes => "yes",
-        })
-    }
-}
-
-/// One checkpoint on the way, and the rules that decided there.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ReachStep {
-    pub checkpoint: String,
-    pub answer: Reachability,
-    pub reason: String,
+#[derive(Clone, Copy, Debug)]
+pub struct ReachQuestion<'q> {
+    pub source: &'q str,
+    pub target: &'q str,
+    pub traffic: Traffic,
+    /// Without one, the addresses or the traffic decide.
+    pub family: Option<Family>,
 }
 
 /// Whether one end can reach another, and what decides that.
 #[derive(Clone, Debug)]
 pub struct ReachReport {
     pub question: String,
+    /// The index of the target's site, or of the source's if the target is outside.
+    pub site: usize,
     pub answer: Reachability,
-    /// The checkpoints between one pair of places: the first pair that fails, if any does.
+    /// One path, there and back: the first that explains the answer.
     pub steps: Vec<ReachStep>,
+    /// What stops, or may stop, the packets that take other paths.
+    pub other_obstacles: Vec<ReachStep>,
+    /// If the packets fare differently, examples of those that get through and of those that do not.
+    pub passing: Vec<String>,
+    pub failing: Vec<String>,
+    pub missing_rules: Vec<MissingRule>,
+    /// What is missing that sgtui does not edit, such as a route or a listener.
+    pub missing_parts: Vec<String>,
     pub notes: Vec<String>,
-    /// The rules that would get the traffic through the groups.
-    pub missing: Vec<(GroupId, Rule)>,
-    /// Where a network ACL is in the way, which no rule can mend.
-    pub denial: Option<ReachStep>,
 }
 
-pub fn reach(
-    source: &str,
-    target: &str,
-    traffic: Traffic,
-    snapshot: &Snapshot,
-    review_context: &ReviewContext,
-) -> Result<ReachReport, Problem> {
-    let is_ipv6 =
-        matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(ReachEndpoint::is_ipv6_address);
-    let family = if is_ipv6 { Family::V6 } else { Family::V4 };
-    let mut source = ReachEndpoint::find(source, family, snapshot)?;
-    let mut target = ReachEndpoint::find(target, family, snapshot)?;
-    if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
-        refuse!(
-            "neither {} nor {} is a group, interface or instance in this account and region",
-            source.label,
-            target.label
-        );
-    }
-    let is_public = source.is_public() || target.is_public();
-    for end in [&mut source, &mut target] {
-        if is_public {
-            end.use_public_addresses();
-        }
-        if end.places.len() > MOST_PLACES {
-            end.merge_places();
-        }
-    }
-
-    let mut paths = Vec::new();
-    for from in source.places.iter().take(MOST_PLACES) {
-        for to in target.places.iter().take(MOST_PLACES) {
-            paths.push(CheckedPath::between(from, to, traffic, snapshot, review_context));
-        }
-    }
-    let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else {
-        refuse!("the two ends have no pair of interfaces that could connect")
-    };
-
-    let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
-    let mut answer = worst.answer();
-    if paths.iter().any(|path| path.answer() != answer) {
-        let passing = paths.iter().filter(|path| path.answer() == Reachability::Yes).count();
-        notes.push(format!(
-            "{passing} of {} pairs of interfaces can connect. To ask about one pair, name its interfaces.",
-            paths.len()
-        ));
-        answer = Reachability::Unknown;
-    }
-    if source.places.len().max(target.places.len()) > MOST_PLACES {
-        notes.push(format!("Only {MOST_PLACES} kinds of interface were checked at each end."));
-        answer = answer.min(Reachability::Unknown);
-    }
-    if paths.len() > 1 {
-        notes.push(format!("The steps shown are for {} to {}.", worst.from.label, worst.to.label));
-    }
-    notes.push("Routes, gateways and host firewalls are not checked.".to_owned());
-
-    let missing = missing_rules(&source, &target, traffic, &paths);
-    let question = format!("{} to {} on {traffic}", source.label, target.label);
-    let denial = paths.iter().flat_map(|path| &path.acls).find(|step| step.answer == Reachability::No).cloned();
-    Ok(ReachReport { question, answer, steps: worst.steps().cloned().collect(), notes, missing, denial })
-}
-
-/// A rule for each end whose groups do not certainly let the traffic through.
-fn missing_rules(
-    source: &ReachEndpoint,
-    target: &ReachEndpoint,
-    traffic: Traffic,
-    paths: &[CheckedPath],
-) -> Vec<(GroupId, Rule)> {
-    let mut missing = Vec::new();
-    for (direction, own, other) in [(Direction::Out, source, target), (Direction::In, target, source)] {
-        let mut steps = paths.iter().filter_map(|path| direction.pick(&path.inbound, &path.outbound).as_ref());
-        if steps.any(|step| step.answer != Reachability::Yes)
-            && let Some(group) = &own.group
-            && let Some(peer) = &other.peer
-        {
-            missing.push((group.clone(), Rule::new(RuleKey { direction, traffic, peer: peer.clone() })));
-        }
-    }
-    missing
-}
-
-/// The checkpoints between one pair of places.
-struct CheckedPath<'a> {
-    from: &'a NetworkLocation,
-    to: &'a NetworkLocation,
-    outbound: Option<ReachStep>,
-    acls: Vec<ReachStep>,
-    inbound: Option<ReachStep>,
-}
-
-impl<'a> CheckedPath<'a> {
-    fn between(
-        from: &'a NetworkLocation,
-        to: &'a NetworkLocation,
-        traffic: Traffic,
-        snapshot: &Snapshot,
-        review_context: &ReviewContext,
-    ) -> Self {
-        Self {
-            from,
-            to,
-            outbound: through_groups(from, Direction::Out, to, traffic, snapshot, review_context),
-            acls: acl::steps(from, to, traffic, snapshot),
-            inbound: through_groups(to, Direction::In, from, traffic, snapshot, review_context),
-        }
-    }
-
-    fn steps(&self) -> impl Iterator<Item = &ReachStep> {
-        self.outbound.iter().chain(&self.acls).chain(&self.inbound)
-    }
-
-    fn answer(&self) -> Reachability {
-        self.steps().map(|step| step.answer).min().unwrap_or(Reachability::Unknown)
+impl ReachQuestion<'_> {
+    pub fn names_only_known_ends(&self, network: &Network) -> bool {
+        [self.source, self.target].into_iter().all(|word| pairing::is_known(word, network))
     }
 }
 
-/// Whether the groups of `own` admit the traffic to or from `other`. An outside address has no groups to pass.
-fn through_groups(
-    own: &NetworkLocation,
-    direction: Direction,
-    other: &NetworkLocation,
-    traffic: Traffic,
-    snapshot: &Snapshot,
-    review_context: &ReviewContext,
-) -> Option<ReachStep> {
-    if own.groups.is_empty() {
-        return None;
+impl ReachReport {
+    /// The first obstacle that no security group rule can remove.
+    pub fn lasting_obstacle(&self) -> Option<&ReachStep> {
+        let mut steps = self.steps.iter().chain(&self.other_obstacles);
+        steps.find(|step| step.answer == Reachability::No && step.kind != StepKind::Groups)
     }
-    let wanted = Zone::of_nets(traffic, &other.nets);
-    let mut left = wanted.clone();
-    let unread = own.groups.iter().filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read()));
-    let mut deciding = Vec::new();
-    let mut doubts: Vec<String> = unread.map(|id| format!("the rules of {id} are unknown")).collect();
+}
 
-    let access = Access::of_groups(&own.groups, snapshot, review_context);
-    // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
-    let mut grants: Vec<&Grant> = access.grants(direction).collect();
-    grants.sort_by_key(|grant| std::cmp::Reverse(grant.lifetime));
-    for grant in grants {
-        let group = grant.group;
-        let rule = &grant.live.rule;
-        let fate = grant.lifetime.describe_end().map(|fate| format!(", which {fate}")).unwrap_or_default();
-        let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id));
-        let holes: Vec<Zone> = match &rule.key.peer {
-            peer if snapshot.nets_of(peer).is_some() => grant.zones.clone(),
-            Peer::Group(_) if other.is_public => Vec::new(),
-            Peer::Group(peer) if other.groups.contains(peer) => {
-                wanted.iter().map(|zone| zone.with_traffic(rule.key.traffic)).collect()
-            }
-            Peer::Group(peer) if !other.may_be_in(peer, snapshot) => Vec::new(),
-            _ => {
-                if left.iter().any(|zone| zone.has_traffic(rule.key.traffic)) {
-                    doubts.push(format!(
-                        "{} may allow it, but sgtui does not know which addresses that rule covers",
-                        label()
-                    ));
-                }
-                Vec::new()
+/// The answer for one pair of ends, while it is being worked out.
+struct Inquiry {
+    question: String,
+    summary: Summary,
+    certainty: Certainty,
+    cases: usize,
+}
+
+/// One report for each pair of ends that the words name. On one site, that is exactly one.
+pub fn reach(question: ReachQuestion, network: &Network) -> Result<Vec<ReachReport>, Problem> {
+    let words = [EndWord::parse(question.source)?, EndWord::parse(question.target)?];
+    let [source, target] = words;
+    // The internet is both families. Two named ends use IPv6 only if one of them has nothing else.
+    let wants_both = words.contains(&EndWord::Internet(None));
+
+    let mut inquiries: BTreeMap<(usize, Option<usize>), Inquiry> = BTreeMap::new();
+    let mut first_problem = None;
+    for family in families(question, words)? {
+        if !inquiries.is_empty() && !wants_both {
+            break;
+        }
+        let pairing = match Pairing::find(source, target, family, network) {
+            Ok(pairing) => pairing,
+            Err(problem) => {
+                first_problem.get_or_insert(problem);
+                continue;
             }
         };
-        if cut_all(&mut left, &holes) {
-            deciding.push(label() + &fate);
+        for (source, target) in pairing.pairs.iter().map(|(s, t)| (&pairing.sources[*s], &pairing.targets[*t])) {
+            let site = target.site.or(source.site).unwrap_or_default();
+            let inquiry =
+                inquiries.entry((site, source.site)).or_insert_with(|| Inquiry::new(source, target, question));
+            inquiry.follow_all(source, target, question.traffic, network);
+        }
+    }
+    if let Some(problem) = first_problem
+        && inquiries.is_empty()
+    {
+        return Err(problem);
+    }
+    let is_from_internet = matches!(source, EndWord::Internet(_));
+    let reports = inquiries.into_iter().map(|((site, _), inquiry)| inquiry.into_report(site));
+    Ok(reports.map(|report| if is_from_internet { for_the_internet(report, source) } else { report }).collect())
+}
+
+fn families(question: ReachQuestion, words: [EndWord; 2]) -> Result<Vec<Family>, Problem> {
+    let of_traffic = match question.traffic {
+        Traffic::IcmpV6(_) => Some(Family::V6),
+        Traffic::Icmp(_) => Some(Family::V4),
+        _ => None,
+    };
+    let mut named: Vec<Family> = words.iter().filter_map(|word| word.family()).chain(question.family).collect();
+    named.dedup();
+    if named.len() > 1 {
+        refuse!("both ends must use the same IP version");
+    }
+    match (named.first(), of_traffic) {
+        (Some(Family::V4), Some(Family::V6)) => refuse!("IPv4 has no ICMPv6. Write icmp, or ask about IPv6 addresses"),
+        (Some(Family::V6), Some(Family::V4)) => {
+            refuse!("IPv6 has no ICMP. Write icmpv6, such as icmpv6 128 for a ping")
+        }
+        (Some(family), _) => Ok(vec![*family]),
+        (None, Some(family)) => Ok(vec![family]),
+        (None, None) => Ok(Family::BOTH.to_vec()),
+    }
+}
+
+/// Most people ask about the internet to see that something is closed. So opening it to everyone is suggested only to
+/// someone who has written the range, and only where that rule is all that it takes.
+fn for_the_internet(mut report: ReachReport, source: EndWord) -> ReachReport {
+    let is_about_a_range = source.family().is_some();
+    let is_for_everyone = |missing: &MissingRule| missing.rule.key.peer.net().is_some_and(|net| net.prefix_len() == 0);
+    let would_help = report.answer == Reachability::No && report.lasting_obstacle().is_none();
+    if !(is_about_a_range && would_help) {
+        report.missing_rules.retain(|missing| !is_for_everyone(missing));
+    }
+    let is_direct = report.steps.windows(2).all(|pair| pair[0].connection == pair[1].connection);
+    if report.answer == Reachability::No && is_direct {
+        let note =
+            "This is about a direct connection. To see what the internet reaches through load balancers, run exposed.";
+        report.notes.push(note.to_owned());
+    }
+    report
+}
+
+impl Inquiry {
+    fn new(source: &End, target: &End, question: ReachQuestion) -> Self {
+        let question = format!("{} to {} on {}", source.label, target.label, question.traffic);
+        Self { question, summary: Summary::default(), certainty: Certainty::All, cases: 0 }
+    }
+
+    fn follow_all(&mut self, source: &End, target: &End, traffic: Traffic, network: &Network) {
+        for end in [source, target] {
+            if end.certainty == Certainty::OneOf {
+                self.certainty = Certainty::OneOf;
+            }
+            for note in &end.notes {
+                self.summary.note(note);
+            }
+        }
+        for from in &source.hosts {
+            for to in target.hosts.iter().filter(|to| !(to.is_outside() && from.is_outside())) {
+                for case in Cases::new(&from.addresses, &to.addresses, Interval::of_traffic(traffic)) {
+                    self.cases += 1;
+                    if self.cases > MOST_CASES {
+                        return;
+                    }
+                    self.follow_case(from, to, &case, traffic, network);
+                }
+            }
         }
     }
 
-    let rules = own.groups.iter().filter_map(|id| snapshot.group(id)).flat_map(|group| group.plain_rules());
-    let unreadable = rules.filter(|rule| rule.key.direction == direction && !rule.is_readable());
-    doubts.extend(unreadable.map(|rule| format!("{} may allow it, but sgtui does not understand that rule", rule.key)));
+    fn follow_case(&mut self, from: &Hosts, to: &Hosts, case: &Case, traffic: Traffic, network: &Network) {
+        for (path, answer) in paths_of(from, to, case, traffic, network) {
+            if answer != path.answer() {
+                self.summary.note("AWS picks one of several ways here, and they do not all let the traffic through.");
+            }
+            self.summary.add(path, answer, |path| {
+                let traffic = case.traffic.interval().describe_traffic();
+                let mut text =
+                    format!("{} to {} on {traffic}", from.describe(&case.source), to.describe(&case.destination));
+                if let Some(last) = path.forwarded.last() {
+                    text += &format!(", then to {}", last.address);
+                }
+                text
+            });
+        }
+    }
 
-    let (answer, reason) = if left.is_empty() {
-        (Reachability::Yes, deciding.join("; "))
-    } else if let Some(doubt) = doubts.first() {
-        (Reachability::Unknown, doubt.clone())
-    } else if deciding.is_empty() {
-        (Reachability::No, "no rule allows it".to_owned())
-    } else if other.address_is_a_guess {
-        (Reachability::Unknown, format!("depends on the address: {}", deciding.join("; ")))
-    } else {
-        (Reachability::No, format!("only some of it is allowed, by {}", deciding.join("; ")))
-    };
-    let is_isolated = own.groups.iter().all(|id| snapshot.group(id).is_some_and(Group::isolates));
-    let reason = if is_isolated && answer == Reachability::No { format!("{} is isolated", own.label) } else { reason };
-    let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
-    Some(ReachStep { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
+    fn into_report(mut self, site: usize) -> ReachReport {
+        let mut answer = self.summary.answer();
+        if answer == Reachability::Partly && self.certainty == Certainty::OneOf {
+            self.summary.note("The answer depends on which subnet and address the interface gets.");
+            answer = Reachability::Unknown;
+        }
+        if self.cases > MOST_CASES && answer != Reachability::Partly {
+            self.summary.note(format!("sgtui stopped after {MOST_CASES} cases. Ask about fewer hosts or ports."));
+            answer = Reachability::Unknown;
+        }
+        self.summary.into_report(self.question, site, answer)
+    }
+}
+
+/// Each path of a case, with the answer that it counts for. If AWS picks among ways that fare differently, that is
+/// unknown.
+fn paths_of(from: &Hosts, to: &Hosts, case: &Case, traffic: Traffic, network: &Network) -> Vec<(Path, Reachability)> {
+    let source = from.party(&case.source);
+    let target = to.party(&case.destination);
+    let mut choices = Choices::default();
+    let mut rounds = Vec::new();
+    loop {
+        rounds.push(Tracer::new(network, &choices, case.traffic.clone(), traffic).follow(&source, &target));
+        if !choices.advance() {
+            break;
+        }
+    }
+
+    let answers = |round: &Vec<Path>| round.iter().map(Path::answer).collect::<Vec<_>>();
+    let is_settled = rounds.iter().all(|round| answers(round) == answers(&rounds[0]));
+    let is_about_internet = source.is_the_internet() || target.is_the_internet();
+    let mut paths: Vec<Path> = rounds.into_iter().flatten().collect();
+    paths.retain(|path| !(is_about_internet && path.is_privately_routed));
+    paths.sort_by_key(Path::answer);
+    let mut counted = Vec::new();
+    for path in paths {
+        let answer = if is_settled { path.answer() } else { Reachability::Unknown };
+        counted.push((path, answer));
+    }
+    counted
 }

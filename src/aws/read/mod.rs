@@ -1,14 +1,18 @@
 //! The reads. They use filters rather than ID lists: an unknown ID is then no error, and an empty list is never sent.
 
+mod balancers;
+mod databases;
 pub mod flows;
 mod lists;
 mod services;
 mod temporary;
+mod topology;
 mod trail;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use aws_sdk_ec2::types::{self as sdk, Filter};
+use futures_util::future::try_join_all;
 
 use super::retry::ReadImportance;
 use super::{Aws, convert};
@@ -44,6 +48,34 @@ pub enum GroupFilter<'a> {
     All,
     Ids(&'a [String]),
     Names(&'a [String]),
+}
+
+/// What interfaces can be looked up by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InterfaceField {
+    Id,
+    Group,
+    Instance,
+    Subnet,
+    Description,
+    Address,
+    Ipv6Address,
+    PublicAddress,
+}
+
+impl InterfaceField {
+    fn filter_name(self) -> &'static str {
+        match self {
+            Self::Id => "network-interface-id",
+            Self::Group => "group-id",
+            Self::Instance => "attachment.instance-id",
+            Self::Subnet => "subnet-id",
+            Self::Description => "description",
+            Self::Address => "addresses.private-ip-address",
+            Self::Ipv6Address => "ipv6-addresses.ipv6-address",
+            Self::PublicAddress => "addresses.association.public-ip",
+        }
+    }
 }
 
 /// A filter for exactly these values. EC2 takes `*` and `?` for wildcards, so they are escaped.
@@ -208,6 +240,16 @@ impl Aws {
         self.interfaces_matching(batches.collect(), PageLimit::AllPages).await
     }
 
+    pub async fn interfaces_by(
+        &self,
+        field: InterfaceField,
+        values: &BTreeSet<String>,
+    ) -> Result<Vec<Interface>, AwsError> {
+        let values: Vec<&String> = values.iter().collect();
+        let batches = values.chunks(Self::FILTER_VALUES).map(|values| Some(vec![filter(field.filter_name(), values)]));
+        self.interfaces_matching(batches.collect(), PageLimit::AllPages).await
+    }
+
     async fn interfaces_matching(
         &self,
         batches: Vec<Option<Vec<Filter>>>,
@@ -239,10 +281,37 @@ impl Aws {
 
     /// The Name tags, by instance ID. It stops at the limit, and the other instances go by their IDs.
     pub async fn instance_names(&self, limit: PageLimit) -> Result<BTreeMap<String, String>, AwsError> {
+        self.name_tags(None, limit).await
+    }
+
+    /// The instances that have exactly one of these names.
+    pub async fn instances_called(&self, names: &[String]) -> Result<BTreeMap<String, String>, AwsError> {
+        self.name_tags_by("value", names).await
+    }
+
+    pub async fn names_of_instances(&self, ids: &[&String]) -> Result<BTreeMap<String, String>, AwsError> {
+        self.name_tags_by("resource-id", ids).await
+    }
+
+    async fn name_tags_by(
+        &self,
+        field: &str,
+        values: &[impl std::fmt::Display],
+    ) -> Result<BTreeMap<String, String>, AwsError> {
+        let mut reads = Vec::new();
+        // The two other filters have a value each.
+        for batch in values.chunks(Self::FILTER_VALUES - 2) {
+            reads.push(self.name_tags(Some(filter(field, batch)), PageLimit::AllPages));
+        }
+        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    async fn name_tags(&self, only: Option<Filter>, limit: PageLimit) -> Result<BTreeMap<String, String>, AwsError> {
         let mut names = BTreeMap::new();
         let describe = self
             .impatient_ec2
             .describe_tags()
+            .set_filters(only.map(|filter| vec![filter]))
             .filters(filter("resource-type", ["instance"]))
             .filters(filter("key", ["Name"]));
         let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();

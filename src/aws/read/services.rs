@@ -1,4 +1,4 @@
-//! The groups that other services name. Each is read only to tell whether a group is unused.
+//! The groups that other services name. They tell whether a group is unused, and whose an interface is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,13 +16,16 @@ const SERVICES_PER_CALL: usize = 10;
 const PROJECTS_PER_CALL: usize = 100;
 
 fn service_use(kind: &str, name: Option<&str>, groups: &[String]) -> ServiceUse {
-    ServiceUse { name: format!("{kind} {}", name.unwrap_or_default()), groups: groups.to_vec() }
+    ServiceUse { name: format!("{kind} {}", name.unwrap_or_default()), groups: groups.to_vec(), subnets: Vec::new() }
 }
 
 impl Aws {
-    pub async fn service_uses(&self) -> ServiceUses {
-        let read = |service| async move { (service, Known::from(self.uses_by(service).await).map(Arc::new)) };
-        ServiceUses(join_all(Service::ALL.map(read)).await.into_iter().collect())
+    pub async fn uses_of(&self, services: &[Service]) -> ServiceUses {
+        let mut reads = Vec::new();
+        for &service in services {
+            reads.push(async move { (service, Known::from(self.uses_by(service).await).map(Arc::new)) });
+        }
+        ServiceUses(join_all(reads).await.into_iter().collect())
     }
 
     pub async fn uses_by(&self, service: Service) -> Result<Vec<ServiceUse>, AwsError> {
@@ -38,7 +41,7 @@ impl Aws {
             }
         };
         uses.retain(|found| !found.groups.is_empty());
-        uses.sort_by(|a, b| (&a.name, &a.groups).cmp(&(&b.name, &b.groups)));
+        uses.sort_by(|a, b| (&a.name, &a.groups, &a.subnets).cmp(&(&b.name, &b.groups, &b.subnets)));
         uses.dedup();
         Ok(uses)
     }
@@ -51,7 +54,8 @@ impl Aws {
         self.read_pages("ListFunctions", ReadImportance::Optional, request, |page| {
             for function in page.functions() {
                 let groups = function.vpc_config().map(|vpc| vpc.security_group_ids()).unwrap_or_default();
-                uses.push(service_use("Lambda function", function.function_name(), groups));
+                let subnets = function.vpc_config().map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default();
+                uses.push(ServiceUse { subnets, ..service_use("Lambda function", function.function_name(), groups) });
             }
             page.next_marker
         })
@@ -91,7 +95,8 @@ impl Aws {
                 networks.extend(service.deployments().iter().map(|deployment| deployment.network_configuration()));
                 networks.extend(service.task_sets().iter().map(|set| set.network_configuration()));
                 for vpc in networks.into_iter().flatten().filter_map(NetworkConfiguration::awsvpc_configuration) {
-                    uses.push(service_use("ECS service", service.service_name(), vpc.security_groups()));
+                    let found = service_use("ECS service", service.service_name(), vpc.security_groups());
+                    uses.push(ServiceUse { subnets: vpc.subnets().to_vec(), ..found });
                 }
             }
         }

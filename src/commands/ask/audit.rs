@@ -44,7 +44,7 @@ impl Question for AuditArgs {
     const DOING: &'static str = "Auditing";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let search = Search::read(sites, &self.query, ReadSet::to_delete(), reply).await?;
+        let search = Search::read(sites, &self.query, ReadSet::to_audit(), reply).await?;
         let has_matches = search.query.is_empty() || search.with_matches(|matches| matches.next().is_some());
         check_query(&search)?;
         if !has_matches && search.query.requires_two_names() {

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod doctor;
 pub mod explain;
 pub mod export;
+pub mod exposed;
 pub mod flow_clear;
 pub mod flow_denials;
 pub mod flow_rules;

@@ -1,28 +1,33 @@
-//! `reach`: whether one end can reach another, and which rules are missing if it cannot.
+//! `reach`: whether one end can reach another, and what is missing if it cannot.
 
 use clap::Args;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Question, find_at_each, narrow, read};
-use crate::analysis::reach::{ReachReport, ReachStep, Reachability, reach};
+use super::Question;
+use crate::analysis::reach::{Leg, Network, ReachQuestion, ReachReport, ReachStep, Reachability, reach};
 use crate::commands::edit::ThenApply;
 use crate::commands::record::record;
-use crate::commands::{CommandResult, Exit, FollowUp, Format, FrontEnd, Offer, Reply};
+use crate::commands::{CommandResult, Exit, FollowUp, Format, FrontEnd, Offer, Reply, ReplyPart};
 use crate::engine::{Intent, ReadSet};
-use crate::model::{Dataset, Failure, Problem, Snapshot, Traffic, traffic_syntax};
-use crate::present::{self, Line, Tone, edits, line, plain};
-use crate::workflow::{SiteData, Sites, Spread, StagedEdits};
+use crate::model::{
+    Dataset, Failure, Family, GroupId, Hint, Problem, Rule, Snapshot, is_group_or_rule_id, traffic_syntax,
+};
+use crate::present::{self, Line, Tone, line, plain};
+use crate::workflow::{FleetData, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct ReachArgs {
-    /// An address, a group, an interface, or an instance by ID or name
+    /// A group, instance, load balancer, database, Lambda function, ECS service, interface or address, or internet
     source: String,
-    /// An address, a group, an interface, or an instance by ID or name
+    /// The same kinds of thing as the source
     target: String,
     /// As in a rule: tcp 5432, ssh, icmp 8
     #[arg(required = true)]
     traffic: Vec<String>,
+    /// Use the IPv6 addresses of ends that are given by name
+    #[arg(long)]
+    ipv6: bool,
     /// Answer as if the staged edits were applied
     #[arg(long)]
     staged: bool,
@@ -34,151 +39,175 @@ pub struct ReachArgs {
     fix: bool,
 }
 
+/// The answer for one pair of ends, and its text.
+struct Answer {
+    report: ReachReport,
+    lines: Vec<Line>,
+}
+
 impl Question for ReachArgs {
     const DOING: &'static str = "Checking";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let traffic = traffic_syntax::parse(&self.traffic.join(" "))?;
-        let target = &self.target;
-        let sites = if self.fix { sites.only_one(Some(target)).await? } else { narrow(sites, target, reply).await? };
+        let question = ReachQuestion {
+            source: &self.source,
+            target: &self.target,
+            traffic: traffic_syntax::parse(&self.traffic.join(" "))?,
+            family: self.ipv6.then_some(Family::V6),
+        };
         // The console also shows what the staged edits would change about the answer.
         let is_console = reply.front_end == FrontEnd::Console;
-        let staged = if self.staged || is_console { StagedEdits::Included } else { StagedEdits::LeftOut };
-        let data = read(&sites, &ReadSet::everything().without(Dataset::RemoteUses), staged, reply).await?;
-        let answers = find_at_each(&data, |site| {
-            if self.staged { self.after_staged_edits(site, traffic) } else { self.at(site, &site.snapshot, traffic) }
-        })?;
-        reply.title = "Reach".to_owned();
-
-        if self.fix {
-            for (_, found) in answers {
-                reply.text(found.lines);
-                let intent = missing_rules(found.reach, reply)?;
-                let sites = sites.clone();
-                reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default() });
+        let asked = if self.staged { StagedEdits::Included } else { StagedEdits::LeftOut };
+        let data = read_for(question, sites, if is_console { StagedEdits::Included } else { asked }).await?;
+        reply.caveats(present::fleet::gaps(&data));
+        let answers = match answers(question, &data, asked) {
+            Ok(answers) => answers,
+            Err(problem) => {
+                reply.fail_if_missed(&data.missed, "checked");
+                return Err(if data.missed.is_empty() { problem.into() } else { Failure::failed(problem.message) });
             }
-            return Ok(Exit::Done);
+        };
+        reply.title = "Reach".to_owned();
+        if self.fix {
+            return fix(answers, &data, sites, reply).await;
         }
-        show(&answers, data.spread, reply);
-        if is_console && let [(site, now)] = &answers[..] {
-            self.show_staged(site, &now.reach, traffic, data.spread, reply)?;
+
+        // An ID is at one site only, so its answer has the shape of one site's.
+        let is_by_id = is_group_or_rule_id(&self.target) && answers.len() == 1;
+        if is_by_id && data.spread.is_fleet() {
+            let site = present::fleet::site_in_full(&data.sites[answers[0].report.site].name);
+            reply.note(plain(format!("{} is in ", self.target)).then(site));
+        }
+        show(&answers, &data, if is_by_id { Spread::OneSite } else { data.spread }, reply);
+        if is_console && let [now] = &answers[..] {
+            show_staged(question, &now.report, &data, reply)?;
         }
         let exit = reply.fail_if_missed(&data.missed, "checked");
-        let is_yes = answers.iter().all(|(_, found)| found.reach.answer == Reachability::Yes);
+        let is_yes = answers.iter().all(|answer| answer.report.answer == Reachability::Yes);
         Ok(if exit == Exit::Done && self.exit_code && !is_yes { Exit::Differences } else { exit })
     }
 }
 
-/// The answer at one site, and its text.
-struct SiteAnswer {
-    reach: ReachReport,
-    lines: Vec<Line>,
+/// Reads only the two ends. EC2's filters mind letter case, so if an end is not found, this reads everything.
+async fn read_for(question: ReachQuestion<'_>, sites: &Sites, staged: StagedEdits) -> Result<FleetData, Failure> {
+    let data = sites.read(&ReadSet::to_reach([question.source, question.target]), staged).await?;
+    let network = Network::new(data.sites.iter().map(|site| (site.name.clone(), &site.snapshot, &site.review_context)));
+    if question.names_only_known_ends(&network) {
+        return Ok(data);
+    }
+    sites.read(&ReadSet::to_save().without(Dataset::RemoteUses), staged).await
 }
 
-impl ReachArgs {
-    fn at(&self, site: &SiteData, snapshot: &Snapshot, traffic: Traffic) -> Result<SiteAnswer, Problem> {
-        let reach = reach(&self.source, &self.target, traffic, snapshot, &site.review_context)?;
-        Ok(SiteAnswer { lines: lines(&reach, snapshot), reach })
+fn answers(question: ReachQuestion, data: &FleetData, staged: StagedEdits) -> Result<Vec<Answer>, Problem> {
+    let mut snapshots: Vec<Snapshot> = Vec::new();
+    for site in &data.sites {
+        snapshots.push(match staged {
+            StagedEdits::Included => site.staged.projected(&site.snapshot),
+            StagedEdits::LeftOut => site.snapshot.clone(),
+        });
     }
-
-    fn after_staged_edits(&self, site: &SiteData, traffic: Traffic) -> Result<SiteAnswer, Problem> {
-        self.at(site, &site.staged.projected(&site.snapshot), traffic)
-    }
-
-    /// Adds the answer after the staged edits, if that differs, and offers the rules that would still be missing.
-    fn show_staged(
-        &self,
-        site: &SiteData,
-        now: &ReachReport,
-        traffic: Traffic,
-        spread: Spread,
-        reply: &mut Reply,
-    ) -> Result<(), Problem> {
-        let later = self.after_staged_edits(site, traffic)?;
-        if later.reach.steps != now.steps {
-            reply.text(vec![Line::default(), line(Tone::Strong, "With the staged edits:")]);
-            reply.text(later.lines);
-        }
-        if !later.reach.missing.is_empty() && !spread.is_fleet() {
-            reply.offer = Some(Offer { label: "stage the missing rule", intent: Intent::Admit(later.reach.missing) });
-        }
-        Ok(())
-    }
+    let sites = data.sites.iter().zip(&snapshots);
+    let network = Network::new(sites.map(|(site, snapshot)| (site.name.clone(), snapshot, &site.review_context)));
+    let reports = reach(question, &network)?;
+    Ok(reports.into_iter().map(|report| Answer { lines: present::reach::lines(&report, &network), report }).collect())
 }
 
-fn show(answers: &[(&SiteData, SiteAnswer)], spread: Spread, reply: &mut Reply) {
+/// Adds the answer after the staged edits, if that differs, and offers the rules that would still be missing.
+fn show_staged(question: ReachQuestion, now: &ReachReport, data: &FleetData, reply: &mut Reply) -> Result<(), Problem> {
+    let Some(later) = answers(question, data, StagedEdits::Included)?.pop() else { return Ok(()) };
+    if later.report.steps != now.steps {
+        let heading = line(Tone::Strong, "With the staged edits:");
+        reply.parts.insert(0, ReplyPart::Text([vec![heading], later.lines].concat()));
+        reply.parts.insert(1, ReplyPart::Text(vec![Line::default(), line(Tone::Strong, "Without them:")]));
+    }
+    if !later.report.missing_rules.is_empty() && !data.spread.is_fleet() {
+        reply.offer =
+            Some(Offer { label: "stage the missing rule", intent: Intent::Admit(rules_at(&later.report, 0)) });
+    }
+    Ok(())
+}
+
+fn rules_at(report: &ReachReport, site: usize) -> Vec<(GroupId, Rule)> {
+    let own = report.missing_rules.iter().filter(|missing| missing.site == site);
+    own.map(|missing| (missing.group.clone(), missing.rule.clone())).collect()
+}
+
+fn show(answers: &[Answer], data: &FleetData, spread: Spread, reply: &mut Reply) {
+    let site_of = |answer: &Answer| &data.sites[answer.report.site].name;
     match reply.format {
         Format::Table => {
-            for (site, found) in answers {
+            for answer in answers {
                 if spread.is_fleet() {
-                    reply.text(vec![present::fleet::site_in_full(&site.name)]);
+                    reply.text(vec![present::fleet::site_in_full(site_of(answer))]);
                 }
-                reply.text(found.lines.clone());
+                reply.text(answer.lines.clone());
             }
         }
         Format::Json => {
-            let documents = answers.iter().map(|(site, found)| (&site.name, ReachJson::new(&found.reach)));
+            let documents = answers.iter().map(|answer| (site_of(answer), ReachJson::new(&answer.report)));
             reply.json_by_site(spread, documents.collect());
         }
         Format::Csv => {
             let mut rows = Vec::new();
-            for (site, found) in answers {
-                rows.extend(found.reach.steps.iter().map(|step| (&site.name, StepRecord::new(step))));
+            for answer in answers {
+                rows.extend(answer.report.steps.iter().map(|step| (site_of(answer), StepRecord::new(step))));
             }
             reply.records_by_site(spread, rows);
         }
     }
 }
 
-/// Refuses if no rule would bring the answer nearer to yes.
-fn missing_rules(reach: ReachReport, reply: &mut Reply) -> Result<Intent, Failure> {
-    if let Some(step) = &reach.denial {
-        let obstacle = format!(
-            "a network ACL blocks this traffic, so a security group rule would not help. {}: {}",
-            step.checkpoint, step.reason
-        );
-        if reach.missing.is_empty() {
+/// Stages the missing rules of one site. Refuses if no rule would bring the answer nearer to yes.
+async fn fix(mut answers: Vec<Answer>, data: &FleetData, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+    let (Some(Answer { report, lines }), true) = (answers.pop(), answers.is_empty() && data.missed.is_empty()) else {
+        let message = "sgtui cannot tell which account and region you mean, so it staged nothing";
+        return Err(Failure::usage(message).with_hint(Hint::ChooseOneSite));
+    };
+    reply.text(lines);
+    if let Some(step) = report.lasting_obstacle() {
+        let obstacle = format!("a security group rule alone will not help. {}: {}", step.checkpoint, step.reason);
+        if report.missing_rules.is_empty() {
             return Err(Failure::refused(obstacle));
         }
         reply.caveats([obstacle]);
-    } else if reach.answer != Reachability::Yes && reach.missing.is_empty() {
-        return Err(Failure::refused("sgtui found no rule that it could add to allow this"));
+    } else if report.answer != Reachability::Yes && report.missing_rules.is_empty() {
+        return Err(Failure::refused(
+            "sgtui has no rule to suggest here. It suggests none for the whole internet, or for every group in a range. \
+             To choose the rule yourself, use add",
+        ));
     }
-    Ok(Intent::Admit(reach.missing))
-}
 
-fn tone(answer: Reachability) -> Tone {
-    match answer {
-        Reachability::Yes => Tone::Added,
-        Reachability::No => Tone::Danger,
-        Reachability::Unknown => Tone::Warning,
+    let site = report.missing_rules.last().map_or(report.site, |missing| missing.site);
+    if let Some(other) = report.missing_rules.iter().find(|missing| missing.site != site) {
+        let name = &data.sites[other.site].name;
+        reply.caveats([format!("a rule is missing in {name} too. To stage that one, run this again with --staged")]);
     }
-}
-
-fn lines(reach: &ReachReport, snapshot: &Snapshot) -> Vec<Line> {
-    let heading = line(tone(reach.answer), reach.answer.to_string()).and(Tone::Strong, format!(": {}", reach.question));
-    let mut lines = vec![heading];
-    for step in &reach.steps {
-        let answer = line(tone(step.answer), format!("  {:<8}", step.answer));
-        lines.push(answer.and(Tone::Plain, &step.checkpoint).and(Tone::Dim, format!(": {}", step.reason)));
-    }
-    for (group, rule) in &reach.missing {
-        let place = plain(format!("Missing in {}: ", snapshot.group_label(group)));
-        lines.push(place.and(Tone::Added, edits::rule_text(rule, group, snapshot)));
-    }
-    lines.extend(reach.notes.iter().map(|note| line(Tone::Dim, note)));
-    lines
+    let sites = sites.at(&data.sites[site].name.site).await?;
+    reply.follow_up =
+        Some(FollowUp { sites, intent: Intent::Admit(rules_at(&report, site)), then: ThenApply::default() });
+    Ok(Exit::Done)
 }
 
 record!(StepRecord<'a> {
+    /// `yes`, `no` or `unknown`.
     answer: String,
     checkpoint: &'a str,
     reason: &'a str,
+    /// `request` or `reply`.
+    leg: &'a str,
+    /// Who connects to whom. A load balancer opens a second connection.
+    connection: &'a str,
 });
 
 impl<'a> StepRecord<'a> {
     fn new(step: &'a ReachStep) -> Self {
-        Self { answer: step.answer.to_string(), checkpoint: &step.checkpoint, reason: &step.reason }
+        Self {
+            answer: step.answer.to_string(),
+            checkpoint: &step.checkpoint,
+            reason: &step.reason,
+            leg: if step.leg == Leg::Request { "request" } else { "reply" },
+            connection: &step.connection,
+        }
     }
 }
 
@@ -190,24 +219,31 @@ struct MissingRule {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ReachJson<'a> {
-    /// `yes`, `no` or `unknown`.
+    /// `yes`, `no`, `partly` or `unknown`.
     answer: String,
+    /// The hops of one path, there and back.
     steps: Vec<StepRecord<'a>>,
+    /// What stops, or may stop, the traffic on other paths between the two ends.
+    other_obstacles: Vec<StepRecord<'a>>,
     missing: Vec<MissingRule>,
+    /// What is missing that sgtui does not edit, such as a route or a listener, in words.
+    also_missing: &'a [String],
     notes: &'a [String],
 }
 
 impl<'a> ReachJson<'a> {
-    fn new(reach: &'a ReachReport) -> Self {
+    fn new(report: &'a ReachReport) -> Self {
         let mut missing = Vec::new();
-        for (group, rule) in &reach.missing {
-            missing.push(MissingRule { group_id: group.to_string(), rule: rule.to_string() });
+        for own in &report.missing_rules {
+            missing.push(MissingRule { group_id: own.group.to_string(), rule: own.rule.to_string() });
         }
         Self {
-            answer: reach.answer.to_string(),
-            steps: reach.steps.iter().map(StepRecord::new).collect(),
+            answer: report.answer.to_string(),
+            steps: report.steps.iter().map(StepRecord::new).collect(),
+            other_obstacles: report.other_obstacles.iter().map(StepRecord::new).collect(),
             missing,
-            notes: &reach.notes,
+            also_missing: &report.missing_parts,
+            notes: &report.notes,
         }
     }
 }

@@ -25,7 +25,7 @@ impl Question for SnapshotArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         // What the console has on screen may be old, and includes the groups that are only staged.
         let sites = sites.only_one(None).await?.read_afresh();
-        let snapshot = read(&sites, &ReadSet::everything(), StagedEdits::LeftOut, reply).await?.into_only()?.snapshot;
+        let snapshot = read(&sites, &ReadSet::to_save(), StagedEdits::LeftOut, reply).await?.into_only()?.snapshot;
         // A snapshot must say whose it is.
         sites.member().await?;
         let write = |file: &mut dyn Write| {

@@ -14,7 +14,9 @@ use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell
 use crate::commands::{CommandResult, Format, FrontEnd, Reply};
 use crate::engine::ReadSet;
 use crate::model::text::some_of;
-use crate::model::{Group, GroupId, Interface, LaunchTemplate, RemoteUse, Rule, ServiceUse, SiteName, Snapshot};
+use crate::model::{
+    Dataset, Group, GroupId, Interface, LaunchTemplate, RemoteUse, Rule, ServiceUse, SiteName, Snapshot,
+};
 use crate::present::usage::verdict;
 use crate::present::{Line, Tone, line, name, plain};
 use crate::workflow::{SiteData, Sites, StagedEdits};
@@ -29,7 +31,8 @@ pub struct UsageArgs {
 impl Question for UsageArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let sites = narrow(sites, &self.group, reply).await?;
-        let data = read(&sites, &ReadSet::to_delete(), StagedEdits::LeftOut, reply).await?;
+        let data =
+            read(&sites, &ReadSet::to_delete().with([Dataset::WorkloadNames]), StagedEdits::LeftOut, reply).await?;
         let mut found = Vec::new();
         for (site, group) in find_at_each(&data, |site| site.snapshot.find_group(&self.group))? {
             let usage = UsageIndex::with_evidence(&site.snapshot, &site.review_context).of(&group.id);
@@ -211,6 +214,8 @@ impl<'a> TableRow for UsageRow<'a> {
 struct InterfaceJson {
     id: String,
     purpose: String,
+    /// What people call the instance, load balancer, database or service that has it.
+    name: String,
     instance_id: Option<String>,
     addresses: Vec<IpAddr>,
 }
@@ -257,6 +262,7 @@ impl UsageJson {
         let interface = |interface: &&Interface| InterfaceJson {
             id: interface.id.to_string(),
             purpose: interface.purpose(),
+            name: snapshot.holder_of(interface),
             instance_id: interface.instance.clone(),
             addresses: interface.addresses.clone(),
         };

@@ -55,6 +55,12 @@ impl Assessment {
         self.findings.iter().filter(move |finding| finding.severity == severity)
     }
 
+    /// Puts them ahead of the other findings of their severity.
+    pub fn add_findings(&mut self, findings: Vec<Finding>) {
+        self.findings.splice(..0, findings);
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+
     pub fn has(&self, severity: Severity) -> bool {
         self.with(severity).next().is_some()
     }

@@ -1,6 +1,6 @@
 //! Completes the word that is being typed on the `:` line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog;
 use crate::model::{Direction, Snapshot, traffic_syntax};
@@ -31,7 +31,9 @@ pub fn suggestions(field: &TextField, focus: &BrowseSelection, app: &AppState) -
         "prefix-list" | "follow" if position <= 2 && Direction::parse(word).is_none() => lists(snapshot),
         "flows" | "group" if position == 1 => subcommands(name),
         "flows" if text.contains(" denied ") => groups(word, snapshot),
-        "reach" if !["tcp", "udp", "icmp"].contains(&word) => [groups(word, snapshot), instances(snapshot)].concat(),
+        "reach" if !["tcp", "udp", "icmp"].contains(&word) => {
+            [groups(word, snapshot), instances(snapshot), other_ends(snapshot)].concat()
+        }
         "compare" | "replace" | "group" => groups(word, snapshot),
         _ if takes_a_group(name) => groups(word, snapshot),
         _ => Vec::new(),
@@ -77,6 +79,12 @@ fn groups(word: &str, snapshot: &Snapshot) -> Vec<Completion> {
 
 fn lists(snapshot: &Snapshot) -> Vec<Completion> {
     snapshot.lists().map(|list| named(&list.name, list.id.as_str())).collect()
+}
+
+fn other_ends(snapshot: &Snapshot) -> Vec<Completion> {
+    let workloads: BTreeSet<_> = snapshot.placements().into_iter().map(|placement| placement.workload).collect();
+    let workloads = workloads.into_iter().map(|workload| named(workload.name, workload.kind.noun()));
+    workloads.chain([named("internet", "any public address")]).collect()
 }
 
 fn instances(snapshot: &Snapshot) -> Vec<Completion> {

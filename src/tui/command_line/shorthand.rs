@@ -48,7 +48,7 @@ pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, app: &AppState
         "graph" if focus.group.is_none() => line.group(),
         "usage" | "graph" | "compact" | "tighten" => line.group_or_selected(),
         "doctor" | "delete-group" => line.group(),
-        "audit" | "list" | "groups" | "export" => query(text),
+        "audit" | "list" | "groups" | "export" | "exposed" => query(text),
         "import" | "diff" | "snapshot" => paths(text),
         // A flag must not end up in a description or in the value of a tag.
         "create" | "clone" | "describe" | "tag" if has_flag(text) => split(text),

@@ -12,7 +12,7 @@ use crate::workflow::fleet::{self, Fleet, Member, VisitEvent};
 use crate::workflow::{self, SessionOptions, SiteData, Sites, StagedEdits};
 
 async fn summary(member: &Member) -> Result<Arc<SiteSummary>, Failure> {
-    let reading = SiteData::of(&member.session, &ReadSet::to_delete(), StagedEdits::LeftOut).await?;
+    let reading = SiteData::of(&member.session, &ReadSet::to_audit(), StagedEdits::LeftOut).await?;
     Ok(Arc::new(SiteSummary::of(reading, &member.workspace, member.session.now().wall)))
 }
 

@@ -5,7 +5,9 @@ use crate::aws::{Aws, GroupFilter, PageLimit, preview};
 use crate::engine::ReadSet;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
-use crate::model::{AwsError, Dataset, ErrorKind, ExpiryJob, Failure, Group, PrefixList, Service, Snapshot};
+use crate::model::{
+    AwsError, Dataset, ErrorKind, ExpiryJob, Failure, Group, Known, LoadBalancer, PrefixList, Service, Snapshot,
+};
 use crate::workflow::{Session, load};
 
 /// Checks the sign-in, the clock and each read. With a group, each write is dry-run on it too.
@@ -139,6 +141,7 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     checks.push(optional("DescribeFlowLogs", &flow_logs, "flows load without a source"));
 
     checks.push(check_expiry_job(aws).await);
+    checks.extend(Box::pin(check_paths(aws)).await);
 
     let Some(group) = groups.first() else {
         checks.push(untried("DescribeSecurityGroupRules", "group"));
@@ -161,6 +164,48 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     if !left.is_empty() {
         let detail = format!("an earlier doctor --write left {left} behind. Remove it with sgtui group delete");
         checks.push(Check::new("scratch-groups", Health::Impaired, detail));
+    }
+    checks
+}
+
+fn known<T>(action: &str, read: &Known<T>, lost: &str) -> Check {
+    match read.failure() {
+        None => allowed(action),
+        Some(cause) => Check::new(action, Health::Impaired, format!("{cause}. Without it you lose {lost}")),
+    }
+}
+
+/// Checks the reads behind `reach` and `exposed`.
+async fn check_paths(aws: &Aws) -> Vec<Check> {
+    let (topology, balancers, databases) = tokio::join!(aws.topology(), aws.balancers(), aws.databases());
+    let mut checks = vec![
+        known("DescribeSubnets", &topology.subnets, "every path that leaves a subnet"),
+        known("DescribeRouteTables", &topology.route_tables, "every path that leaves a subnet"),
+        known("DescribeInternetGateways", &topology.internet_gateways, "knowing that a VPC has no internet gateway"),
+        known("DescribeNatGateways", &topology.nat_gateways, "the paths through NAT gateways"),
+        known("DescribeVpcPeeringConnections", &topology.peerings, "the paths through peering connections"),
+        known("DescribeVpcEndpoints", &topology.endpoints, "the paths to interface endpoints"),
+        known("DescribeTransitGateways", &topology.transit_gateways, "the paths through transit gateways"),
+        known("DescribeTransitGatewayAttachments", &topology.transit_attachments, "the paths through transit gateways"),
+        known("DescribeVpcBlockPublicAccessOptions", &topology.block_mode, "a second source for Block Public Access"),
+        optional("DescribeLoadBalancers", &balancers, "the paths through load balancers"),
+        optional("DescribeDBInstances", &databases, "the names of databases"),
+    ];
+    // Only the owner of a transit gateway can search its routes, so one that works is enough.
+    if let Some(routes) = topology.transit_routes.values().max_by_key(|routes| routes.is_read()) {
+        checks.push(known("SearchTransitGatewayRoutes", routes, "the paths through transit gateways"));
+    }
+    if topology.exclusions != Known::Unread {
+        checks.push(known("DescribeVpcBlockPublicAccessExclusions", &topology.exclusions, "the paths to the internet"));
+    }
+    let has_groups = |balancer: &LoadBalancer| balancer.target_groups.items().count();
+    if let Some(balancer) = balancers.unwrap_or_default().into_iter().max_by_key(has_groups) {
+        let balancer = aws.with_listeners(balancer).await;
+        let lost = "the paths through load balancers";
+        checks.push(known("DescribeListeners", &balancer.listeners, lost));
+        checks.push(known("DescribeTargetGroups", &balancer.target_groups, lost));
+        let group = balancer.target_groups.items().next();
+        checks.extend(group.map(|group| known("DescribeTargetHealth", &group.targets, lost)));
     }
     checks
 }

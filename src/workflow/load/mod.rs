@@ -1,7 +1,9 @@
 //! Reads what a task needs and no more, with independent reads side by side.
 
+mod ends;
 mod groups;
 mod lists;
+mod paths;
 mod peers;
 mod shards;
 mod temporary;
@@ -18,7 +20,7 @@ use super::{DataSource, Session};
 use crate::aws::{Aws, GroupFilter, PageLimit};
 use crate::engine::{GroupsToRead, ReadSet};
 use crate::model::{
-    AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, ReadRetry, Snapshot,
+    AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, ReadRetry, Service, Snapshot,
 };
 
 /// A snapshot that edits may be merged with and planned against, unlike one from the cache.
@@ -76,6 +78,12 @@ pub async fn load_with_progress(
     }
 
     let taken_at = session.now().wall;
+    let region = Some(session.aws.region.clone());
+    if !read_set.ends.is_empty() {
+        return Ok(Snapshot { region, taken_at: Some(taken_at), ..Box::pin(ends::load(session, read_set)).await? });
+    }
+
+    let workload_names = paths::WorkloadNames::start(&session.aws, read_set);
     let mut read_set = read_set.clone();
     let rule_ids: Vec<_> = read_set.rules.iter().cloned().collect();
     for id in &session.aws.groups_of_rules(&rule_ids).await? {
@@ -84,11 +92,16 @@ pub async fn load_with_progress(
 
     let tagged = Box::pin(temporary::tagged(&session.aws, &read_set)).map(Ok);
     let expiry_job = Box::pin(temporary::expiry_job(&session.aws, &read_set)).map(Ok);
-    let (mut snapshot, tagged, expiry_job) =
-        tokio::try_join!(read_datasets(session, &read_set, on_progress), tagged, expiry_job)?;
+    let topology = paths::topology(&session.aws, &read_set).map(Ok);
+    let balancers = Box::pin(paths::balancers(&session.aws, &read_set)).map(Ok);
+    let (mut snapshot, tagged, expiry_job, topology, balancers) =
+        tokio::try_join!(read_datasets(session, &read_set, on_progress), tagged, expiry_job, topology, balancers)?;
+    snapshot.topology = Arc::new(topology);
+    snapshot.balancers = balancers;
+    paths::add_routed_lists(&session.aws, &mut snapshot).await;
     snapshot.temporary = Arc::new(tagged);
     snapshot.expiry_job = expiry_job;
-    snapshot.region = Some(session.aws.region.clone());
+    snapshot.region = region;
     snapshot.taken_at = Some(taken_at);
     let peer_groups = peers::unread(&read_set, &snapshot);
     let neighbours = async {
@@ -100,6 +113,7 @@ pub async fn load_with_progress(
     let (neighbours, peer_groups) = tokio::join!(neighbours, Box::pin(peers::read(&session.aws, peer_groups)));
     neighbours?;
     peer_groups.add_to(&mut snapshot);
+    Box::pin(workload_names.add_to(&mut snapshot, &session.aws, &read_set)).await;
     if !snapshot.has_every_group() && read_set.peers.iter().any(|peer| is_unknown_name(peer, &snapshot)) {
         add_every_group(&session.aws, &mut snapshot).await?;
     }
@@ -149,7 +163,7 @@ async fn read_datasets(
         if !read_set.has(Dataset::ServiceUses) {
             return Ok(Default::default());
         }
-        Ok(Box::pin(aws.service_uses()).await)
+        Ok(Box::pin(aws.uses_of(&Service::ALL)).await)
     };
     let groups = groups::with_rules(session, read_set, announce, on_progress);
     let (mut snapshot, optional, instance_names, service_uses) =

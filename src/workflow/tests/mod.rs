@@ -16,6 +16,7 @@ mod leftovers;
 mod lists;
 mod lost_replies;
 mod naming;
+mod paths;
 mod properties;
 mod reading;
 mod relying;

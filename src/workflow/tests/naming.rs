@@ -1,6 +1,6 @@
 //! Groups whose names repeat, and instances by their names.
 
-use crate::analysis::reach::{ReachReport, Reachability, reach};
+use crate::analysis::reach::{Network, ReachQuestion, ReachReport, Reachability, reach};
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::{Problem, traffic_syntax};
@@ -75,7 +75,9 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
 
 async fn reach_from(rig: &Rig, source: &str) -> Result<ReachReport, Problem> {
     let traffic = traffic_syntax::parse("postgres").unwrap();
-    reach(source, "db-main", traffic, &rig.snapshot().await, &rig.session.config().review_context())
+    let question = ReachQuestion { source, target: "db-main", traffic, family: None };
+    let review_context = rig.session.config().review_context();
+    Ok(reach(question, &Network::of_one(&rig.snapshot().await, &review_context))?.remove(0))
 }
 
 #[tokio::test(start_paused = true)]

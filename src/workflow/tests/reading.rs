@@ -128,7 +128,11 @@ async fn what_someone_has_changed_back_is_believed_after_five_minutes() {
 }
 
 fn sized(groups: usize, interfaces: u32) -> FakeAccount {
-    FakeAccount::synthetic(SyntheticSize { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces }, 1, 1)
+    FakeAccount::synthetic(
+        SyntheticSize { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces, vpcs: None },
+        1,
+        1,
+    )
 }
 
 fn requests(rig: &Rig, action: &str) -> usize {

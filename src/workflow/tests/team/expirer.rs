@@ -147,7 +147,12 @@ async fn the_review_says_that_this_machine_removes_the_rule() {
 #[tokio::test(start_paused = true)]
 async fn the_review_says_that_the_job_removes_the_rule_where_there_is_one() {
     let (ann, _) = team().await;
-    let job = FakeServiceUse { kind: FakeServiceKind::Function, name: "sgtui-expiry".into(), group: String::new() };
+    let job = FakeServiceUse {
+        kind: FakeServiceKind::Function,
+        name: "sgtui-expiry".into(),
+        group: String::new(),
+        subnets: Vec::new(),
+    };
     ann.stand_in.change(|region| region.dormant.push(job));
     ann.say(SSH_FOR_A_MINUTE).await.unwrap();
     assert_says(ann.verdict().await, "The expiry job in AWS will remove the temporary rule");
