@@ -16,6 +16,7 @@ mod limits;
 mod mock;
 mod moto;
 mod parity;
+mod paths;
 mod schema;
 mod signin;
 mod spreadsheets;
