@@ -14,12 +14,13 @@ import console
 import fleet
 import flows
 import limits
+import paths
 import report
 from processes import LATENCY_MS, Account, Failure, require, serve
 
 GROUPS_BY_RULES = {10_000: 500, 100_000: 2_500, 1_000_000: 10_000}
 LARGEST = max(GROUPS_BY_RULES)
-PARTS = ("limits", "fleet", "flows")
+PARTS = ("limits", "paths", "fleet", "flows")
 
 
 def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
@@ -95,6 +96,8 @@ def main() -> None:
             print(report.render(figures), end="\n\n")
     if "limits" in arguments.parts:
         print(report.render_limits(medians(limits.samples(binary, arguments.repeats))), end="\n\n")
+    if "paths" in arguments.parts:
+        print(report.render_paths(medians(paths.samples(binary, arguments.repeats))), end="\n\n")
     if "fleet" in arguments.parts:
         print(report.render_fleet(medians(fleet.samples(binary, arguments.repeats))), end="\n\n")
     if "flows" in arguments.parts:

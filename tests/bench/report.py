@@ -100,6 +100,23 @@ def render_limits(figures: Figures) -> str:
     return table(["One large thing", "Time", "Target"], [[row.title, cell(row, figures), row.target] for row in LIMITS])
 
 
+PATHS = (
+    Row("reach", "`reach` between two groups, across a transit gateway", "1 s"),
+    Row("reach balancer", "`reach` from the internet through a load balancer", "1 s"),
+    Row("exposed", "`exposed` on a snapshot", "2 s; 12x for 10x"),
+    Row("add", "`add --apply --yes` by name", "Three round trips"),
+)
+
+
+def render_paths(figures: Figures) -> str:
+    rows = []
+    for row in PATHS:
+        small, large = figures[f"small {row.key}"], figures[f"large {row.key}"]
+        rows.append([row.title, duration(small), f"{duration(large)} ({growth(small, large)})", row.target])
+    sizes = ["10,000 rules, 10 VPCs, 2,000 interfaces", "100,000 rules, 100 VPCs, 20,000 interfaces"]
+    return table(["The whole path", *sizes, "Target"], rows)
+
+
 def render_fleet(figures: Figures) -> str:
     def grown(key: str, show: Callable[[float], str]) -> list[str]:
         small, large = figures[f"40 {key}"], figures[f"400 {key}"]
