@@ -234,6 +234,6 @@ fn the_guard_passes_no_read_that_sgtui_does_not_make() {
     let calls: BTreeSet<String> = identifiers_after(".", &source).iter().map(|name| call_of_method(name)).collect();
     for read in READS {
         let is_listed_by_macro = !identifiers_after(&format!("\"{read}\",describe_"), &source).is_empty();
-        assert!(calls.contains(*read) || is_listed_by_macro, "nothing calls {read}");
+        assert!(calls.contains(&read.replace("DB", "Db")) || is_listed_by_macro, "nothing calls {read}");
     }
 }
