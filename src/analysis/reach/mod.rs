@@ -129,9 +129,17 @@ pub fn reach(question: ReachQuestion, network: &Network) -> Result<Vec<ReachRepo
     {
         return Err(problem);
     }
-    let is_from_internet = matches!(source, EndWord::Internet(_));
-    let reports = inquiries.into_iter().map(|((site, _), inquiry)| inquiry.into_report(site));
-    Ok(reports.map(|report| if is_from_internet { for_the_internet(report, source) } else { report }).collect())
+    let mut reports: Vec<ReachReport> =
+        inquiries.into_iter().map(|((site, _), inquiry)| inquiry.into_report(site)).collect();
+    for report in &mut reports {
+        if let Some(internet) = words.into_iter().find(|word| matches!(word, EndWord::Internet(_))) {
+            drop_rules_for_everyone(report, internet);
+        }
+        if matches!(source, EndWord::Internet(_)) {
+            point_to_exposed(report);
+        }
+    }
+    Ok(reports)
 }
 
 fn families(question: ReachQuestion, words: [EndWord; 2]) -> Result<Vec<Family>, Problem> {
@@ -158,20 +166,22 @@ fn families(question: ReachQuestion, words: [EndWord; 2]) -> Result<Vec<Family>,
 
 /// Most people ask about the internet to see that something is closed. So opening it to everyone is suggested only to
 /// someone who has written the range, and only where that rule is all that it takes.
-fn for_the_internet(mut report: ReachReport, source: EndWord) -> ReachReport {
-    let is_about_a_range = source.family().is_some();
+fn drop_rules_for_everyone(report: &mut ReachReport, internet: EndWord) {
+    let is_about_a_range = internet.family().is_some();
     let is_for_everyone = |missing: &MissingRule| missing.rule.key.peer.net().is_some_and(|net| net.prefix_len() == 0);
     let would_help = report.answer == Reachability::No && report.lasting_obstacle().is_none();
     if !(is_about_a_range && would_help) {
         report.missing_rules.retain(|missing| !is_for_everyone(missing));
     }
+}
+
+fn point_to_exposed(report: &mut ReachReport) {
     let is_direct = report.steps.windows(2).all(|pair| pair[0].connection == pair[1].connection);
     if report.answer == Reachability::No && is_direct {
         let note =
             "This is about a direct connection. To see what the internet reaches through load balancers, run exposed.";
         report.notes.push(note.to_owned());
     }
-    report
 }
 
 impl Inquiry {

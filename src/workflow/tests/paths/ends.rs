@@ -107,7 +107,12 @@ async fn a_review_calls_a_database_by_its_name() {
 #[tokio::test(start_paused = true)]
 async fn no_rule_for_everyone_is_suggested_to_someone_who_asks_about_the_internet() {
     let snapshot = demo_with(|_| ()).await;
-    for words in ["internet jump-1 https", "internet partners https", "0.0.0.0/0 db-main postgres"] {
+    for words in [
+        "internet jump-1 https",
+        "internet partners https",
+        "card-vault-1 internet https",
+        "0.0.0.0/0 db-main postgres",
+    ] {
         let rules = report(words, &snapshot).missing_rules;
         assert!(rules.iter().all(|missing| missing.rule.key.peer.net().is_none()), "{words}: {rules:?}");
     }
