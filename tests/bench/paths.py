@@ -20,7 +20,7 @@ def reach(account: Account, expected: str, *question: str) -> float:
 def of_account(account: Account, vpcs: int, repeats: int) -> Samples:
     snapshot = str(account.scratch / "snapshot.json")
     target = f"group-{account.groups - 2}"
-    account.sgtui("add", target, "in tcp 7000 network-0/group-1", "--apply", "--yes")
+    account.sgtui("add", target, "in tcp 7000 10.0.0.0/16", "--apply", "--yes")
     account.sgtui("snapshot", snapshot)
     for repeat in range(repeats):
         yield "reach", reach(account, "yes", "group-1", target, "tcp", "7000")
