@@ -369,6 +369,13 @@ fn the_files_with_marks_and_authors_open_whole() {
 }
 
 #[test]
+fn a_snapshot_with_routes_and_load_balancers_opens_whole() {
+    let user = with_the_files_of("v5");
+    user.ok("sgtui --snapshot snapshot.json reach internet storefront https --exit-code").says("storefront-1");
+    user.ok("sgtui --snapshot snapshot.json reach grafana db:shop-db postgres").says("peering connection pcx-0a0001");
+}
+
+#[test]
 fn the_files_of_the_fourth_release_open_whole() {
     let user = with_the_files_of("v4");
     let changes = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["changes"].clone();
