@@ -15,6 +15,7 @@ mod present;
 mod rollout;
 mod signals;
 mod store;
+mod terraform;
 #[cfg(test)]
 mod testing;
 mod threads;

@@ -15,6 +15,7 @@ pub mod flows;
 pub mod likeness;
 pub mod neighbours;
 pub mod overlap;
+pub mod ownership;
 pub mod query;
 pub mod quota;
 pub mod ranges;
@@ -47,6 +48,8 @@ pub struct ReviewContext {
     pub unconfirmed: UnconfirmedAccess,
     /// What flow logs have shown, if any were loaded.
     pub evidence: Known<Arc<flows::LazyEvidence>>,
+    /// What Terraform's code declares, if any is named.
+    pub code: Known<Arc<ownership::Ownership>>,
 }
 
 /// What the checks go by: the config, and what is known about the account.
@@ -80,6 +83,14 @@ impl ReviewContext {
             Known::Unread => {
                 Err(Problem::new("no flow logs are loaded for this account and region; start with flows load"))
             }
+        }
+    }
+
+    pub fn code_or_why(&self) -> Result<&ownership::Ownership, Problem> {
+        match &self.code {
+            Known::Read(code) => Ok(code),
+            Known::Failed(cause) => Err(Problem::new(format!("this needs Terraform's code and state: {cause}"))),
+            Known::Unread => Err(Problem::new("this needs Terraform's code. Name its folder with --code DIR")),
         }
     }
 

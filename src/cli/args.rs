@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 
 use crate::commands::{Command, Format};
 use crate::model::Failure;
@@ -54,12 +54,38 @@ pub struct Global {
     pub read_only: bool,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true)]
-    pub output: Format,
+    pub output: OutputChoice,
     /// Append a line for every request to this file
     #[arg(long, global = true, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
+    /// A folder in which Terraform is run, to see what its next apply does; repeatable
+    #[arg(long, global = true, value_name = "DIR")]
+    pub code: Vec<PathBuf>,
+    /// The output of terraform state pull, if the state is not local or in S3; one for each --code
+    #[arg(long, global = true, value_name = "FILE")]
+    pub state: Vec<PathBuf>,
     #[command(flatten)]
     pub many: Many,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum OutputChoice {
+    #[default]
+    Table,
+    Json,
+    Csv,
+    // Only for `review`.
+    Markdown,
+}
+
+impl From<OutputChoice> for Format {
+    fn from(choice: OutputChoice) -> Self {
+        match choice {
+            OutputChoice::Table | OutputChoice::Markdown => Self::Table,
+            OutputChoice::Json => Self::Json,
+            OutputChoice::Csv => Self::Csv,
+        }
+    }
 }
 
 #[derive(Debug, Args)]

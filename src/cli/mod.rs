@@ -20,16 +20,16 @@ mod watchdog;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use args::{Cli, Global};
+use args::{Cli, Global, OutputChoice};
 use output::Output;
 use shell::Shell;
 
 use crate::aws::ConnectOptions;
 use crate::commands::setup::SetupCommand;
-use crate::commands::{CommandResult, Exit, Task};
+use crate::commands::{Command, CommandResult, Exit, Task};
 use crate::model::{Failure, FailureKind};
 use crate::store::{peer_file, snapshot_file};
-use crate::workflow::{DataSource, Environment, SessionOptions, Sites};
+use crate::workflow::{CodeLibrary, CodeSource, DataSource, Environment, SessionOptions, Sites};
 
 /// Runs sgtui with the process's arguments.
 pub fn run() -> ExitCode {
@@ -38,7 +38,7 @@ pub fn run() -> ExitCode {
     }
     completion::answer_if_asked();
     let cli = help::parse();
-    let out = Output::new(cli.global.output);
+    let out = Output::new(cli.global.output.into());
     let exit = run_to_end(cli, &out).unwrap_or_else(|failure| {
         out.failure(&failure);
         match failure.kind {
@@ -62,7 +62,7 @@ fn run_to_end(cli: Cli, out: &Output) -> CommandResult {
 }
 
 async fn dispatch(Cli { group, command, global }: Cli, out: &Output) -> CommandResult {
-    let command = match (command, group) {
+    let mut command = match (command, group) {
         (None, group) => return open_console(&global, group, out).await,
         (Some(_), Some(group)) => {
             return Err(Failure::usage(format!(
@@ -71,6 +71,11 @@ async fn dispatch(Cli { group, command, global }: Cli, out: &Output) -> CommandR
         }
         (Some(command), None) => command,
     };
+    match (&mut command, global.output) {
+        (Command::Review(args), OutputChoice::Markdown) => args.is_markdown = true,
+        (_, OutputChoice::Markdown) => return Err(Failure::usage("--output markdown works only with review")),
+        _ => {}
+    }
     let task = command.into_task(&mut peer_file::read)?;
     // These work even if the config is broken.
     if let Task::Setup(command) = task {
@@ -78,6 +83,10 @@ async fn dispatch(Cli { group, command, global }: Cli, out: &Output) -> CommandR
     }
     let options = options(&global)?;
     let span = global.span(&options.environment.config)?;
+    // Reading the code goes on while AWS is read.
+    if matches!(task, Task::Edit(_) | Task::Apply(_) | Task::Undo(_)) && !global.code.is_empty() {
+        CodeSource::new(&options, None, None).begin();
+    }
     let shell = Shell { sites: Sites::new(options, span), out: out.clone() };
     Box::pin(shell.run(task)).await
 }
@@ -104,7 +113,8 @@ async fn set_up(command: SetupCommand, global: &Global, out: &Output) -> Command
 }
 
 fn options(global: &Global) -> Result<SessionOptions, Failure> {
-    let environment = Arc::new(Environment::of_user(global.log_file.as_deref())?);
+    let code = CodeLibrary::new(global.code.clone(), global.state.clone());
+    let environment = Arc::new(Environment { code, ..Environment::of_user(global.log_file.as_deref())? });
     let target = ConnectOptions {
         profile: global.profile.clone(),
         region: global.region.clone(),

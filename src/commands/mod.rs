@@ -125,6 +125,10 @@ pub enum Command {
     Compare(ask::compare::CompareArgs),
     /// Draw which groups can reach which
     Graph(ask::graph::GraphArgs),
+    /// Print the patch that makes Terraform's code agree with AWS, so that a fix lasts
+    Backport(run::backport::BackportArgs),
+    /// Say what a Terraform plan does to access, and which hand-made changes it undoes
+    Review(ask::review::ReviewArgs),
     /// Print rules as a rules file, CSV or Terraform
     Export(ask::export::ExportArgs),
     /// Save everything for offline use
@@ -193,6 +197,8 @@ impl Command {
             Self::Blame(args) => Task::Ask(Box::new(args)),
             Self::Compare(args) => Task::Ask(Box::new(args)),
             Self::Graph(args) => Task::Ask(Box::new(args)),
+            Self::Backport(args) => Task::Ask(Box::new(args)),
+            Self::Review(args) => Task::Ask(Box::new(args)),
             Self::Export(args) => Task::Ask(Box::new(args)),
             Self::Snapshot(args) => Task::Ask(Box::new(args)),
             Self::Diff(args) => Task::Ask(Box::new(args)),

@@ -35,6 +35,8 @@ fn the_schema_is_current() {
         ("diff", generator.subschema_for::<Vec<json::ChangeJson>>()),
         ("reach", generator.subschema_for::<reach::ReachJson>()),
         ("exposed", generator.subschema_for::<Vec<exposed::OpeningRecord>>()),
+        ("review", generator.subschema_for::<json::ReviewJson>()),
+        ("backport", generator.subschema_for::<super::run::backport::BackportJson>()),
         ("doctor", generator.subschema_for::<Vec<doctor::CheckRecord>>()),
         ("usage", generator.subschema_for::<usage::UsageJson>()),
         ("prefix-lists", generator.subschema_for::<Vec<prefix_lists::PrefixListJson>>()),

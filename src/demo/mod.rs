@@ -56,6 +56,12 @@ pub use services::{FakeServiceKind, FakeServiceUse};
 pub use synthetic::SyntheticSize;
 pub use traffic::flow_log;
 
+/// Terraform's files for some of the demo's groups, by their names.
+pub const CODE: &[(&str, &str)] = &[
+    ("main.tf", include_str!("../../assets/demo/terraform/main.tf")),
+    ("terraform.tfstate", include_str!("../../assets/demo/terraform/state.json")),
+];
+
 pub const HOME_REGION: &str = "eu-west-1";
 pub const DEMO_SESSION: &str = "demo";
 const MY_ADDRESS: &str = "203.0.113.77";

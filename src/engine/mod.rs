@@ -10,6 +10,7 @@ mod intent;
 mod kinds;
 pub mod marking;
 mod merge;
+pub mod next_apply;
 mod own;
 mod plan;
 pub mod probes;

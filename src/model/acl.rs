@@ -20,7 +20,7 @@ pub struct Acl {
 }
 
 /// One numbered rule of a network ACL.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AclEntry {
     pub number: i32,
     pub direction: Direction,

@@ -108,33 +108,50 @@ impl Group {
 
     /// The tool that manages this group and may put its rules back.
     pub fn automation(&self) -> Option<String> {
-        const OWNER_TAGS: [(&str, &str); 3] = [
-            ("CloudFormation", "aws:cloudformation:stack-name"),
-            ("EKS", "aws:eks:cluster-name"),
-            ("Load Balancer Controller", "elbv2.k8s.aws/cluster"),
-        ];
-        for (tool, key) in OWNER_TAGS {
-            if let Some(value) = self.tags.get(key) {
-                return Some(format!("{tool}: {value}"));
-            }
-        }
-        if let Some(cluster) = self.tags.iter().find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/")) {
-            return Some(format!("Kubernetes: {cluster}"));
-        }
         if self.name.starts_with("FMManagedSecurityGroup") {
             return Some("Firewall Manager".to_owned());
         }
-        self.is_marked_by_terraform().then(|| "Terraform".to_owned())
+        self.tags.automation().or_else(|| self.seems_to_be_terraforms().then(|| "Terraform".to_owned()))
     }
 
-    fn is_marked_by_terraform(&self) -> bool {
-        let says_so = |(key, value): (&str, &str)| {
-            key.eq_ignore_ascii_case("terraform")
-                || (key.to_ascii_lowercase().contains("managed") && value.to_ascii_lowercase().contains("terraform"))
-        };
+    pub fn seems_to_be_terraforms(&self) -> bool {
         self.description == "Managed by Terraform"
             || self.name.starts_with("terraform-")
-            || self.tags.iter().any(says_so)
+            || self.tags.iter().any(|(key, value)| names_terraform(key, value))
+    }
+}
+
+fn names_terraform(key: &str, value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    key.eq_ignore_ascii_case("terraform")
+        || (key.to_ascii_lowercase().contains("managed") && (value.contains("terraform") || value.contains("tofu")))
+}
+
+/// The tool that claims a resource by this tag.
+fn tool_of_tag(key: &str, value: &str) -> Option<String> {
+    match key {
+        "aws:cloudformation:stack-name" => Some(format!("CloudFormation: {value}")),
+        "aws:eks:cluster-name" => Some(format!("EKS: {value}")),
+        "elbv2.k8s.aws/cluster" => Some(format!("Load Balancer Controller: {value}")),
+        _ if let Some(cluster) = key.strip_prefix("kubernetes.io/cluster/") => Some(format!("Kubernetes: {cluster}")),
+        _ => names_terraform(key, value).then(|| "Terraform".to_owned()),
+    }
+}
+
+impl Tags {
+    /// The tool that these tags say manages their resource.
+    pub fn automation(&self) -> Option<String> {
+        // The tags that say which stack or cluster it is come first.
+        let tools = self.iter().filter_map(|(key, value)| tool_of_tag(key, value));
+        tools.min_by_key(|tool| !tool.contains(':'))
+    }
+
+    /// For a copy. No other tool has made that, and a tool that finds its own tag on it may delete it.
+    pub fn without_owners(&self) -> Self {
+        let is_an_owners = |key: &str, value: &str| {
+            tool_of_tag(key, value).is_some() || key.contains("k8s.aws/") || key.starts_with("kubernetes.io/")
+        };
+        self.settable().with_marks().filter(|(key, value)| !is_an_owners(key, value)).collect()
     }
 }
 

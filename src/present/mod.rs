@@ -13,13 +13,14 @@ pub mod json;
 pub mod likeness;
 pub mod lists;
 pub mod neighbours;
+pub mod ownership;
 pub mod payload;
+pub mod plan_review;
 pub mod reach;
 pub mod report;
 pub mod review;
 pub mod run;
 pub mod status;
-pub mod terraform;
 pub mod usage;
 pub mod verdict;
 mod wrap;
@@ -126,6 +127,11 @@ impl Line {
             piece.tone = tone;
         }
         self
+    }
+
+    /// The same tones, with each piece of text rewritten.
+    pub fn with_text(&self, rewrite: impl Fn(&str) -> String) -> Self {
+        self.0.iter().fold(Self::default(), |line, piece| line.and(piece.tone, rewrite(&piece.text)))
     }
 
     pub fn pieces(&self) -> &[TextSpan] {

@@ -30,7 +30,7 @@ pub fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
 }
 
 /// The folded edits first, each with its resources, and then the other edits under their resources' headings.
-fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
+pub fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
     let snapshot = &prepared.snapshot;
     let mut lines = Vec::new();
     let mut last_heading = None;

@@ -32,6 +32,8 @@ pub struct Settings {
     pub color: Option<LabelColor>,
     pub read_only: bool,
     pub quota: Option<u32>,
+    /// The folders of Terraform's root modules.
+    pub code: Vec<String>,
 }
 
 /// Which accounts and regions a fleet has. What is left out is chosen as it is for a single site.
@@ -170,6 +172,11 @@ impl Config {
             color: of_account.color.or(of_profile.color),
             read_only: of_account.read_only || of_profile.read_only,
             quota: of_account.quota.or(of_profile.quota).or(self.quota),
+            code: if of_account.code.is_empty() { of_profile.code } else { of_account.code },
         }
+    }
+
+    pub fn code(&self, account: Option<&AccountId>, profile: Option<&str>) -> Vec<String> {
+        self.settings(account, profile).code
     }
 }

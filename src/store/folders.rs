@@ -66,6 +66,10 @@ impl Folders {
         self.of_demo().state.join("account.json")
     }
 
+    pub fn demo_code(&self) -> PathBuf {
+        self.of_demo().state.join("terraform")
+    }
+
     pub fn reset_demo(&self) -> Result<(), StoreError> {
         let demo = self.of_demo().state;
         if !demo.exists() {

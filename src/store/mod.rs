@@ -23,6 +23,7 @@ pub mod rules_file;
 mod runs;
 mod shapes;
 pub mod snapshot_file;
+pub mod terraform;
 mod trail_cache;
 pub mod trail_change;
 pub mod trail_event;

@@ -121,6 +121,7 @@ impl Rig {
             launcher: watchdogs.clone(),
             sign_ins: Default::default(),
             connections: Default::default(),
+            code: Default::default(),
         });
         let options = SessionOptions {
             environment,

@@ -11,6 +11,7 @@ use super::screens::browse::BrowseSelection;
 use super::screens::list::fleet::Location;
 use super::screens::list::pickers;
 use super::state::{AppState, ReviewChoices};
+use crate::analysis::ownership::SourceLine;
 use crate::commands::Command;
 use crate::commands::ask::explain::ExplainArgs;
 use crate::engine::{Changeset, Delta, EditId, Intent, RowId, StagingResult};
@@ -62,6 +63,7 @@ pub enum Request {
     Recover,
     Switch(SessionOptions),
     Suspend,
+    OpenEditor(SourceLine),
     Quit,
 }
 

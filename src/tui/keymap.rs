@@ -62,6 +62,8 @@ pub enum Action {
     Blame,
     Denied,
     Tighten,
+    OpenCode,
+    Backport,
     Fleet,
     Filter,
     Conflicts,
@@ -113,7 +115,7 @@ impl KeyContext {
 type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [DefaultBinding; 61] = [
+const TABLE: [DefaultBinding; 63] = [
     (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, permanently or for a time"),
     (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
     (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
@@ -140,6 +142,8 @@ const TABLE: [DefaultBinding; 61] = [
     (Action::Blame, KeyContext::Browse, "blame", "B", "Who last changed each rule of this group"),
     (Action::Denied, KeyContext::Browse, "denied", "X", "Show the traffic to this group that the flow logs record as rejected"),
     (Action::Tighten, KeyContext::Browse, "tighten", "T", "Stage narrowing this group to the traffic in the flow logs"),
+    (Action::OpenCode, KeyContext::Browse, "open-code", "o", "Open the Terraform code of this rule or group in your editor"),
+    (Action::Backport, KeyContext::Browse, "backport", "b", "Show the patch that makes Terraform's code agree with AWS"),
     (Action::Fleet, KeyContext::Browse, "fleet", "F", "The fleet: every account and region at once"),
     (Action::Conflicts, KeyContext::Browse, "conflicts", "C", "Choose what to keep where someone else has changed the same rule"),
     (Action::Refresh, KeyContext::Browse, "refresh", "R", "Read everything again, with fresh credentials"),

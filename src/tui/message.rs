@@ -15,6 +15,7 @@ use super::state::LastChange;
 use crate::analysis::ReviewContext;
 use crate::analysis::blame::History;
 use crate::analysis::flows::Verdicts;
+use crate::analysis::ownership::SourceLine;
 use crate::engine::{Changeset, Delta};
 use crate::model::{Failure, Group, GroupId, PeerSpec, ResourceId, Site, Snapshot};
 use crate::present::Line;
@@ -113,6 +114,7 @@ pub enum Effect {
     Save(SiteFiles, Delta),
     Copy(String),
     Suspend,
+    OpenEditor(SourceLine),
     Job(Ticket, Job, Box<JobTarget>),
     /// Looks for runs that wait to be kept.
     Recover,

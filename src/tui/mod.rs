@@ -7,6 +7,7 @@ mod command_line;
 mod console;
 mod context;
 mod document;
+mod editor_process;
 mod effects;
 mod fit;
 mod fleet_state;
@@ -39,6 +40,7 @@ use screens::code::MfaDialog;
 use terminal::Terminal;
 
 use crate::model::Failure;
+use crate::model::text::printable;
 use crate::present::Line;
 use crate::signals::{Interruption, Signals};
 use crate::store::config::TargetSelector;
@@ -85,6 +87,11 @@ pub async fn run(
             match effect {
                 Effect::Copy(text) => terminal.copy(&text),
                 Effect::Suspend => terminal.suspend(),
+                Effect::OpenEditor(line) => {
+                    let (done, returned) = tokio::sync::oneshot::channel();
+                    terminal.lend(returned, &format!("opening {}", printable(&line.to_string())));
+                    runner.open_editor(line, done);
+                }
                 effect => runner.perform(effect),
             }
         }
@@ -121,7 +128,7 @@ fn meet(need: PromptRequest, terminal: &mut Terminal) -> Option<Message> {
             Some(Message::CodeNeeded(Box::new(MfaDialog::new(profile, device, answer))))
         }
         PromptRequest::Terminal { lent, returned } => {
-            terminal.lend(returned);
+            terminal.lend(returned, "signing in with the profile's credential_process");
             drop(lent);
             None
         }

@@ -16,6 +16,7 @@ use super::theme::Theme;
 use crate::analysis::ReviewContext;
 use crate::analysis::blame::History;
 use crate::analysis::flows::{RuleUsage, Verdicts};
+use crate::analysis::ownership::Outlook;
 use crate::commands::run::SiteDraft;
 use crate::engine::{
     Change, Changeset, Conflict, Delta, Intent, RowRef, RuleRow, RunTerms, StagingContext, StagingResult,
@@ -186,6 +187,12 @@ impl AppState {
     }
 
     /// What the flow logs show of the live rule, unless an edit changes what the rule admits.
+    /// `None` unless Terraform's code has the rule's group.
+    pub fn outlook_of(&self, group: &Group, row: &RuleRow) -> Option<Outlook<'_>> {
+        let code = self.review_context.code.get().filter(|code| code.knows(&(&group.id).into()))?;
+        Some(code.of_rule(group, row.live?, &self.snapshot))
+    }
+
     pub fn use_of(&self, group: &Group, row: &RuleRow) -> Option<&RuleUsage> {
         let live = row.live.filter(|live| live.rule.key == row.rule.key)?;
         self.verdicts.of(&group.id, &live.id)

@@ -124,12 +124,12 @@ impl Terminal {
         }
     }
 
-    /// Gives the terminal to a credential helper until `returned` resolves.
-    pub fn lend(&mut self, returned: oneshot::Receiver<()>) {
+    /// Gives the terminal to a credential helper or an editor until `returned` resolves.
+    pub fn lend(&mut self, returned: oneshot::Receiver<()>, purpose: &str) {
         if !matches!(self, Self::Gone) {
             // Dropping the display restores the terminal, before anything is printed on it.
             *self = Self::Gone;
-            let _ = writeln!(io::stdout(), "sgtui: signing in with the profile's credential_process");
+            let _ = writeln!(io::stdout(), "sgtui: {purpose}");
             *self = Self::Lent(LentTerminal { returned, modes: tcgetattr(io::stdout()).ok() });
         }
     }

@@ -5,6 +5,7 @@
 
 pub mod blame;
 mod choose;
+mod code;
 pub mod doctor;
 mod draft;
 mod drive;
@@ -16,6 +17,7 @@ mod identity;
 pub mod load;
 mod locate;
 mod options;
+mod plan_review;
 mod prepare;
 mod recall;
 mod session;
@@ -33,11 +35,13 @@ mod workspace;
 mod tests;
 
 pub use choose::{choose_edits, staged_elsewhere};
+pub use code::{CodeLibrary, CodeSource, Patience, off_thread};
 pub use drive::{RolloutChannel, RolloutHandle, apply, recover, start_up, watch};
 pub use feed::with_ranges;
 pub use load::LiveRead;
 pub use locate::locate;
 pub use options::{DataSource, Environment, SessionOptions};
+pub use plan_review::{PlanReview, Refresh, review_plan};
 pub use prepare::prepare;
 pub use session::Session;
 pub use sign::{consequence_of_missing, ready_to_send};

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::CodeLibrary;
 use super::watchdog::{ProcessLauncher, WatchdogLauncher};
 use crate::aws::{ConnectOptions, ConnectionPools, RequestLog, SignIns};
 use crate::clock::Clock;
@@ -27,6 +28,7 @@ pub struct Environment {
     pub launcher: Arc<dyn WatchdogLauncher>,
     pub sign_ins: SignIns,
     pub connections: ConnectionPools,
+    pub code: CodeLibrary,
 }
 
 impl Environment {
@@ -55,6 +57,7 @@ impl Environment {
             launcher: Arc::new(ProcessLauncher),
             sign_ins: SignIns::default(),
             connections: ConnectionPools::default(),
+            code: CodeLibrary::default(),
         })
     }
 }

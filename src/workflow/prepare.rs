@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::sign::sign;
-use super::{LiveRead, Session, Workspace, load};
+use super::{LiveRead, Patience, Session, Workspace, load};
 use crate::analysis::{Finding, ReviewContext};
 use crate::engine::revert::RevertPlan;
-use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, assess, exposing, marking};
+use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, RunCause, assess, exposing, marking};
 use crate::model::marks::Note;
 use crate::model::{Failure, FailureKind, ReadRetry, RunId, time};
 use crate::rollout::{EditSource, JournalVersion, Prepared, PreparedRevert, RecentRuns, Run};
@@ -31,7 +31,7 @@ pub async fn prepare(
 }
 
 /// The findings on rules that are open to the world do not depend on this, so a read that fails or is slow is given up.
-async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
+pub(super) async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
     let changeset = prepared.merged.clean();
     let ends = exposing::ends_at_risk(&prepared.assessment, &changeset.projected(&prepared.snapshot));
     if ends.is_empty() {
@@ -79,7 +79,19 @@ async fn assess_afresh(
         };
         Ok(read)
     };
-    let (first_read, workspace) = tokio::try_join!(first_read, session.workspace())?;
+    let with_code = async {
+        let workspace = session.workspace().await?;
+        let patience = match &selection {
+            EditSource::Staged => Some(Patience::Review),
+            EditSource::Alone { cause: RunCause::Expiry, .. } | EditSource::Revert(_) => None,
+            EditSource::Alone { .. } => Some(Patience::Emergency),
+        };
+        if let Some(patience) = patience {
+            workspace.code.wait(patience).await;
+        }
+        Ok::<_, Failure>(workspace)
+    };
+    let (first_read, workspace) = tokio::try_join!(first_read, with_code)?;
 
     let plan = |read: LiveRead| {
         let now = session.now().wall;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::fleet::{self, Fleet, Member, VisitProgress};
-use super::{FleetData, Session, SessionOptions, SiteData, StagedEdits, load};
+use super::{CodeSource, FleetData, Patience, Session, SessionOptions, SiteData, StagedEdits, load};
 use crate::engine::ReadSet;
 use crate::model::text::some_of;
 use crate::model::{Failure, Hint, RuleId, Site, Snapshot, is_group_or_rule_id};
@@ -230,6 +230,20 @@ impl Sites {
         let read = self.visit(|member| read_at(member.session)).await?;
         let sites = read.sites.into_iter().map(|(_, site)| site).collect();
         Ok(FleetData { sites, missed: read.missed, spread })
+    }
+
+    /// Waits for each site's Terraform code. Code that a flag names must be readable.
+    pub async fn add_code(&self, data: &mut FleetData) -> Result<(), Failure> {
+        for site in &mut data.sites {
+            let source = CodeSource::new(&self.options, Some(&site.name.site.account), site.name.profile.as_deref());
+            site.review_context.code = source.wait(Patience::Question).await;
+            if let Some(cause) = site.review_context.code.failure()
+                && !self.options.environment.code.folders.is_empty()
+            {
+                return Err(Failure::refused(cause));
+            }
+        }
+        Ok(())
     }
 
     /// One site if the fleet has just one, or if `target` is the ID of a rule or a group. Otherwise still the fleet.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::identity::Identity;
-use super::{DataSource, Session};
+use super::{CodeSource, DataSource, Session};
 use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
@@ -23,6 +23,7 @@ pub struct Workspace {
     pub identity: Identity,
     pub settings: Settings,
     pub scope: SiteFiles,
+    pub code: CodeSource,
     /// Why nothing may be sent, if that is so.
     read_only: Option<ReadOnlyCause>,
     profile: Option<String>,
@@ -115,6 +116,7 @@ impl Workspace {
         review_context.settings.verified_account = identity.arn.as_ref().map(|_| identity.account.clone());
         Self {
             scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
+            code: CodeSource::new(options, Some(&identity.account), profile),
             read_only,
             review_context,
             uses_cache: config.cache && matches!(options.source, DataSource::Aws),
@@ -182,6 +184,9 @@ impl Workspace {
         // A revert puts back what was there, and asks nobody.
         let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
         let mut review_context = ReviewContext { evidence, ..self.review_context.clone() };
+        if reverting.is_none() {
+            review_context.code = self.code.current();
+        }
         review_context.settings.learned_quotas = learned_quotas;
         ledger.mark_unconfirmed(reverting, &mut review_context);
         let own = match reverting {

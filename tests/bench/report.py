@@ -117,6 +117,20 @@ def render_paths(figures: Figures) -> str:
     return table(["The whole path", *sizes, "Target"], rows)
 
 
+TERRAFORM = (
+    Row("state", "`list --code` with a state of 200 MB", "3 s"),
+    Row("state memory", "Its peak memory", "1 GB", megabytes),
+    Row("plan", "`review` of a plan of 200 MB", "3 s"),
+    Row("plan memory", "Its peak memory", "1 GB", megabytes),
+)
+
+
+def render_terraform(figures: Figures) -> str:
+    return table(
+        ["Terraform", "Measured", "Target"], [[row.title, cell(row, figures), row.target] for row in TERRAFORM]
+    )
+
+
 def render_fleet(figures: Figures) -> str:
     def grown(key: str, show: Callable[[float], str]) -> list[str]:
         small, large = figures[f"40 {key}"], figures[f"400 {key}"]

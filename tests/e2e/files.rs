@@ -114,7 +114,7 @@ fn users_text_stays_text_in_a_terminal() {
 #[ignore = "needs terraform: run tests/run"]
 fn the_terraform_export_is_formatted_and_interpolates_nothing() {
     let user = User::of_stand_in();
-    user.ok(r#"sgtui add vpn 'in ssh 10.0.0.1 "${x} $${y} $(z)"' --apply --yes && sgtui export --terraform >main.tf"#);
+    user.ok(r#"sgtui add vpn 'in ssh 10.0.0.1 "${x} $${y} $(z)"' --apply --yes && sgtui export --terraform --style resources >main.tf"#);
     user.ok("export CHECKPOINT_DISABLE=1; terraform fmt -check main.tf && grep -q '^import {' main.tf");
     user.ok(r#"mkdir empty; grep -F '(z)' main.tf | cut -d= -f2 | (cd empty; CHECKPOINT_DISABLE=1 terraform console)"#)
         .says(r#""${x} $${y} $(z)""#);

@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 /// Each layer, and the others that it may name.
-const LAYERS: [(&str, &str); 12] = [
+const LAYERS: [(&str, &str); 13] = [
     ("model", ""),
     ("analysis", "model threads"),
     ("engine", "model analysis"),
     ("rollout", "model analysis engine"),
+    ("terraform", "model analysis engine"),
     ("aws", "model engine clock"),
     ("demo", "model clock"),
-    ("store", "model analysis engine rollout threads"),
-    ("workflow", "model analysis engine rollout aws demo store clock"),
-    ("present", "model analysis engine rollout store workflow"),
-    ("commands", "model analysis engine rollout store workflow present"),
+    ("store", "model analysis engine rollout terraform threads"),
+    ("workflow", "model analysis engine rollout terraform aws demo store clock"),
+    ("present", "model analysis engine rollout terraform store workflow"),
+    ("commands", "model analysis engine rollout terraform store workflow present"),
     ("tui", "model analysis engine rollout store workflow present commands signals"),
     ("cli", "model analysis engine rollout aws demo store workflow present commands signals clock tui"),
 ];

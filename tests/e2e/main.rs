@@ -24,6 +24,7 @@ mod starting;
 mod support;
 mod team;
 mod terminal;
+mod terraform;
 mod tutorial;
 mod unknown;
 mod watchdog;

@@ -13,7 +13,10 @@ fn every_commands_json_fits_the_schema() {
     let mut untried: Vec<String> = definitions.filter(|name| **name == name.to_lowercase()).cloned().collect();
     compiler.add_resource("urn:sgtui", document).unwrap();
     user.ok("sgtui snapshot before.json");
+    user.save("plan.json", include_str!("../fixtures/terraform/plan.json"));
     for (definition, command) in [
+        ("review", "review plan.json"),
+        ("backport", "--demo backport"),
         ("list", "list"),
         ("groups", "groups"),
         ("audit", "audit"),

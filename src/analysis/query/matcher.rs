@@ -120,6 +120,9 @@ impl<'a> Matcher<'a> {
                 refuse!("{cause}");
             }
         }
+        if self.query.needs_code() {
+            self.review_context.code_or_why()?;
+        }
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
             refuse!("this query needs the network interfaces, and sgtui could not read them");
         }
@@ -201,6 +204,10 @@ impl<'a> Matcher<'a> {
             Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.review_context),
             Predicate::Is(RuleState::Exposed) => {
                 candidate.live.is_some_and(|live| self.exposed.has_rule(&group.id, &live.id))
+            }
+            Predicate::Is(RuleState::HandMade) => {
+                let known = self.review_context.code.get().zip(candidate.live);
+                known.is_some_and(|(code, live)| code.of_rule(group, live, snapshot).is_hand_made())
             }
             Predicate::Is(RuleState::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
             Predicate::Is(RuleState::Temporary) => rule.tags.expiry().is_some(),

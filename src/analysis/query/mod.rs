@@ -19,11 +19,12 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, RuleState); 10] = [
+const STATES: [(&str, RuleState); 11] = [
     ("idle", RuleState::Idle),
     ("world", RuleState::World),
     ("risky", RuleState::Risky),
     ("exposed", RuleState::Exposed),
+    ("hand-made", RuleState::HandMade),
     ("unused", RuleState::Unused),
     ("stale", RuleState::Stale),
     ("temporary", RuleState::Temporary),
@@ -38,6 +39,7 @@ enum RuleState {
     World,
     Risky,
     Exposed,
+    HandMade,
     Unused,
     Stale,
     Temporary,
@@ -177,6 +179,10 @@ impl Query {
 
     pub fn needs_paths(&self) -> bool {
         self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Exposed))
+    }
+
+    pub fn needs_code(&self) -> bool {
+        self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::HandMade))
     }
 
     /// Whether the answer depends on interfaces and remote references.

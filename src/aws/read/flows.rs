@@ -147,6 +147,10 @@ impl Aws {
             let cause = format!("it is over the limit of {} MB; download it, and load the file", LONGEST_REPLY >> 20);
             return Err(AwsError::new(ErrorKind::Rejected, cause));
         }
+        self.object_at(bucket, key).await
+    }
+
+    pub async fn object_at(&self, bucket: &str, key: &str) -> Result<Bytes, AwsError> {
         let found = self
             .read("GetObject", ReadImportance::Required, || self.s3.get_object().bucket(bucket).key(key).send())
             .await?;

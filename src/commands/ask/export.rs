@@ -9,8 +9,8 @@ use crate::commands::table::TableRow;
 use crate::commands::{CommandResult, Exit, Format, Reply};
 use crate::engine::{DeclareMode, rows};
 use crate::model::{Extent, Failure};
-use crate::present::terraform;
 use crate::store::rules_file;
+use crate::terraform::export::{ExportStyle, Exporter};
 use crate::workflow::Sites;
 
 #[derive(Debug, Args)]
@@ -23,6 +23,9 @@ pub struct ExportArgs {
     /// Write Terraform resources with import blocks
     #[arg(long)]
     terraform: bool,
+    /// How Terraform's code writes this group's rules, if sgtui is not given the code
+    #[arg(long, value_enum, requires = "terraform")]
+    style: Option<ExportStyle>,
 }
 
 impl Question for ExportArgs {
@@ -78,7 +81,8 @@ impl ExportArgs {
                 ));
             }
             if self.terraform {
-                return Ok(terraform::export(&groups));
+                let code = site.review_context.code.get().map(|code| &**code);
+                return Ok(Exporter { snapshot: &site.snapshot, code, asked_style: self.style }.export(&groups)?);
             }
             let mode = if self.exact { DeclareMode::Exact } else { DeclareMode::Additive };
             Ok(rules_file::write(&groups, mode, &site.snapshot))

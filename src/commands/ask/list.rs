@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Question;
 use super::search::{GroupMatch, Search};
 use crate::analysis::exposure;
+use crate::analysis::ownership::{NextApply, Outlook, PartKey, Source};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Aside, Name, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
@@ -94,6 +95,23 @@ impl<'a> RuleTableRow<'a> {
         line(Tone::Warning, notes.join(", "))
     }
 
+    fn outlook(&self) -> Option<Outlook<'a>> {
+        Some(self.site.review_context.code.get()?.of_rule(self.group, self.row.live?, &self.site.snapshot))
+    }
+
+    fn declared_at(&self) -> Option<Source> {
+        Some(self.outlook()?.declared_by?.source_of(&PartKey::Rule(self.row.live?.rule.key.clone())))
+    }
+
+    /// Empty for a group that the code does not have.
+    fn code_cell(&self) -> Line {
+        let is_in_code = self.site.review_context.code.get().is_some_and(|code| code.knows(&(&self.group.id).into()));
+        match (self.outlook(), self.declared_at()) {
+            (Some(outlook), source) if is_in_code => present::ownership::in_brief(&outlook, source.as_ref()),
+            _ => Line::default(),
+        }
+    }
+
     fn expiry_cell(&self) -> Line {
         let Some(expiry) = self.row.rule.tags.expiry() else { return Line::default() };
         line(Tone::Warning, time::time_left(expiry, self.now))
@@ -121,6 +139,12 @@ record!(RuleRecord<'a> {
     region: Option<&'a str>,
     account_id: Option<&'a str>,
     profile: Option<&'a str>,
+    /// With Terraform's code: the resource that declares the rule.
+    code_address: Option<String>,
+    /// `FILE:LINE`.
+    code_line: Option<String>,
+    /// `keeps`, `removes`, `reverts`, `fails` or `unknown`.
+    next_apply: Option<&'a str>,
 });
 
 impl<'a> TableRow for RuleTableRow<'a> {
@@ -132,6 +156,7 @@ impl<'a> TableRow for RuleTableRow<'a> {
         Column("DESCRIPTION", Spare),
         Column("NOTE", Spare),
         Column("EXPIRY", Aside),
+        Column("CODE", Spare),
     ];
 
     type Record = RuleRecord<'a>;
@@ -151,6 +176,7 @@ impl<'a> TableRow for RuleTableRow<'a> {
             description,
             self.note_cell(),
             self.expiry_cell(),
+            self.code_cell(),
         ]
     }
 
@@ -158,7 +184,14 @@ impl<'a> TableRow for RuleTableRow<'a> {
         let rule = self.row.rule;
         let snapshot = &self.site.snapshot;
         let (from_port, to_port) = rule.key.traffic.wire_ports().unzip();
+        let source = self.declared_at();
+        let is_code_unread = self.site.review_context.code.failure().is_some();
+        let next_apply =
+            self.outlook().map(|outlook| outlook.next_apply).or(is_code_unread.then_some(NextApply::Unknown));
         RuleRecord {
+            code_line: source.as_ref().and_then(|source| source.line.as_ref()).map(ToString::to_string),
+            code_address: source.map(|source| source.address),
+            next_apply: next_apply.map(NextApply::word),
             group_id: self.group.id.as_str(),
             group_name: &self.group.name,
             rule_id: self.row.live.and_then(|live| live.id.aws_id()),

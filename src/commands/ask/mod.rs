@@ -17,6 +17,7 @@ pub mod groups;
 pub mod list;
 pub mod prefix_lists;
 pub mod reach;
+pub mod review;
 pub mod search;
 pub mod snapshot;
 pub mod status;

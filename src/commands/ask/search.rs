@@ -39,14 +39,24 @@ impl Search {
             read_set = read_set.without(Dataset::Quota);
         }
         let staged = if query.concerns_staged_edits() { StagedEdits::Included } else { StagedEdits::LeftOut };
-        let data = super::read(sites, &read_set, staged, reply).await?;
+        let mut data = super::read(sites, &read_set, staged, reply).await?;
+        if query.needs_code() {
+            sites.add_code(&mut data).await?;
+            let problem = data.sites.iter().find_map(|site| site.review_context.code_or_why().err());
+            if let Some(problem) = problem.filter(|_| !data.spread.is_fleet()) {
+                return Err(problem.into());
+            }
+        }
         Ok(Self { query, data, now: sites.now() })
     }
 
     /// For listing the matches. Only a table shows peers by name, so JSON and CSV read less.
     pub async fn read_to_list(sites: &Sites, words: &[String], reply: &mut Reply<'_>) -> Result<Self, Failure> {
         let read_set = if reply.format == Format::Table { rules_and_names() } else { ReadSet::default() };
-        let search = Self::read(sites, words, read_set, reply).await?;
+        let mut search = Self::read(sites, words, read_set, reply).await?;
+        sites.add_code(&mut search.data).await?;
+        let failures = search.data.sites.iter().filter_map(|site| site.review_context.code.failure());
+        reply.caveats(failures.take(1).map(|cause| format!("sgtui could not read Terraform's code or state: {cause}")));
         reply.caveats(search.flow_log_basis());
         Ok(search)
     }

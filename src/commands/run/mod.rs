@@ -1,6 +1,7 @@
 //! The commands about staged edits and past runs. Sending needs questions and progress, so each front end does that.
 
 pub mod apply;
+pub mod backport;
 pub mod confirm;
 pub mod discard;
 pub mod history;

@@ -17,7 +17,7 @@ use crate::present::{Line, fleet_run, json, plain, verdict};
 use crate::rollout::{Payload, Prepared, check_digest};
 use crate::store::{change_file, is_stdout, rules_file};
 use crate::workflow::fleet::{self, Fleet, FleetPlan};
-use crate::workflow::{Sites, choose_edits};
+use crate::workflow::{CodeSource, Patience, Sites, choose_edits};
 
 // Which edits a plan is made of.
 #[derive(Debug, Args)]
@@ -104,6 +104,12 @@ impl PlanArgs {
             return Err(Failure::refused("the files name no group, so there is nothing to check"));
         }
         let sites = if self.script { sites.only_one(None).await? } else { sites.clone() };
+        // Nothing is sent, so there is time to wait for a slow backend.
+        let code = CodeSource::new(&sites.options, None, sites.options.named_profile().as_deref());
+        code.wait(Patience::Question).await;
+        if !sites.spread().is_fleet() {
+            sites.member().await?.workspace.code.wait(Patience::Question).await;
+        }
         let plan = self.selection.prepare(&sites, files, None).await?;
         reply.notes(fleet_run::preface(&plan));
 

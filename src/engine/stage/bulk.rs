@@ -177,7 +177,7 @@ pub fn copy(stager: &mut Stager, rows: &[RowRef], to: &GroupId) -> Result<(), Pr
 
 /// A rule that is there keeps its description, but must last as long as this one would.
 pub(super) fn add_unless_there(stager: &mut Stager, group: &GroupId, rule: &Rule) -> Result<(), Problem> {
-    let mut rule = rule.tagged(rule.tags.settable());
+    let mut rule = rule.tagged(rule.tags.without_owners());
     if stager.find(group, &rule.key).is_some() {
         rule.description = None;
     }

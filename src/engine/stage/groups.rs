@@ -4,7 +4,7 @@ use super::Stager;
 use crate::engine::kinds::creation;
 use crate::engine::{Change, ChangeVerb, Edit, GroupChange, GroupOp, validate};
 use crate::model::text::{check_aws_text, count, some_of};
-use crate::model::{Group, GroupId, Problem, Snapshot, Tags, VpcId, refuse};
+use crate::model::{Group, GroupId, LiveRule, Problem, Snapshot, Tags, VpcId, refuse};
 
 /// `vpc` is an ID or a name. Without one, the only VPC or the default VPC is meant.
 pub fn create(
@@ -26,8 +26,8 @@ pub fn create(
     Ok(())
 }
 
-/// Copies the rules as they will be. The tags are copied too, except `Name` and those by which Kubernetes claims a
-/// group.
+/// Copies the rules as they will be. The tags are copied too, except `Name` and those by which another tool claims a
+/// group or a rule.
 pub fn clone(
     stager: &mut Stager,
     source: &GroupId,
@@ -44,8 +44,7 @@ pub fn clone(
         None => format!("Copy of {:.240}", source.name),
     };
     let vpc = if vpc.is_some() { Some(find_vpc(stager.snapshot(), vpc)?) } else { source.vpc.clone() };
-    let is_copied = |key: &str| key != "Name" && !key.contains("k8s.aws/") && !key.starts_with("kubernetes.io/");
-    let tags = source.tags.iter().filter(|(key, _)| is_copied(key)).collect();
+    let tags = source.tags.without_owners().iter().filter(|(key, _)| *key != "Name").collect();
 
     // AWS refuses a new rule whose peer is gone, and the run would stop with the copy half made.
     let mut rules = Vec::new();
@@ -56,7 +55,7 @@ pub fn clone(
                 live.rule
             ));
         } else {
-            rules.push(live.clone());
+            rules.push(LiveRule { rule: live.rule.tagged(live.rule.tags.without_owners()), ..live.clone() });
         }
     }
 

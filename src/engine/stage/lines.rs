@@ -50,7 +50,7 @@ pub fn edit(stager: &mut Stager, (group, row): &RowRef, edit: &RuleEdit) -> Resu
         if index == 0 {
             stager.update(group, row, rule.tagged(tags.clone()))?;
         } else {
-            stager.add(group, rule.tagged(tags.settable()))?;
+            stager.add(group, rule.tagged(tags.without_owners()))?;
         }
     }
     Ok(())

@@ -70,13 +70,6 @@ impl Checks<'_> {
 
     fn ownership(&mut self, group: &Group, edits: &[Edit]) {
         self.owner((&group.id).into(), group.owner.as_ref(), "foreign-group", "group");
-        if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
-            let message = format!(
-                "This group is managed by another tool ({tool}), which may undo your change. If the change is meant \
-                 to stay, make it in that tool too."
-            );
-            self.report(Severity::Warning, "automation", &group.id, None, message);
-        }
         for before in edits.iter().filter_map(|edit| edit.change.before()) {
             if let Some(tool) = before.rule.automation() {
                 let message = format!("This rule belongs to {tool}, which may put it back. Make the change there too.");

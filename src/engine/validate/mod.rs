@@ -14,11 +14,11 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::plan::CallPhase;
-use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge};
+use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge, next_apply};
 use crate::analysis::access::co_attached_groups;
 use crate::analysis::effect::AccessChange;
 use crate::analysis::{Finding, ReviewContext, Severity, colleagues};
-use crate::model::{AccountId, GroupId, ResourceId, Rule, Snapshot};
+use crate::model::{AccountId, Group, GroupId, ResourceId, Rule, Snapshot, Tags};
 
 pub use acl::acl_overflow;
 pub use attachment::{TRACKED, check_unmanaged};
@@ -97,6 +97,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
 
     for (resource, edits) in changeset.by_resource() {
         checks.runs_of_colleagues(resource);
+        checks.automation(resource);
         match resource {
             ResourceId::Group(id) => checks.group(id, edits),
             ResourceId::List(id) => checks.list(id, edits),
@@ -105,6 +106,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
         }
     }
     checks.order_of_calls(&plan);
+    checks.findings.extend(next_apply::findings(&review_context.code, &changeset, &plan, projected));
     let replayed = checks.traffic();
     checks.findings.sort_by_key(|finding| (finding.severity, ![TRACKED, CUTS_TRAFFIC].contains(&finding.code)));
     Assessment { plan, findings: checks.findings, effects: checks.effects, replayed }
@@ -210,6 +212,32 @@ impl Checks<'_> {
                 direction.adjective()
             );
             self.report(Severity::Warning, "over-assumed-quota", group, None, message);
+        }
+    }
+
+    /// A guess from names and tags, for what is in none of the code that sgtui has read.
+    fn automation(&mut self, resource: &ResourceId) {
+        let snapshot = self.snapshot;
+        if resource.is_staged() || self.review_context.code.get().is_some_and(|code| code.knows(resource)) {
+            return;
+        }
+        let by_tags = snapshot.tags_of(resource).and_then(Tags::automation);
+        let claim = match resource {
+            ResourceId::Group(id) => snapshot.group(id).and_then(Group::automation).map(|tool| ("is", tool)),
+            // An instance's tags are not on its interface. Whatever made its groups has probably attached them too.
+            ResourceId::Interface(id) if by_tags.is_none() => {
+                let mut groups = snapshot.interface(id).into_iter().flat_map(|interface| &interface.groups);
+                groups.find_map(|id| snapshot.group(id)?.automation()).map(|tool| ("has a group that is", tool))
+            }
+            _ => by_tags.map(|tool| ("is", tool)),
+        };
+        if let Some((verb, tool)) = claim {
+            let message = format!(
+                "This {} {verb} managed by another tool ({tool}), which may undo your change. If the change is meant \
+                 to stay, make it in that tool too.",
+                resource.noun()
+            );
+            self.report(Severity::Warning, "automation", resource.clone(), None, message);
         }
     }
 

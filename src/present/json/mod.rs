@@ -12,5 +12,5 @@ pub use fleet::{AnyPlan, AtSite, FleetRunJson, FleetStaged, RunAtSite};
 #[cfg(test)]
 pub use fleet::{FleetAppliedJson, FleetPlanJson};
 pub use flows::{FlowsCleared, FlowsLoaded, FlowsQuery};
-pub use plan::{Applied, ChangeJson, Discarded, PlanJson, Resolved, Staged};
+pub use plan::{Applied, ChangeJson, Discarded, PlanJson, Resolved, ReviewJson, Staged};
 pub use run::{Confirmed, RunJson};

@@ -10,6 +10,7 @@ use crate::engine::{self, AclChange, ChangeVerb, GroupEffect, ListOp, StagingRes
 use crate::model::{GroupId, Snapshot, time};
 use crate::present::edits;
 use crate::rollout::{Payload, Prepared};
+use crate::workflow::PlanReview;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -283,6 +284,24 @@ impl PlanJson {
             observed_from: window.map(|window| time::rfc3339(window.from)),
             observed_to: window.map(|window| time::rfc3339(window.to)),
         }
+    }
+}
+
+/// The review of a Terraform plan.
+#[derive(Serialize, JsonSchema)]
+pub struct ReviewJson {
+    changes: Vec<ChangeJson>,
+    findings: Vec<FindingJson>,
+    effects: Vec<EffectJson>,
+    /// Whether AWS was read too.
+    live: bool,
+}
+
+impl ReviewJson {
+    pub fn new(review: &PlanReview) -> Self {
+        let PlanJson { changes, findings, effects, .. } = PlanJson::new(&review.prepared);
+        let changes = changes.into_iter().map(|edit| edit.change).collect();
+        Self { changes, findings, effects, live: review.why_offline.is_none() }
     }
 }
 

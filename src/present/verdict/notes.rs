@@ -7,6 +7,7 @@ use super::{SitePlan, VerdictItem, across_sites, temporary};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
 use crate::engine::marking::MarkTiming;
+use crate::engine::next_apply::UNDONE_BY_CODE;
 use crate::engine::{AclChange, CUTS_TRAFFIC, Precondition};
 use crate::model::ResourceId;
 use crate::present::edits::entries_of;
@@ -34,6 +35,7 @@ fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
     let mut notes: Vec<String> = temporary::who_removes(prepared).into_iter().collect();
     notes.extend(temporary::overdue(prepared));
+    notes.extend(kept_by_code(prepared));
     notes.extend(flow_log_basis(prepared));
     notes.extend(prepared.merged.notes.iter().cloned());
     notes.extend(snapshot.gaps());
@@ -43,6 +45,14 @@ fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
     notes.extend(peers.into_iter().filter_map(|peer| entries_of(peer, snapshot)));
 
     notes.into_iter().map(|note| VerdictItem::of(plain(note))).collect()
+}
+
+/// What an apply undoes has a warning instead.
+fn kept_by_code(prepared: &Prepared) -> Option<String> {
+    let code = prepared.review_context.code.get()?;
+    let is_undone = prepared.assessment.findings.iter().any(|finding| finding.code == UNDONE_BY_CODE);
+    let is_in_code = prepared.merged.changeset.by_resource().any(|(resource, _)| code.knows(resource));
+    (is_in_code && !is_undone).then(|| "Terraform's next apply will keep this change.".to_owned())
 }
 
 /// Flow logs have a bearing only on a plan that takes access away.

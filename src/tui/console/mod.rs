@@ -228,6 +228,7 @@ impl Console {
                 self.fleet.hide(ui);
                 self.site.switch(options, ConnectStart::FromCache, ui);
             }
+            Request::OpenEditor(line) => ui.perform(Effect::OpenEditor(line)),
             Request::Suspend => ui.perform(Effect::Suspend),
             Request::Quit => {
                 self.lifecycle = Lifecycle::Quitting;

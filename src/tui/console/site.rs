@@ -115,7 +115,9 @@ fn enter(workspace: Workspace, ui: &mut Ui) {
 
 fn remember(memory: LocalState, ui: &mut Ui) {
     let stamp = |review_context: &ReviewContext| review_context.evidence.get().map(|evidence| evidence.stamp);
-    if stamp(&memory.review_context) != stamp(&ui.app.review_context) {
+    let code = |review_context: &ReviewContext| review_context.code.get().map(Arc::as_ptr);
+    let [old, new] = [&ui.app.review_context, &memory.review_context];
+    if stamp(new) != stamp(old) || code(new) != code(old) {
         ui.search_again();
     }
     let app = &mut ui.app;

@@ -15,6 +15,7 @@ use crate::workflow::{self, Session, SessionOptions, load};
 
 /// The group called `focus` is read before the others.
 pub(super) async fn connect(options: SessionOptions, focus: Option<String>, start: ConnectStart, replier: Replier) {
+    options.environment.code.forget();
     replier.tell(SiteNews::Profiles(options.profile_names()));
     let session = match Session::open(options).await {
         Ok(session) => Arc::clone(replier.session.get_or_init(|| Arc::new(session))),
@@ -25,6 +26,8 @@ pub(super) async fn connect(options: SessionOptions, focus: Option<String>, star
         ConnectStart::FromCache => read_cache(&session, &replier),
         ConnectStart::FromScreen => None,
     };
+    let for_code = replier.clone();
+    tokio::spawn(async move { for_code.send_code().await });
     let ((), loaded, regions) = tokio::join!(
         identify(&session, &replier),
         read(&session, focus, reading_cache, &replier),

@@ -6,18 +6,19 @@ mod fleet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::jobs::{Job, JobTarget};
 use super::lookups::PeerLookup;
 use super::message::{Effect, FleetNews, Message, RunNews, SiteNews, TaskReply, Ticket};
 use super::screens::browse::SearchJob;
+use crate::analysis::ownership::SourceLine;
 use crate::model::{Failure, Group, Peer, PeerSpec};
 use crate::present::fleet_run;
 use crate::rollout::{Control, RunNotice, WatchRole};
 use crate::store::{SiteFiles, peer_file};
-use crate::workflow::{self, RolloutChannel, RolloutHandle, Session, Workspace};
+use crate::workflow::{self, Patience, RolloutChannel, RolloutHandle, Session, Workspace};
 
 /// A background task's way back to the console, and to the site that was open when the task began.
 #[derive(Clone)]
@@ -57,6 +58,19 @@ impl Replier {
         {
             let memory = workspace.memory(session.now().wall);
             self.tell(SiteNews::Memory(workspace.scope.clone(), memory));
+        }
+    }
+}
+
+impl Replier {
+    /// Waits for Terraform's code, and sends it with what the journals say.
+    async fn send_code(&self) {
+        if let Ok(session) = self.session()
+            && let Ok(workspace) = session.workspace().await
+            && workspace.code.is_named()
+        {
+            workspace.code.wait(Patience::Question).await;
+            self.send_memory().await;
         }
     }
 }
@@ -185,8 +199,23 @@ impl Runner {
                 }
             }
             // The terminal sees to these.
-            Effect::Copy(_) | Effect::Suspend => {}
+            Effect::Copy(_) | Effect::Suspend | Effect::OpenEditor(_) => {}
         }
+    }
+
+    /// `done` is dropped when the editor has ended. The code is then read again.
+    pub fn open_editor(&mut self, line: SourceLine, done: oneshot::Sender<()>) {
+        let replier = self.replier.clone();
+        self.tasks.spawn(async move {
+            if let Err(failure) = super::editor_process::open(&line).await {
+                replier.send(TaskReply::Failed(failure));
+            }
+            drop(done);
+            if let Ok(session) = replier.session() {
+                session.options.environment.code.forget();
+                replier.send_code().await;
+            }
+        });
     }
 
     /// Drives a rollout, and passes on its notices as they come.
@@ -234,6 +263,8 @@ async fn run_job(ticket: Ticket, job: Job, aim: JobTarget, replier: Replier) {
         replier.send_memory().await;
     }
     replier.send(TaskReply::Answer(ticket, answer));
+    // A backport may have changed the code.
+    replier.send_code().await;
     // The console shows the runs that wait all the time, so only an interrupted one is news.
     let recoveries = sites.take_recoveries();
     if recoveries.sites.iter().any(|(_, recovery)| !recovery.recovered.is_empty()) {

@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 use super::Browse;
 use crate::analysis::audit;
 use crate::analysis::flows::RuleUsage;
+use crate::analysis::ownership::{PartKey, SourceLine};
 use crate::engine::{RuleRow, assess, merge};
 use crate::model::text::some_of;
-use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
+use crate::model::{Group, LiveRule, Peer, Problem, Rule, Snapshot, refuse, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
@@ -69,6 +70,20 @@ pub fn finding_codes(browse: &Browse, app: &AppState) -> Vec<&'static str> {
     codes
 }
 
+/// The line that declares the selected rule, or else its group.
+pub fn line_in_code(browse: &Browse, app: &AppState) -> Result<SourceLine, Problem> {
+    let code = app.review_context.code_or_why()?;
+    let selected = browse.selected_row().and_then(|row| app.find(row));
+    let Some(group) = selected.as_ref().map(|(group, _)| *group).or(browse.group_in(app)) else {
+        refuse!("pick a group first")
+    };
+    let of_rule = selected.and_then(|(_, row)| row.live).and_then(|live| {
+        code.of_rule(group, live, &app.snapshot).declared_by?.source_of(&PartKey::Rule(live.rule.key.clone())).line
+    });
+    let line = of_rule.or_else(|| code.owner(&(&group.id).into())?.source.line.clone());
+    line.ok_or_else(|| Problem::new(format!("the code does not have the group {}", group.name)))
+}
+
 fn about_rule(app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
     let snapshot = &*app.snapshot;
     let unedited = if row.edit.is_none() { row.live } else { None };
@@ -82,6 +97,9 @@ fn about_rule(app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
     if let Some(live) = unedited {
         lines.extend(findings(app, group, live));
     }
+    if let Some((live, outlook)) = unedited.zip(app.outlook_of(group, row)) {
+        lines.push(present::ownership::in_full(&outlook, &PartKey::Rule(live.rule.key.clone())));
+    }
     if let Some(usage) = app.use_of(group, row) {
         lines.extend(about_traffic(app, usage));
     }
@@ -94,7 +112,9 @@ fn about_rule(app: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
         lines.push(peer);
     }
     lines.extend(about_tags(app, row.rule));
-    if let Some(tool) = row.rule.automation().map(str::to_owned).or_else(|| group.automation()) {
+    if let Some(tool) = row.rule.automation().map(str::to_owned).or_else(|| group.automation())
+        && app.outlook_of(group, row).is_none()
+    {
         lines.push(fact("managed by", tool));
     }
     lines

@@ -109,6 +109,11 @@ impl Browse {
                 ctx.run(Command::Flows(FlowsCommand::Denied(DeniedArgs { group })));
             }
             Action::Explain => ctx.explain(details::finding_codes(self, app)),
+            Action::OpenCode => match details::line_in_code(self, app) {
+                Ok(line) => ctx.ask(Request::OpenEditor(line)),
+                Err(problem) => ctx.complain(problem),
+            },
+            Action::Backport => ctx.run(Command::Backport(Default::default())),
             Action::Fleet => ctx.ask(Request::Fleet),
             Action::Conflicts => ctx.run(ConsoleCommand::Conflicts),
             Action::Instances => ctx.run(ConsoleCommand::Instance { name: None }),

@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 
 use super::search::SectionedRows;
 use super::{Browse, BrowsePane};
+use crate::analysis::ownership::NextApply;
 use crate::analysis::{exposure, quota};
 use crate::commands::table::{Column, Width};
 use crate::engine::{ChangeVerb, RowRef, RowStatus, RuleRow, rows};
@@ -213,7 +214,7 @@ fn cells(browse: &Browse, app: &AppState, group: &Group, row: &RuleRow) -> Vec<L
         peer = peer.in_tone(tone);
     }
 
-    let mut state = rule_state(app, row);
+    let mut state = rule_state(app, group, row);
     // The sign of an edit has taken the place of this mark in the first column.
     if is_risky && row.edit.is_some() {
         state = state.and(Tone::Danger, "!");
@@ -233,13 +234,19 @@ fn is_in_conflict(app: &AppState, row: &RuleRow) -> bool {
     app.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id())
 }
 
-/// The time that a temporary rule has left, or a warning that the rule is overdue or stale.
-fn rule_state(app: &AppState, row: &RuleRow) -> Line {
+/// The time that a temporary rule has left, or a warning that the rule is overdue, stale or not in its group's code.
+fn rule_state(app: &AppState, group: &Group, row: &RuleRow) -> Line {
     let is_stale = |live: &LiveRule| live.rule.key == row.rule.key && app.snapshot.is_stale(live);
     match row.rule.tags.expiry() {
         Some(expiry) if expiry <= app.now => line(Tone::Danger, "overdue"),
         Some(expiry) => line(Tone::Warning, time::time_left(expiry, app.now)),
         None if row.live.is_some_and(is_stale) => line(Tone::Warning, "stale"),
+        None if app.outlook_of(group, row).is_some_and(|outlook| outlook.is_hand_made()) => {
+            line(Tone::Warning, "hand-made")
+        }
+        None if app.outlook_of(group, row).is_some_and(|outlook| outlook.next_apply != NextApply::Keeps) => {
+            line(Tone::Warning, "unlike code")
+        }
         None => Line::default(),
     }
 }

@@ -1,0 +1,51 @@
+//! What Terraform's code declares, and what its next apply will do to whatever is live.
+//!
+//! The `terraform` layer works this out from the code and the state together. Nothing of either is kept here but rules,
+//! IDs, tags and line numbers.
+
+mod declaration;
+mod next_apply;
+mod part;
+
+use std::collections::HashMap;
+
+pub use declaration::{Binding, Declaration, DeclaredTags, Doubt, Owner, Separate, Source, SourceLine, Style, Wanted};
+pub use next_apply::{NextApply, Outlook};
+pub use part::{LivePart, Part, PartKey, RuleIdentity, live_parts};
+
+use crate::model::ResourceId;
+
+#[derive(Debug, Default)]
+pub struct Ownership {
+    owners: HashMap<ResourceId, Owner>,
+    declarations: HashMap<ResourceId, Vec<Declaration>>,
+}
+
+impl Ownership {
+    pub fn add_owner(&mut self, resource: ResourceId, owner: Owner) {
+        self.owners.insert(resource, owner);
+    }
+
+    pub fn declare(&mut self, resource: ResourceId, declaration: Declaration) {
+        self.declarations.entry(resource).or_default().push(declaration);
+    }
+
+    /// The Terraform resource that is this group, prefix list, network ACL or interface.
+    pub fn owner(&self, resource: &ResourceId) -> Option<&Owner> {
+        self.owners.get(resource)
+    }
+
+    pub fn declarations(&self, resource: &ResourceId) -> &[Declaration] {
+        self.declarations.get(resource).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the code has the resource, or any part of it.
+    pub fn knows(&self, resource: &ResourceId) -> bool {
+        self.owners.contains_key(resource) || self.declarations.contains_key(resource)
+    }
+
+    /// Some may come twice.
+    pub fn resources(&self) -> impl Iterator<Item = &ResourceId> {
+        self.owners.keys().chain(self.declarations.keys())
+    }
+}

@@ -1,0 +1,201 @@
+//! `backport`: the patch that makes Terraform's code agree with AWS.
+
+use std::path::Path;
+
+use clap::Args;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{history_of, sites_of_run};
+use crate::commands::ask::Question;
+use crate::commands::{CommandResult, Exit, Format, FrontEnd, Reply};
+use crate::engine::{Change, ReadSet, next_apply};
+use crate::model::text::{count, steers_terminal};
+use crate::model::{Failure, Site};
+use crate::present::{Line, Tone, line, plain};
+use crate::store::terraform::write_changes;
+use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
+use crate::terraform::code::{Project, SourceFile};
+use crate::terraform::reading;
+use crate::workflow::{SiteData, Sites, StagedEdits, off_thread};
+
+#[derive(Debug, Default, Args)]
+pub struct BackportArgs {
+    /// Only for what this run changed; by default for all that the code manages
+    run: Option<String>,
+    /// Change the files, instead of only printing the patch
+    #[arg(long)]
+    write: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BackportJson {
+    /// A unified diff.
+    patch: String,
+    /// Whether the files have been changed.
+    written: bool,
+    /// What you have to change by hand.
+    manual: Vec<ManualStepJson>,
+    /// What is temporary, and so is not in the patch.
+    left_out: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ManualStepJson {
+    /// `FILE:LINE`.
+    code_line: Option<String>,
+    resource_id: String,
+    message: String,
+}
+
+impl Question for BackportArgs {
+    const DOING: &'static str = "Reading the code";
+
+    async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+        if reply.format == Format::Csv {
+            return Err(Failure::usage("a patch cannot be written as CSV"));
+        }
+        let (sites, changes) = self.site_and_changes(sites).await?;
+        let source = sites.member().await?.workspace.code.clone();
+        if !source.is_named() {
+            return Err(Failure::usage(
+                "backport needs Terraform's code. Name its folder with --code DIR, or with code in the config",
+            ));
+        }
+        let read_set = ReadSet::to_compare();
+        let sites = sites.read_afresh();
+        let (project, data) =
+            tokio::try_join!(Box::pin(source.project()), sites.read(&read_set, StagedEdits::LeftOut))?;
+        let site = data.into_only()?;
+        if let Some(gap) = site.snapshot.gaps().into_iter().next() {
+            reply.caveats([format!("the patch may lack something, because {gap}")]);
+        }
+        let original = project.clone();
+        let mut result = off_thread(move || Ok(work_out(project, &site, changes.as_deref()))).await?;
+
+        let pairs = original.files.iter().zip(&result.project.files).map(|(old, new)| (&**old, &**new));
+        let changed: Vec<(&SourceFile, &SourceFile)> = pairs.filter(|(old, new)| old.text != new.text).collect();
+        if self.write {
+            write_changes(&changed)?;
+            sites.options.environment.code.forget();
+        } else {
+            for line in result.manual_steps.iter_mut().filter_map(|step| step.line.as_mut()) {
+                if let Some((old, new)) = changed.iter().find(|(old, _)| old.path == line.file) {
+                    line.number = line_before_patch(line.number, &old.text, &new.text);
+                }
+            }
+        }
+        self.show(&changed, &result, reply);
+        Ok(if result.manual_steps.is_empty() { Exit::Done } else { Exit::Refused })
+    }
+}
+
+fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Backport {
+    let Some(changes) = changes else { return backport(project, &site.snapshot, &site.review_context, None) };
+    let ownership = reading::ownership(&project);
+    let mut scope = Scope::new();
+    let mut unpatchable = Vec::new();
+    for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
+        let resource = change.resource();
+        let (present, gone) = next_apply::parts_of(change);
+        let name = site.snapshot.label_of(&resource);
+        let text = if !ownership.knows(&resource) {
+            let is_isolation =
+                resource.group().and_then(|id| site.snapshot.group(id)).is_some_and(|group| group.isolates());
+            (!is_isolation)
+                .then(|| format!("This code does not have {name}. If other code does, name that with --code."))
+        } else if present.is_empty() && gone.is_empty() {
+            Some(format!(
+                "The run changed {name} itself, in {}. Make that change in the code by hand.",
+                change.subject()
+            ))
+        } else {
+            None
+        };
+        let line = ownership.owner(&resource).and_then(|owner| owner.source.line.clone());
+        if let Some(text) = text.filter(|text| unpatchable.iter().all(|step: &ManualStep| step.text != *text)) {
+            unpatchable.push(ManualStep { line, resource_id: resource.to_string(), text });
+        }
+        scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
+    }
+    let mut result = backport(project, &site.snapshot, &site.review_context, Some(&scope));
+    result.manual_steps.extend(unpatchable);
+    result
+}
+
+impl BackportArgs {
+    async fn site_and_changes(&self, sites: &Sites) -> Result<(Sites, Option<Vec<Change>>), Failure> {
+        let Some(name) = &self.run else { return Ok((sites.only_one(None).await?, None)) };
+        let members = sites_of_run(sites, Some(name)).await?;
+        let record = history_of(sites, &members).find(name)?;
+        let [run] = record.site_runs().collect::<Vec<_>>()[..] else {
+            let places = Site::count(record.site_runs().map(|run| &run.site));
+            return Err(Failure::usage(format!(
+                "that run was in {places}. Run backport in one at a time, with its number there"
+            )));
+        };
+        let changes = run.confirmed().into_iter().map(|landed| landed.change).collect();
+        Ok((sites.at(&run.site).await?, Some(changes)))
+    }
+
+    fn show(&self, changed: &[(&SourceFile, &SourceFile)], result: &Backport, reply: &mut Reply) {
+        let patch: String = changed.iter().map(|(old, new)| diff(&old.path, &old.text, &new.text)).collect();
+        reply.title = "Backport".to_owned();
+        reply.json(|| BackportJson {
+            patch: patch.clone(),
+            written: self.write && !changed.is_empty(),
+            manual: result.manual_steps.iter().map(ManualStepJson::new).collect(),
+            left_out: result.left_out.clone(),
+        });
+        let steers = |character| steers_terminal(character) && !['\n', '\r', '\t', '\u{feff}'].contains(&character);
+        if reply.format == Format::Table && (reply.front_end == FrontEnd::Console || patch.contains(steers)) {
+            reply.text(patch.lines().map(in_colour).collect());
+        } else if reply.format == Format::Table {
+            reply.write(|data| data.write_all(patch.as_bytes()));
+        }
+
+        reply.caveats(result.left_out.iter().cloned());
+        for ManualStep { line: place, text, .. } in &result.manual_steps {
+            let place = place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+            reply.note(line(Tone::Warning, "by hand: ").and(Tone::Strong, place).and(Tone::Plain, text));
+        }
+        let files = count(changed.len(), "file");
+        reply.note(plain(match (changed.is_empty(), self.write) {
+            (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
+            (true, _) => "There is no patch, because sgtui is not certain how to make these changes.".to_owned(),
+            (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
+            (false, false) => format!("No file was changed yet. To change {files}, run backport with --write."),
+        }));
+    }
+}
+
+impl ManualStepJson {
+    fn new(step: &ManualStep) -> Self {
+        let code_line = step.line.as_ref().map(ToString::to_string);
+        Self { code_line, resource_id: step.resource_id.clone(), message: step.text.clone() }
+    }
+}
+
+/// For `git apply` or `patch -p1` in the current folder.
+fn diff(path: &Path, old: &str, new: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let path = path.strip_prefix(&here).unwrap_or(path);
+    let [before, after] = ["a", "b"].map(|side| Path::new(side).join(path).display().to_string());
+    similar::TextDiff::from_lines(old, new).unified_diff().header(&before, &after).to_string()
+}
+
+fn line_before_patch(number: usize, old: &str, new: &str) -> usize {
+    let diff = similar::TextDiff::from_lines(old, new);
+    let change = diff.iter_all_changes().find(|change| change.new_index() == Some(number - 1));
+    change.and_then(|change| change.old_index()).map_or(number, |index| index + 1)
+}
+
+fn in_colour(text: &str) -> Line {
+    let tone = match text.chars().next() {
+        Some('+') => Tone::Added,
+        Some('-') => Tone::Removed,
+        Some('@') => Tone::Dim,
+        _ => Tone::Plain,
+    };
+    line(tone, text)
+}

@@ -1,0 +1,96 @@
+//! What the user has to change by hand, where no edit of sgtui's was certain.
+
+use super::Draft;
+use super::drift::{Drift, DriftKind};
+use super::fields::value_of_peer;
+use crate::analysis::ownership::{NextApply, Part, PartKey, SourceLine};
+use crate::terraform::attributes::ResourceType;
+use crate::terraform::reading::Element;
+use crate::terraform::render;
+
+#[derive(Clone, Debug)]
+pub struct ManualStep {
+    pub line: Option<SourceLine>,
+    /// The ID of the group, list, network ACL or interface.
+    pub resource_id: String,
+    pub text: String,
+}
+
+impl Draft<'_> {
+    pub(super) fn advice(&self, drift: &Drift) -> ManualStep {
+        let ownership = &self.reading.ownership;
+        let declaration = drift.declaration.map(|index| &ownership.declarations(&drift.resource)[index]);
+        let owner = ownership.owner(&drift.resource).map(|owner| owner.source.clone());
+        let source = declaration.map(|own| own.source_of(&drift.part.key)).or(owner).unwrap_or_default();
+        let written =
+            declaration.and_then(|own| own.wants(&drift.part.key).or(own.wanted.first())).map(|own| &own.part);
+        let what = drift.label(self.snapshot);
+        let address = &source.address;
+
+        let mut text = match (drift.next_apply, drift.kind) {
+            (NextApply::Unknown, DriftKind::Missing) => {
+                format!(
+                    "AWS no longer has {what}. sgtui cannot tell whether {address} declares it. If so, remove it there."
+                )
+            }
+            (NextApply::Unknown, _) => {
+                format!("AWS has {what}. sgtui cannot tell whether {address} declares it. If not, add it there.")
+            }
+            (NextApply::Fails, DriftKind::Differs) => {
+                let id = drift.live_rule(self.snapshot).map(|live| format!(" ({})", live.id)).unwrap_or_default();
+                format!(
+                    "Terraform has lost track of {what}{id}. Run terraform state rm for {address}, and import the rule again."
+                )
+            }
+            (_, DriftKind::Missing) => format!("Remove {what} from {address}."),
+            (_, DriftKind::Differs) if written == Some(&drift.part) => format!(
+                "{address} will take the tags off {what}. Add them to its tags. For sgtui's own, add ignore_tags {{ \
+                 key_prefixes = [\"sgtui:\"] }} to the provider."
+            ),
+            (_, DriftKind::Differs) => format!("Change {address} to {what}: {}.", self.values_of(drift)),
+            (_, DriftKind::Undeclared) => format!("Add {what} to {address}: {}.", self.values_of(drift)),
+        };
+        if let Some(call) = &source.call {
+            text += &format!(" The module is called at {call}.");
+        }
+        let element = self.declaration(drift).and_then(|(_, syntax)| {
+            syntax.elements.iter().find(|element| written.is_some_and(|part| element.parts.contains(part)))
+        });
+        let origin = element.zip(written).and_then(|(element, part)| self.origin(element, part, drift));
+        ManualStep { line: origin.or(source.line), resource_id: drift.resource.to_string(), text }
+    }
+
+    pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {
+        let text = format!(
+            "The code and AWS differ in {}, and the state agrees with AWS. The code may have a change that is not \
+             applied yet. If AWS is right instead, name the run that changed it, as in backport 7.",
+            drift.label(self.snapshot)
+        );
+        ManualStep { text, ..self.advice(drift) }
+    }
+
+    fn values_of(&self, drift: &Drift) -> String {
+        let is_newer_rule =
+            self.declaration(drift).is_some_and(|(_, syntax)| matches!(syntax.home.kind, ResourceType::Rule(_)));
+        let arguments = match (&drift.part.key, drift.live_rule(self.snapshot)) {
+            (PartKey::Attachment(group), _) => return render::string_literal(group.as_str()),
+            (_, Some(live)) if is_newer_rule => render::newer_rule(&live.rule, &render::string_literal),
+            (_, Some(live)) => render::inline_rule(&live.rule, &drift.resource, &render::string_literal),
+            (_, None) => render::inline_part(&drift.part),
+        };
+        arguments.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The line of the literal that has to change, which may be far from the resource.
+    fn origin(&self, element: &Element, written: &Part, drift: &Drift) -> Option<SourceLine> {
+        let (PartKey::Rule(old), PartKey::Rule(new)) = (&written.key, &drift.part.key) else { return None };
+        let place = match drift.kind {
+            DriftKind::Undeclared => return None,
+            DriftKind::Missing if element.parts.len() == 1 => element.items.first().cloned(),
+            DriftKind::Differs if old.traffic != new.traffic => element.fields.get("from_port")?.value.literal.clone(),
+            DriftKind::Differs if old == new => element.fields.get("description")?.value.literal.clone(),
+            DriftKind::Missing | DriftKind::Differs => value_of_peer(element, &old.peer)?.literal,
+        };
+        Some(self.project.line_of(&place?.span))
+    }
+}

@@ -1,0 +1,194 @@
+//! Edits the code until it agrees with AWS.
+//!
+//! For each [`drift`], [`inline`] and [`separate`] propose edits. None is trusted: the code is read again with the edit
+//! in it, and the edit stands only if that one drift has gone and nothing else has changed. So a value that other rules
+//! share, or a list whose order matters, is left to the user.
+
+mod advice;
+mod drift;
+mod fields;
+mod inline;
+mod separate;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use advice::ManualStep;
+use drift::{Drift, DriftKind};
+use text::TextEdit;
+
+use super::code::{Module, Project};
+use super::reading::{self, Home, Reading, Syntax};
+use super::render::string_literal;
+use crate::analysis::ReviewContext;
+use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey};
+use crate::model::{ResourceId, Snapshot};
+
+/// The parts that a run has changed.
+pub type Scope = BTreeSet<(ResourceId, PartKey)>;
+
+pub struct Backport {
+    pub project: Project,
+    pub manual_steps: Vec<ManualStep>,
+    /// What is not meant to stay, and so was left out.
+    pub left_out: Vec<String>,
+}
+
+/// One way to mend a drift.
+type Proposal = Vec<TextEdit>;
+
+/// The code at one stage of the work.
+struct Draft<'a> {
+    project: Project,
+    reading: Reading,
+    snapshot: &'a Snapshot,
+    drifts: Vec<Drift>,
+}
+
+/// Without a `scope`, this is for all that the code manages.
+pub fn backport(
+    project: Project,
+    snapshot: &Snapshot,
+    review_context: &ReviewContext,
+    scope: Option<&Scope>,
+) -> Backport {
+    let mut draft = Draft::new(project, snapshot);
+    let is_asked = |draft: &Draft, drift: &Drift| match scope {
+        Some(scope) => scope.contains(&drift.id()),
+        None => drift.is_the_codes_business(&draft.reading.ownership),
+    };
+    // A run says what was done by hand. Without one, the code may be ahead of AWS on purpose.
+    let is_pending =
+        |draft: &Draft, drift: &Drift| scope.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot);
+    let is_due = |draft: &Draft, drift: &Drift| {
+        is_asked(draft, drift) && !is_pending(draft, drift) && drift.why_temporary(snapshot, review_context).is_none()
+    };
+
+    let mut tried = BTreeSet::new();
+    loop {
+        let mut untried = draft.drifts.iter().filter(|drift| !tried.contains(&(drift.id(), drift.next_apply)));
+        let Some(drift) = untried.find(|drift| is_due(&draft, drift)) else { break };
+        tried.insert((drift.id(), drift.next_apply));
+        let others: Vec<&Drift> = draft.drifts.iter().filter(|other| is_due(&draft, other)).collect();
+        if let Some(better) = draft.mended(drift, &others) {
+            draft = better;
+        }
+    }
+
+    let mut manual_steps = Vec::new();
+    let mut left_out = Vec::new();
+    for drift in draft.drifts.iter().filter(|drift| is_asked(&draft, drift)) {
+        match drift.why_temporary(snapshot, review_context) {
+            Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
+            None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
+            None if draft.is_old_form_of_an_edit(drift) => {}
+            None => manual_steps.push(draft.advice(drift)),
+        }
+    }
+    Backport { project: draft.project, manual_steps, left_out }
+}
+
+impl<'a> Draft<'a> {
+    fn new(project: Project, snapshot: &'a Snapshot) -> Self {
+        let reading = reading::with_syntax(&project);
+        let drifts = drift::find(&reading.ownership, snapshot);
+        Self { project, reading, snapshot, drifts }
+    }
+
+    /// `due` are all the drifts that are to be mended, since one edit may mend two.
+    fn mended(&self, drift: &Drift, due: &[&Drift]) -> Option<Self> {
+        if drift.next_apply == NextApply::Unknown {
+            return None;
+        }
+        let mut proposals = self.inline_proposals(drift, due);
+        proposals.extend(self.separate_proposals(drift));
+        let mut fallback = None;
+        for proposal in proposals {
+            let Some(next) = text::applied(&self.project, proposal).map(|project| Self::new(project, self.snapshot))
+            else {
+                continue;
+            };
+            if !next.improves_on(self, drift) {
+                continue;
+            }
+            if next.groups_rules_as_the_provider_does(&drift.resource) {
+                return Some(next);
+            }
+            fallback.get_or_insert(next);
+        }
+        fallback
+    }
+
+    fn improves_on(&self, earlier: &Self, mended: &Drift) -> bool {
+        let outcomes: BTreeMap<_, _> = earlier.drifts.iter().map(|drift| (drift.id(), drift.next_apply)).collect();
+        let is_no_worse = |drift: &Drift| {
+            if drift.id() == mended.id() {
+                // A rule that is imported again may still differ in its description.
+                mended.next_apply == NextApply::Fails && drift.next_apply == NextApply::Reverts
+            } else {
+                outcomes.get(&drift.id()) == Some(&drift.next_apply)
+            }
+        };
+        // A module can serve other accounts too, whose rules the snapshot does not have.
+        let is_elsewhere_unchanged = self.wanted_beyond(&mended.resource) == earlier.wanted_beyond(&mended.resource);
+        self.drifts.iter().all(is_no_worse) && is_elsewhere_unchanged && !self.has_dangling_reference(earlier)
+    }
+
+    fn wanted_beyond(&self, excepted: &ResourceId) -> BTreeSet<(&ResourceId, &Part)> {
+        let ownership = &self.reading.ownership;
+        let mut parts = BTreeSet::new();
+        for resource in ownership.resources().filter(|resource| *resource != excepted) {
+            let wanted = ownership.declarations(resource).iter().flat_map(|declaration| &declaration.wanted);
+            parts.extend(wanted.map(|wanted| (resource, &wanted.part)));
+        }
+        parts
+    }
+
+    fn has_dangling_reference(&self, earlier: &Self) -> bool {
+        self.project.modules.iter().zip(&earlier.project.modules).any(|(now, before)| {
+            let mut symbols = before.blocks_of("resource").map(|block| block.symbol());
+            symbols.any(|symbol| now.block(&symbol).is_none() && now.users_of(&symbol) > 0)
+        })
+    }
+
+    fn declaration(&self, drift: &Drift) -> Option<(&Declaration, &Syntax)> {
+        let declaration = self.reading.ownership.declarations(&drift.resource).get(drift.declaration?)?;
+        Some((declaration, self.syntax_of(declaration)?))
+    }
+
+    /// The advice for the rule's new form covers it.
+    fn is_old_form_of_an_edit(&self, drift: &Drift) -> bool {
+        let is_new_form = |other: &Drift| {
+            other.kind == DriftKind::Differs
+                && other.resource == drift.resource
+                && other.declaration == drift.declaration
+        };
+        let has_one_part =
+            self.declaration(drift).is_some_and(|(own, _)| own.separate().is_some() && own.wanted.len() == 1);
+        drift.kind == DriftKind::Missing && has_one_part && self.drifts.iter().any(is_new_form)
+    }
+
+    fn syntax_of(&self, declaration: &Declaration) -> Option<&Syntax> {
+        self.reading.syntax[declaration.number].as_ref()
+    }
+
+    fn home_of(&self, resource: &ResourceId) -> Option<&Home> {
+        self.reading.homes.iter().find(|(own, _)| own == resource).map(|(_, home)| home)
+    }
+
+    fn module_of(&self, home: &Home) -> Option<&Module> {
+        let file = home.block.span.file;
+        self.project.modules.iter().find(|module| module.files.contains(&file)).map(|module| &**module)
+    }
+
+    /// A reference for use within `home`'s block. Two groups that refer to each other would be a cycle, so that gets the ID.
+    fn name_within(&self, home: &Home, id: &str) -> String {
+        let closes_a_cycle =
+            |symbol: &str| self.module_of(home).is_none_or(|module| module.depends_on(symbol, &home.block.symbol()));
+        let mut references = self.reading.references.iter();
+        let found = references.find(|own| {
+            own.id == id && own.root == home.root && own.scope == home.scope && !closes_a_cycle(&own.symbol)
+        });
+        found.map_or_else(|| string_literal(id), |reference| reference.expression.clone())
+    }
+}

@@ -1,0 +1,72 @@
+//! Terraform's code: its files, its modules, and the values of its expressions.
+
+mod evaluate;
+mod file;
+mod from_json;
+mod functions;
+mod module;
+mod nesting;
+mod scope;
+mod value;
+
+use std::sync::Arc;
+
+pub use evaluate::Context;
+pub use file::{Attribute, Block, FileKind, SourceFile, Span};
+pub use module::Module;
+pub use scope::{Evaluator, Iteration, ScopeId};
+pub use value::{Data, Place, Value};
+
+use super::state::State;
+use crate::analysis::ownership::SourceLine;
+use crate::model::Problem;
+
+pub const MOST_FILE_BYTES: u64 = 16 << 20;
+
+/// The root modules that sgtui was given, with every module that they call. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    pub files: Vec<Arc<SourceFile>>,
+    pub modules: Vec<Arc<Module>>,
+    pub roots: Vec<Root>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    /// Its index among the modules.
+    pub module: usize,
+    pub state: Arc<State>,
+}
+
+impl Project {
+    pub fn text(&self, span: &Span) -> &str {
+        &self.files[span.file].text[span.range.clone()]
+    }
+
+    pub fn line_of(&self, span: &Span) -> SourceLine {
+        self.files[span.file].line_at(span.range.start)
+    }
+
+    /// Gives a file another text.
+    pub fn rewrite(&mut self, index: usize, text: String) -> Result<(), Problem> {
+        let old = &self.files[index];
+        let mut new = SourceFile::parse(index, old.path.to_path_buf(), text, old.kind)?;
+        new.is_editable = old.is_editable;
+        self.files[index] = Arc::new(new);
+        for module in self.modules.iter_mut().filter(|module| module.files.contains(&index)) {
+            let rebuilt = Module::of(module.files.clone(), &self.files);
+            *module = Arc::new(Module { children: module.children.clone(), ..rebuilt });
+        }
+        Ok(())
+    }
+}
+
+/// Runs work that parses or evaluates code. Both recurse, so the work gets a stack that the deepest code fits in.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Problem> + Send) -> Result<T, Problem> {
+    const STACK_BYTES: usize = 256 << 20;
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| Problem::new(format!("cannot read the code: {error}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -1,0 +1,90 @@
+//! Judges a Terraform plan with the engine that judges sgtui's own. AWS is read if it can be, and never written.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::code::off_thread;
+use super::prepare::new_exposures;
+use super::{SiteData, Sites, StagedEdits};
+use crate::engine::{Merged, ReadSet, RunCause, assess};
+use crate::model::marks::Note;
+use crate::model::{Dataset, Failure, Known, ResourceId, Site};
+use crate::rollout::{EditSource, JournalVersion, Prepared, Remover};
+use crate::store::terraform::read_json;
+use crate::terraform::plan::{Plan, Secrets};
+
+const TIME_FOR_AWS: Duration = Duration::from_secs(60);
+
+/// Whether the user vouches that Terraform refreshed its state for the plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Refresh {
+    Vouched,
+    InDoubt,
+}
+
+pub struct PlanReview {
+    pub prepared: Prepared,
+    pub secrets: Secrets,
+    /// Why the verdict is from the plan alone, if it is.
+    pub why_offline: Option<String>,
+}
+
+pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Result<PlanReview, Failure> {
+    let parse = move || Plan::parse(&read_json(&path)?).map_err(|problem| problem.at(path.display()));
+    let mut plan = off_thread(parse).await?;
+    plan.shows_a_refresh |= refresh == Refresh::Vouched;
+    let now = sites.options.environment.clock.now();
+
+    let (live, why_offline) = match read_aws(sites, &plan).await {
+        Ok(site) if plan.is_for(&site.snapshot) => (Some(site), None),
+        Ok(site) => (None, Some(format!("{} has none of the plan's groups", site.name))),
+        Err(failure) => (None, Some(failure.message)),
+    };
+    let (site, snapshot, mut review_context) = match &live {
+        Some(live) => (live.name.site.clone(), plan.completing(live.snapshot.clone()), live.review_context.clone()),
+        None => (Site::default(), plan.before.clone(), sites.options.environment.config.review_context()),
+    };
+    review_context.code = Known::Unread;
+    let live = live.map(|site| site.snapshot);
+
+    let (changeset, mut findings) = plan.against(&snapshot, now.wall);
+    findings.extend(plan.check_is_fresh(live.as_ref()));
+    let merged = Merged { changeset, ..Merged::default() };
+    let mut assessment = assess(&merged, &snapshot, &review_context, now.wall);
+    assessment.findings.retain(|finding| plan.can_have(finding, live.as_ref()));
+    assessment.add_findings(findings);
+    let mut prepared = Prepared {
+        site,
+        selection: EditSource::Alone { cause: RunCause::User, obsolete: Vec::new() },
+        snapshot: merged.changeset.with_new_resources(&snapshot),
+        merged,
+        review_context,
+        assessment,
+        payloads: Vec::new(),
+        marks: Vec::new(),
+        remover: Remover::Nobody,
+        signature: Note::default(),
+        may_tag: BTreeMap::new(),
+        confirm_window: None,
+        read_at: now,
+        mark: JournalVersion::Busy,
+        read_was_stale: false,
+    };
+    if live.is_some() {
+        let exposures = Box::pin(new_exposures(&*sites.session().await?, &prepared)).await;
+        prepared.assessment.add_findings(exposures);
+    }
+    Ok(PlanReview { prepared, secrets: plan.secrets, why_offline })
+}
+
+async fn read_aws(sites: &Sites, plan: &Plan) -> Result<SiteData, Failure> {
+    let (changeset, _) = plan.against(&plan.before, sites.now());
+    let is_in_aws =
+        |resource: ResourceId| !matches!(&resource, ResourceId::Interface(id) if !id.as_str().starts_with("eni-"));
+    let mut read_set = ReadSet::to_review(&changeset.only(|edit| is_in_aws(edit.change.resource())));
+    read_set.add(ReadSet::to_compare().with([Dataset::WorkloadNames]));
+    read_set.only_adds = false;
+    let read = tokio::time::timeout(TIME_FOR_AWS, sites.read(&read_set, StagedEdits::LeftOut)).await;
+    read.map_err(|_| Failure::failed("AWS did not answer in time"))??.into_only()
+}

@@ -1,0 +1,270 @@
+//! Terraform's code, state and plans. `tests/terraform/run` has real Terraform judge the same features.
+
+use serde_json::{Value, json};
+
+use crate::support::User;
+
+const GATEWAY: &str = "payments-platform-prod-gateway-alb";
+const LEDGER_DB: &str = "payments-platform-prod-ledger-db";
+
+/// With the demo's code in the folder `infra`.
+fn user_with_code() -> User {
+    let user = User::of_stand_in();
+    user.ok("mkdir infra");
+    user.save("infra/main.tf", include_str!("../../assets/demo/terraform/main.tf"));
+    user.save("infra/terraform.tfstate", include_str!("../../assets/demo/terraform/state.json"));
+    user
+}
+
+fn add_to_gateway(user: &User, more: &str) {
+    user.ok(&format!("sgtui add {GATEWAY} 'in tcp 9000 10.9.0.0/24 \"INC-42\"' {more} --apply --yes"));
+}
+
+#[test]
+fn a_rule_names_the_resource_and_line_that_declare_it() {
+    let rows = user_with_code().ok(&format!("sgtui --code infra list group:{GATEWAY} dir:out --output json")).rows();
+    let fields = ["code_address", "code_line", "next_apply"].map(|name| rows[0][name].as_str().unwrap());
+    assert_eq!(fields, ["aws_security_group.gateway", "infra/main.tf:27", "keeps"]);
+}
+
+#[test]
+fn only_inline_rules_make_an_apply_remove_a_hand_made_rule() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    let line = format!("sgtui --code infra list is:hand-made group:{GATEWAY},{LEDGER_DB} --output json");
+    let outcomes: Vec<Value> = user.ok(&line).rows().iter().map(|row| row["next_apply"].clone()).collect();
+    assert_eq!(outcomes, ["removes", "keeps"]);
+}
+
+#[test]
+fn a_review_says_that_the_next_apply_removes_a_new_rule() {
+    let user = user_with_code();
+    user.ok(&format!("sgtui add {GATEWAY} 'in tcp 9000 10.9.0.0/24' && sgtui --code infra plan"))
+        .says("next apply will remove this rule, because of aws_security_group.gateway at infra/main.tf:11");
+}
+
+#[test]
+fn a_review_says_that_adding_a_removed_rule_again_breaks_the_next_apply() {
+    let user = user_with_code();
+    user.ok("sgtui remove sgr-0c981da2a6b19c93a --apply --yes --accept-risk && sgtui undo && sgtui --code infra plan")
+        .says("next apply will fail at aws_vpc_security_group_ingress_rule.ledger_db[\"ledger API\"]");
+}
+
+#[test]
+fn a_state_that_never_arrives_does_not_hold_up_a_fix() {
+    let user = user_with_code();
+    user.ok("mkfifo slow");
+    let flags = "--code infra --state slow --apply --yes";
+    user.ok(&format!("sgtui add {GATEWAY} 'in tcp 9000 10.9.0.0/24' {flags}")).says("still reading").says("applied");
+}
+
+#[test]
+fn after_a_backport_nothing_is_hand_made() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.ok("sgtui --code infra backport --write").says("+  ingress {").says("+import {");
+    let line = format!("sgtui --code infra list is:hand-made group:{GATEWAY},{LEDGER_DB} --output json");
+    assert_eq!(user.ok(&line).json(), json!([]));
+    user.ok("sgtui --code infra backport").says("The code needs no change");
+}
+
+#[test]
+fn a_backport_leaves_out_a_temporary_rule() {
+    let user = user_with_code();
+    add_to_gateway(&user, "--for 1h");
+    assert_eq!(user.ok("sgtui --code infra backport 1").says("because it is temporary").out, "");
+}
+
+#[test]
+fn a_backport_does_not_change_a_value_that_other_rules_share() {
+    let user = user_with_code();
+    user.ok(
+        "sgtui edit sgr-0c981da2a6b19c93a 'in tcp 5433 payments-platform-prod-ledger-api' --apply --yes --accept-risk",
+    );
+    let refused = user.sh("sgtui --code infra backport 1").exits(3).says("infra/main.tf:").says("from_port = 5433");
+    assert_eq!(refused.out, "");
+}
+
+#[test]
+fn a_backport_does_not_undo_code_that_is_not_applied_yet() {
+    let user = user_with_code();
+    user.ok("sed -i.old 's|0.0.0.0/0|10.0.0.0/8|' infra/main.tf");
+    let patch = user.sh("sgtui --code infra backport").exits(3).says("not applied yet").out;
+    assert!(!patch.contains("0.0.0.0/0"), "{patch}");
+}
+
+#[test]
+fn a_hand_made_rule_is_not_said_to_stay_in_a_group_that_will_be_replaced() {
+    let user = user_with_code();
+    user.ok("sed -i.old 's|prod-ledger-db|prod-ledger|' infra/main.tf");
+    let rows = user.ok(&format!("sgtui --code infra list group:{LEDGER_DB} on-call --output json")).rows();
+    assert_eq!(rows[0]["next_apply"], "unknown");
+}
+
+#[test]
+fn a_backport_keeps_a_files_line_endings_and_byte_order_mark() {
+    let user = user_with_code();
+    let code = include_str!("../../assets/demo/terraform/main.tf");
+    user.save("infra/main.tf", &format!("\u{feff}{}", code.replace('\n', "\r\n")));
+    add_to_gateway(&user, "");
+    let written = user.ok("sgtui --code infra backport 1 --write >/dev/null && cat infra/main.tf").out;
+    assert!(written.starts_with('\u{feff}') && written.contains("\"INC-42\"\r\n"), "{written}");
+    assert_eq!(written.matches('\n').count(), written.matches("\r\n").count());
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn the_state_of_the_current_workspace_is_read_from_s3() {
+    let user = crate::moto::user_in("ap-southeast-3");
+    let group = user.create("web");
+    let resource = json!({
+        "mode": "managed", "type": "aws_security_group", "name": "web", "instances": [{ "attributes": { "id": group } }],
+    });
+    user.ok("mkdir -p infra/.terraform && echo prod >infra/.terraform/environment");
+    user.save("state", &json!({ "version": 4, "resources": [resource] }).to_string());
+    user.ok("aws s3 mb s3://sgtui-states && aws s3 cp state s3://sgtui-states/env:/prod/network");
+    let backend = "terraform {\n  backend \"s3\" {\n    bucket = \"sgtui-states\"\n    key = \"network\"\n  }\n}\n";
+    user.save("infra/main.tf", &format!("{backend}resource \"aws_security_group\" \"web\" {{ egress = [] }}\n"));
+    assert_eq!(user.ok("sgtui --code infra list group:web --output json").rows()[0]["next_apply"], "removes");
+}
+
+#[test]
+fn an_error_never_quotes_the_state() {
+    let user = user_with_code();
+    user.save("infra/terraform.tfstate", r#"{"version": 4, "resources": "hunter2"}"#);
+    let refused = user.sh("sgtui --code infra list").exits(3).says("this is not a Terraform state");
+    assert!(!refused.err.contains("hunter2"));
+}
+
+#[test]
+fn code_that_is_nested_too_deeply_is_refused() {
+    let user = user_with_code();
+    user.save("infra/deep.tf", &format!("locals {{\n  a = {}\n}}\n", "[".repeat(100_000)));
+    user.sh("sgtui --code infra list").exits(3).says("nested more deeply");
+}
+
+#[test]
+fn an_export_does_not_guess_the_style_of_a_terraform_group() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.sh(&format!("sgtui export group:{GATEWAY} --terraform")).exits(3).says("--style");
+    user.ok(&format!("sgtui --code infra export group:{GATEWAY} --terraform"))
+        .says("ingress {\n  description = \"INC-42\"");
+}
+
+#[test]
+fn a_copy_does_not_get_the_tag_that_says_terraform_made_it() {
+    let user = User::of_stand_in();
+    let plan = user.ok(&format!("sgtui group clone {GATEWAY} copy && sgtui plan")).says("Key=team");
+    assert!(!plan.out.contains("ManagedBy"), "{}", plan.out);
+}
+
+fn group_allowing(ranges: &[&str]) -> Value {
+    let rule = json!({ "protocol": "tcp", "from_port": 22, "to_port": 22, "cidr_blocks": ranges });
+    json!({ "id": "sg-0123abcd", "name": "jump", "ingress": [rule], "egress": [] })
+}
+
+fn update(before: &[&str], after: &[&str]) -> Value {
+    json!({
+        "address": "aws_security_group.jump", "mode": "managed", "type": "aws_security_group", "name": "jump",
+        "change": { "actions": ["update"], "before": group_allowing(before), "after": group_allowing(after) },
+    })
+}
+
+/// Reviews the plan without credentials.
+fn review(mut plan: Value, flags: &str) -> crate::support::CommandOutput {
+    let mut user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.variables.retain(|name, _| !name.contains("KEY"));
+    plan["format_version"] = "1.2".into();
+    user.save("plan.json", &plan.to_string());
+    user.sh(&format!("sgtui review plan.json --exit-code {flags}"))
+}
+
+#[test]
+fn a_plan_that_removes_a_hand_made_rule_is_a_danger() {
+    let [declared, with_fix] = [&["10.1.0.0/24"][..], &["10.1.0.0/24", "10.9.0.0/24"]];
+    let plan =
+        json!({ "resource_changes": [update(with_fix, declared)], "resource_drift": [update(declared, with_fix)] });
+    review(plan, "").exits(5).says("10.9.0.0/24").says("[removes-hand-made]");
+}
+
+#[test]
+fn a_rule_resource_beside_inline_rules_is_a_danger() {
+    let rule = json!({
+        "id": "sgr-0123abcd", "security_group_id": "sg-0123abcd",
+        "ip_protocol": "tcp", "from_port": 22, "to_port": 22, "cidr_ipv4": "10.9.0.0/24",
+    });
+    let import = json!({
+        "address": "aws_vpc_security_group_ingress_rule.fix", "mode": "managed",
+        "type": "aws_vpc_security_group_ingress_rule", "name": "fix",
+        "change": { "actions": ["no-op"], "before": rule, "after": rule },
+    });
+    let plan = json!({ "resource_changes": [update(&["10.1.0.0/24", "10.9.0.0/24"], &["10.1.0.0/24"]), import] });
+    review(plan, "--refreshed").exits(5).says("and yet aws_security_group.jump removes it");
+}
+
+#[test]
+fn a_plan_that_narrows_a_range_has_a_gap() {
+    let plan = json!({ "resource_changes": [update(&["10.1.0.0/16"], &["10.1.0.0/24"])] });
+    review(plan, "--refreshed").exits(5).says("[access-gap]");
+}
+
+#[test]
+fn a_sensitive_range_is_judged_and_not_printed() {
+    let mut change = update(&["10.1.0.0/24"], &["10.1.0.0/24", "0.0.0.0/0"]);
+    change["change"]["after_sensitive"] = json!({ "ingress": true });
+    for format in ["table", "json", "markdown"] {
+        let plan = json!({ "resource_changes": [change] });
+        let verdict = review(plan, &format!("--refreshed --output {format}")).exits(5).says("open-to-world");
+        assert!(!verdict.out.contains("0.0.0.0"), "{}", verdict.out);
+    }
+}
+
+#[test]
+fn a_range_that_is_not_known_yet_is_a_danger() {
+    let mut change = update(&["10.1.0.0/24"], &[]);
+    change["change"]["after_unknown"] = json!({ "ingress": [{ "cidr_blocks": true }] });
+    review(json!({ "resource_changes": [change] }), "--refreshed").exits(5).says("[unknown-value]");
+}
+
+#[test]
+fn a_failed_partial_or_unrefreshed_plan_is_no_all_clear() {
+    let changes = [update(&["10.1.0.0/24"], &["10.1.0.0/24", "10.2.0.0/24"])];
+    review(json!({ "resource_changes": changes }), "--refreshed").exits(0);
+    review(json!({ "resource_changes": changes }), "").exits(3);
+    review(json!({ "resource_changes": changes, "errored": true }), "--refreshed").exits(3);
+    review(json!({ "resource_changes": changes, "complete": false }), "--refreshed").exits(5);
+}
+
+/// What Terraform wrote for a group in each style, after edits by hand. `tests/terraform/run --keep` records it.
+const RECORDED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/terraform");
+
+fn recorded_rules(user: &User) -> Vec<Value> {
+    user.ok(&format!("sgtui --snapshot '{RECORDED}/snapshot.json' --code '{RECORDED}' list case --output json")).rows()
+}
+
+#[test]
+fn next_apply_is_what_terraform_did_in_a_recorded_run() {
+    let rules = recorded_rules(&User::at("http://127.0.0.1:9", "us-east-1"));
+    let outcome = |rule: &Value| (rule["rule_id"].as_str().unwrap().to_owned(), rule["next_apply"].clone());
+    let recorded: Value = serde_json::from_str(include_str!("../fixtures/terraform/next_apply.json")).unwrap();
+    assert_eq!(rules.iter().map(outcome).collect::<Value>(), recorded);
+}
+
+#[test]
+fn the_review_of_a_recorded_plan_names_each_rule_that_the_apply_removed() {
+    let user = User::at("http://127.0.0.1:9", "us-east-1");
+    let plan = serde_json::from_str(include_str!("../fixtures/terraform/plan.json")).unwrap();
+    let findings = review(plan, "--output json").exits(5).json()["findings"].clone();
+    let removed: Vec<Value> =
+        recorded_rules(&user).into_iter().filter(|rule| rule["next_apply"] == "removes").collect();
+    assert!(!removed.is_empty());
+    for rule in removed {
+        let names_it = |finding: &Value| {
+            let has_its_peer =
+                finding["rule"].as_str().is_some_and(|line| line.contains(rule["peer"].as_str().unwrap()));
+            finding["code"] == "removes-hand-made" && finding["group_id"] == rule["group_id"] && has_its_peer
+        };
+        assert!(findings.as_array().unwrap().iter().any(names_it), "{rule}");
+    }
+}
