@@ -228,6 +228,31 @@ fn a_range_that_is_not_known_yet_is_a_danger() {
 }
 
 #[test]
+fn a_change_of_groups_is_seen_on_an_instance_without_an_interface_id() {
+    let with_group = |id: &str| json!({ "id": "i-0123abcd", "vpc_security_group_ids": [id] });
+    let change = json!({
+        "address": "aws_instance.app", "mode": "managed", "type": "aws_instance", "name": "app",
+        "change": { "actions": ["update"], "before": with_group("sg-0123abcd"), "after": with_group("sg-4567abcd") },
+    });
+    review(json!({ "resource_changes": [change] }), "--refreshed").says("aws_instance.app").says("sg-4567abcd");
+}
+
+#[test]
+fn a_deny_entry_in_an_acl_that_aws_does_not_show_is_a_danger() {
+    let entry = json!({
+        "network_acl_id": "acl-0123abcd", "rule_number": 10, "egress": false,
+        "protocol": "-1", "rule_action": "deny", "cidr_block": "10.0.0.0/8",
+    });
+    let change = json!({
+        "address": "aws_network_acl_rule.deny", "mode": "managed", "type": "aws_network_acl_rule", "name": "deny",
+        "change": { "actions": ["create"], "before": null, "after": entry },
+    });
+    let user = User::of_stand_in();
+    user.save("plan.json", &json!({ "format_version": "1.2", "resource_changes": [change] }).to_string());
+    user.sh("sgtui review plan.json --refreshed --exit-code").exits(5).says("aws_network_acl_rule.deny");
+}
+
+#[test]
 fn a_failed_partial_or_unrefreshed_plan_is_no_all_clear() {
     let changes = [update(&["10.1.0.0/24"], &["10.1.0.0/24", "10.2.0.0/24"])];
     review(json!({ "resource_changes": changes }), "--refreshed").exits(0);
