@@ -59,7 +59,8 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
     /// A folder in which Terraform is run, to see what its next apply does; repeatable
-    #[arg(long, global = true, value_name = "DIR")]
+    // Its own ID, because waive and explain have an argument named code.
+    #[arg(id = "code_folders", long = "code", global = true, value_name = "DIR")]
     pub code: Vec<PathBuf>,
     /// The output of terraform state pull, if the state is not local or in S3; one for each --code
     #[arg(long, global = true, value_name = "FILE")]

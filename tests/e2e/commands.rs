@@ -31,6 +31,9 @@ fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
         "description": "INC-42",
         "expires": null,
         "staged": null,
+        "code_address": null,
+        "code_line": null,
+        "next_apply": null,
         "region": "eu-west-1",
         "profile": null,
     });

@@ -58,7 +58,7 @@ const EDITS: [&str; 23] = [
 ];
 
 /// These follow the edits, and need them.
-const LATER: [&str; 15] = [
+const LATER: [&str; 17] = [
     "detach storefront-1 endpoints",
     "unblock 203.0.113.9 --vpc tools",
     "release jump-1",
@@ -74,6 +74,8 @@ const LATER: [&str; 15] = [
     "flows load",
     "flows clear",
     "plan -f empty.toml --exit-code",
+    "backport",
+    "review plan.json --refreshed",
 ];
 
 /// A user of the demo, with the files that the commands name.
@@ -81,6 +83,7 @@ fn demo_user() -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.save("ranges.txt", "198.51.100.16/28\n");
     user.save("empty.toml", "version = 1\n");
+    user.save("plan.json", r#"{"format_version": "1.2", "resource_changes": []}"#);
     user.ok("sgtui --demo export group:web port:443 | sed 's/443/9443/' > rules.toml");
     user.ok("sgtui --demo snapshot saved.json");
     user
