@@ -94,6 +94,15 @@ fn a_backport_does_not_undo_code_that_is_not_applied_yet() {
 }
 
 #[test]
+fn a_backport_does_not_put_back_an_inline_range_that_the_code_has_removed() {
+    let user = user_with_code();
+    user.ok("sed -i.old 's|\"0.0.0.0/0\"||' infra/main.tf");
+    user.sh("sgtui --code infra backport --write").exits(3).says("not applied yet");
+    let code = user.ok("cat infra/main.tf").out;
+    assert!(!code.contains("0.0.0.0/0"), "{code}");
+}
+
+#[test]
 fn a_hand_made_rule_is_not_said_to_stay_in_a_group_that_will_be_replaced() {
     let user = user_with_code();
     user.ok("sed -i.old 's|prod-ledger-db|prod-ledger|' infra/main.tf");

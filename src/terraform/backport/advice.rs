@@ -63,7 +63,7 @@ impl Draft<'_> {
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {
         let text = format!(
             "The code and AWS differ in {}, and the state agrees with AWS. The code may have a change that is not \
-             applied yet. If AWS is right instead, name the run that changed it, as in backport 7.",
+             applied yet. If AWS is right instead, find the run in history, and give backport its number.",
             drift.label(self.snapshot)
         );
         ManualStep { text, ..self.advice(drift) }

@@ -96,7 +96,8 @@ impl Drift {
         match self.kind {
             DriftKind::Missing => was_never_applied(&self.part.key),
             DriftKind::Differs | DriftKind::Undeclared => {
-                let is_dropped = declaration.separate().is_some() && declaration.wants(&self.part.key).is_none();
+                let is_acted_on = declaration.separate().is_some() || self.next_apply == NextApply::Removes;
+                let is_dropped = is_acted_on && declaration.wants(&self.part.key).is_none();
                 declaration.recorded.contains(&self.part) && (has_new_code || is_dropped)
             }
         }
