@@ -108,6 +108,7 @@ impl Shell {
 
     async fn undo(&self, UndoArgs { run, then }: UndoArgs) -> CommandResult {
         then.check()?;
+        self.working(undo::check_site_is_clear(&self.sites, run.as_deref())).await?;
         let (intents, lines) = self.working(undo::intents(&self.sites, run.as_deref())).await?;
         self.out.notes(lines);
         if then.apply {

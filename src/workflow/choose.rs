@@ -72,6 +72,17 @@ impl ChosenEdits {
         messages
     }
 
+    /// A forgotten flag must not finish a run at one of its sites and leave the others as they are.
+    fn check_covers_its_run(&self) -> Result<(), Failure> {
+        let Some((run, sites)) = self.unfinished_elsewhere.first_key_value() else { return Ok(()) };
+        Err(Failure::refused(format!(
+            "the staged edits are the rest of run {run}, which is also unfinished in {}. To finish all of it, repeat \
+             this command with the account and region flags that the run had. To finish it only here, run apply \
+             --only run:{run}",
+            some_of(sites, 3)
+        )))
+    }
+
     /// Sorts the edits at sites that the command's flags leave out into those of the chosen runs and the rest.
     fn note_other_site(&mut self, site: Site, draft: &Changeset, chosen: &Changeset) {
         let mut has_unrelated_edits = false;
@@ -165,6 +176,9 @@ pub fn choose_edits(fleet: &Fleet<()>, only: &[String]) -> Result<ChosenEdits, F
     let chosen_edits: Changeset = chosen_edits.into_iter().collect();
     for (site, draft) in staged_elsewhere(fleet) {
         chosen.note_other_site(site, &draft, &chosen_edits);
+    }
+    if only.is_empty() {
+        chosen.check_covers_its_run()?;
     }
     chosen.terms = chosen_edits.terms();
     Ok(chosen)

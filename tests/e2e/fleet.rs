@@ -285,11 +285,13 @@ fn compare_refuses_a_name_that_several_regions_have() {
 }
 
 #[test]
-fn finishing_a_run_at_one_site_names_the_sites_that_it_has_not_finished() {
+fn a_plain_apply_does_not_finish_a_run_at_only_one_of_its_sites() {
     let user = User::of_stand_in();
     user.inject_at("analytics", "CreateNetworkAclEntry", "deny", 1);
     user.sh(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}")).exits(1);
-    user.sh("sgtui apply --yes").exits(4).says("Run f1 is not finished in analytics");
+    let before = user.ok("sgtui history").out;
+    user.sh("sgtui apply --yes").exits(3).says("also unfinished in");
+    assert_eq!(user.ok("sgtui history").out, before);
     user.ok(&format!("sgtui apply --yes {ALL}")).says("the edits that run f1 did not send");
 }
 
@@ -311,10 +313,30 @@ fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
         let user = User::of_stand_in();
         user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
         user.ok(&command);
-        user.sh("sgtui undo --apply --yes").exits(3).says("run `undo 1`");
+        user.sh("sgtui undo --apply --yes").exits(3).says("run `undo 1 --region eu-west-1`");
         user.sh("sgtui undo --apply --yes --org oncall --accounts storefront").exits(3);
-        user.ok("sgtui undo 1 --apply --yes");
+        user.ok("sgtui undo 1 --region eu-west-1 --apply --yes");
     }
+}
+
+#[test]
+fn a_number_that_a_newer_run_elsewhere_has_too_needs_its_region() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
+    user.ok("sgtui add default 'in tcp 82 10.1.1.1' --apply --yes --region us-east-1");
+    let before = user.rules(ALL);
+    user.sh("sgtui undo 1 --apply --yes").exits(3).says("a newer run 1 in");
+    assert_eq!(user.rules(ALL), before);
+    user.ok("sgtui undo 1 --apply --yes --region us-east-1").says("tcp 82");
+}
+
+#[test]
+fn the_rest_of_a_run_that_waits_at_another_site_is_not_sent() {
+    let user = User::of_stand_in();
+    user.inject_at("sandbox", "write", "deny", 1);
+    user.leave_waiting("sgtui block 198.51.100.7", ALL);
+    user.sh("sgtui apply --only run:f1 --yes").exits(3).says("whose timer is still running");
+    user.sh(&format!("sgtui confirm {ALL}"));
 }
 
 #[test]

@@ -183,6 +183,14 @@ impl User {
         self.http("POST /faults", &serde_json::json!({"at": at, "on": on, "kind": kind, "times": times}).to_string());
     }
 
+    /// Starts a command that sets a timer, and returns once its run waits to be kept. `flags` choose the sites.
+    pub fn leave_waiting(&self, command: &str, flags: &str) {
+        let waiting = || self.sh(&format!("sgtui history {flags}")).out.matches("waiting").count();
+        let before = waiting();
+        self.ok(&format!("{command} --apply --yes --confirm 1m {flags} >/dev/null 2>&1 &"));
+        eventually(|| format!("no run waits after {command}"), || waiting() > before);
+    }
+
     pub fn clear_faults(&self) {
         self.http("DELETE /faults", "");
     }

@@ -209,12 +209,11 @@ fn an_undo_that_only_a_waiting_run_has_done_exits_with_4() {
 #[test]
 fn a_confirm_without_the_flags_of_the_waiting_run_does_not_report_an_older_run_as_kept() {
     let user = User::of_stand_in();
-    let add = "sgtui add default 'in tcp 81 10.1.1.1' --apply --yes --confirm 1m";
-    let wait_for = |flags: &str| format!("until sgtui history {flags} | grep -q waiting; do sleep 0.1; done");
-    user.ok(&format!("{} >/dev/null 2>&1 & {}; sgtui confirm; wait", add.replace("default", "app"), wait_for("")));
+    user.leave_waiting("sgtui add app 'in tcp 81 10.1.1.1'", "");
+    user.ok("sgtui confirm");
 
     let elsewhere = "--region us-east-1";
-    user.ok(&format!("{add} {elsewhere} >/dev/null 2>&1 & {}", wait_for(elsewhere)));
+    user.leave_waiting("sgtui add default 'in tcp 81 10.1.1.1'", elsewhere);
     for command in ["sgtui confirm", "sgtui confirm 1", "sgtui confirm --revert"] {
         user.sh(command).exits(3).says("run 1 waits to be kept in");
     }
@@ -224,13 +223,28 @@ fn a_confirm_without_the_flags_of_the_waiting_run_does_not_report_an_older_run_a
 #[test]
 fn a_confirm_that_could_mean_the_runs_of_two_regions_keeps_neither() {
     let user = User::of_stand_in();
-    for (group, flags) in [("app", ""), ("db-replica", "--org oncall --all-regions")] {
-        let add = format!("sgtui add {group} 'in tcp 81 10.1.1.1' --apply --yes --confirm 1m {flags}");
-        let wait = format!("until sgtui history {flags} | grep {group} | grep -q waiting; do sleep 0.1; done");
-        user.ok(&format!("{add} >/dev/null 2>&1 & {wait}"));
-    }
+    user.leave_waiting("sgtui add app 'in tcp 81 10.1.1.1'", "");
+    user.leave_waiting("sgtui add db-replica 'in tcp 81 10.1.1.1'", "--org oncall --all-regions");
     user.sh("sgtui confirm --org oncall").exits(3).says("us-east-1");
     user.sh("sgtui confirm 1").exits(3).says("run confirm 1 --region eu-west-1");
     user.ok("sgtui confirm 1 --region eu-west-1");
     user.ok("sgtui confirm 1 --region us-east-1");
+}
+
+#[test]
+fn a_bare_confirm_after_the_newest_run_is_kept_does_not_keep_an_older_run() {
+    let user = User::of_stand_in();
+    user.leave_waiting("sgtui add app 'in tcp 81 10.1.1.1'", "");
+    user.leave_waiting("sgtui add app 'in tcp 82 10.1.1.1'", "");
+    user.ok("sgtui confirm 2");
+    user.sh("sgtui confirm").exits(3).says("run 2 is already kept").says("An older run, 1, still waits");
+    user.ok("sgtui confirm 1");
+}
+
+#[test]
+fn keeping_a_run_that_was_undone_says_that_its_change_is_gone() {
+    let user = User::of_stand_in();
+    user.leave_waiting("sgtui add app 'in tcp 81 10.1.1.1'", "");
+    user.ok("sgtui undo 1 --apply --yes");
+    user.sh("sgtui confirm 1").exits(4).says("not in effect, because run 2 took it back");
 }

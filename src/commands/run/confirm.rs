@@ -5,9 +5,10 @@ use clap::Args;
 use super::{history_of, sites_of_run};
 use crate::commands::{CommandResult, Exit, Reply};
 use crate::model::Failure;
+use crate::model::text::some_of;
 use crate::present::{self, fleet_run, json, plain};
 use crate::rollout::{ConfirmState, Decision, Run, RunName, RunRecord, WatchResult, WatchRole};
-use crate::workflow::fleet::{self, FinishedRun, Fleet};
+use crate::workflow::fleet::{self, FinishedRun, Fleet, TakenBack};
 use crate::workflow::{RolloutChannel, Sites};
 
 #[derive(Debug, Args)]
@@ -24,14 +25,17 @@ pub struct PendingDecision {
     members: Fleet<()>,
     run: RunRecord,
     wanted: Decision,
+    taken_back: Option<TakenBack>,
 }
 
 impl ConfirmArgs {
     pub async fn find(&self, sites: &Sites) -> Result<PendingDecision, Failure> {
         let members = sites_of_run(sites, self.run.as_deref()).await?;
         let wanted = if self.revert { Decision::Reverted } else { Decision::Kept };
-        let run = history_of(sites, &members).waiting(self.run.as_deref(), wanted)?;
-        Ok(PendingDecision { members, run, wanted })
+        let history = history_of(sites, &members);
+        let run = history.waiting(self.run.as_deref(), wanted)?;
+        let taken_back = history.taken_back(&run);
+        Ok(PendingDecision { members, run, wanted, taken_back })
     }
 }
 
@@ -58,6 +62,18 @@ impl PendingDecision {
             }
             let skipped = run.site_runs().flat_map(|part| part.skipped.clone()).collect();
             reply.json(|| json::Confirmed { run: run.id.to_string(), decision, skipped });
+        }
+        if run.decision() == Some(Decision::Kept)
+            && self.wanted == Decision::Kept
+            && let Some(taken_back) = &self.taken_back
+        {
+            let later = some_of(&taken_back.by, 5);
+            if taken_back.is_whole {
+                reply
+                    .error(&format!("the change of run {} is not in effect, because run {later} took it back", run.id));
+                return Ok(Exit::Incomplete);
+            }
+            reply.text(vec![plain(format!("Run {later} has since taken back a part of run {}.", run.id))]);
         }
         let has_reached_all = reply.fail_if_missed(&self.members.missed, "reached") == Exit::Done;
         Ok(if run.decision() == Some(self.wanted) && has_reached_all { Exit::Done } else { Exit::Incomplete })

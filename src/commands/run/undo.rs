@@ -23,6 +23,16 @@ pub struct UndoArgs {
     pub then: ThenApply,
 }
 
+/// For a shell, where a forgotten flag leads to another site. The console shows which site it is at.
+pub async fn check_site_is_clear(sites: &Sites, run: Option<&str>) -> Result<(), Failure> {
+    let Some(name) = run else { return Ok(()) };
+    if sites.spread().is_fleet() {
+        return Ok(());
+    }
+    let members = sites.members().await?;
+    history_of(sites, &members).check_number_is_clear(name)
+}
+
 /// What each site is to stage, and the lines that say which runs that takes back.
 pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>, Vec<Line>), Failure> {
     let members = sites_of_run(sites, run).await?;

@@ -39,21 +39,44 @@ impl RunHistory<'_> {
         runs
     }
 
-    fn has_site_flag(&self) -> bool {
-        self.options.target.profile.is_some() || self.options.target.region.is_some()
+    /// `--region` says where the user means. `--profile` alone leaves open the other regions of its account.
+    fn flags_rule_out(&self, site: &Site) -> bool {
+        let target = &self.options.target;
+        let is_same_account = self.fleet.sites.iter().any(|(member, ())| member.name.site.account == site.account);
+        target.region.is_some() || (target.profile.is_some() && !is_same_account)
     }
 
-    /// Whether a command that names no run may be meant for this run at another site. `--profile` or `--region` says
-    /// that it is not, but a fleet takes several flags, of which one is easily forgotten.
+    /// Whether a command that names no run may be meant for this run at another site. A fleet takes several flags, of
+    /// which one is easily forgotten.
     fn may_be_meant(&self, run: &Run) -> bool {
-        run.fleet.is_some() || self.fleet.spread.is_fleet() || !self.has_site_flag()
+        run.fleet.is_some() || self.fleet.spread.is_fleet() || !self.flags_rule_out(&run.site)
+    }
+
+    /// For an `undo` in a shell that names a run by its number. Another site may have a newer run of that number.
+    pub fn check_number_is_clear(&self, name: &str) -> Result<(), Failure> {
+        let here = self.find(name)?;
+        let Some(own) = here.site_runs().next() else { return Ok(()) };
+        let newer = self.newer_runs_elsewhere(&here);
+        let Some(run) = newer.iter().find(|run| run.title() == name && !self.flags_rule_out(&run.site)) else {
+            return Ok(());
+        };
+        Err(Failure::refused(format!(
+            "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the older \
+             run, add --region {}. For the newer run, add --region {} and any --profile that you used then",
+            own.site, run.site, own.site.region, run.site.region
+        )))
     }
 
     /// For a bare `undo` that would take back `last`.
     pub(super) fn check_no_newer_run_elsewhere(&self, last: &RunRecord) -> Result<(), Failure> {
         let newer = self.newer_runs_elsewhere(last);
         let Some(run) = newer.iter().find(|run| self.may_be_meant(run)) else { return Ok(()) };
-        let here = last.site_runs().next().map(|part| format!(" in {}", part.site)).unwrap_or_default();
+        let own_site = last.site_runs().next().map(|part| &part.site);
+        let here = own_site.map(|site| format!(" in {site}")).unwrap_or_default();
+        let own_flags = match own_site {
+            Some(site) if !self.fleet.spread.is_fleet() => format!(" --region {}", site.region),
+            _ => String::new(),
+        };
         let flags = if run.fleet.is_some() {
             "the same account and region flags as it had".to_owned()
         } else {
@@ -61,7 +84,7 @@ impl RunHistory<'_> {
         };
         Err(Failure::refused(format!(
             "nothing was undone, because your last run was in {}. To undo that one, repeat this command with {flags}. \
-             To undo your older run{here} instead, run `undo {}`",
+             To undo your older run{here} instead, run `undo {}{own_flags}`",
             run.site, last.id
         )))
     }
@@ -71,7 +94,9 @@ impl RunHistory<'_> {
         let waiting_here = here.and_then(|run| run.site_runs().find(|part| part.revert_due().is_some()));
         let may_be_meant = |run: &Run| match (name, waiting_here) {
             (Some(name), None) => name == run.title(),
-            (Some(name), Some(_)) => name == run.title() && !self.fleet.spread.is_fleet() && !self.has_site_flag(),
+            (Some(name), Some(_)) => {
+                name == run.title() && !self.fleet.spread.is_fleet() && !self.flags_rule_out(&run.site)
+            }
             (None, None) => true,
             (None, Some(_)) => self.may_be_meant(run),
         };

@@ -225,7 +225,7 @@ impl<'a> RunHistory<'a> {
         let list = self.list();
         let mut newer = list.runs().filter(|run| run.cause() == RunCause::User && run.started > found.started);
         let may_be_meant = |run: &&RunRecord| match wanted {
-            Decision::Kept => run.has_window() && run.decision() != Some(Decision::Kept),
+            Decision::Kept => run.has_window(),
             Decision::Reverted => true,
         };
         let Some(newest) = newer.find(may_be_meant) else { return Ok(()) };
@@ -233,6 +233,8 @@ impl<'a> RunHistory<'a> {
         let name = self.full_name(newest);
         let mut message = if newest.decision() == Some(Decision::Reverted) {
             format!("run {name} has already been reverted")
+        } else if newest.decision() == Some(Decision::Kept) {
+            format!("run {name} is already kept. To take it back, run undo {}", newest.id)
         } else if newest.may_have_changed_anything() {
             format!("your last run, {name}, has no timer running. To take it back, run undo")
         } else {

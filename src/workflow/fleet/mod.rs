@@ -8,6 +8,7 @@ mod plan;
 mod relay;
 mod runs;
 mod send;
+mod since;
 mod staging;
 mod undo;
 
@@ -27,6 +28,7 @@ pub use history::{RunHistory, RunList};
 pub use plan::{FleetPlan, prepare_alone, prepare_staged, prepare_tried};
 pub use runs::{Recovered, recover, resume_countdowns};
 pub use send::{FinishedRun, RunOutcome, RunStatus, apply, watch};
+pub use since::TakenBack;
 #[cfg(test)]
 pub use staging::with_intent;
 pub use staging::{TriedIntent, save, stage, try_intent};

@@ -6,9 +6,9 @@ use jiff::SignedDuration;
 use super::staging::try_at_each;
 use super::{Fleet, Member, SiteError, TriedIntent};
 use crate::analysis::Severity;
-use crate::engine::{Changeset, Edit, Intent, RunTerms};
+use crate::engine::{Changeset, Edit, Intent, RunTerms, UnfinishedRun};
 use crate::model::{Failure, Site};
-use crate::rollout::{self, EditSource, Prepared};
+use crate::rollout::{self, EditSource, Prepared, RunName};
 use crate::workflow::{self, Spread, StageTarget};
 
 const DONE_BY_A_WAITING_RUN: &str = "Some of this needs no change now, but only because of a run that will be reverted unless you keep it. Keep \
@@ -190,28 +190,27 @@ pub async fn prepare_staged(
 /// Refuses to finish a run that still waits. Each half would have a timer of its own, and keeping only the second could
 /// leave neither the old rule nor the new one.
 fn check_their_runs_are_decided(chosen: &[(Member, Changeset)]) -> Result<(), Failure> {
-    let mut unfinished = Vec::new();
     for (member, edits) in chosen {
-        let runs = edits.edits().filter_map(|edit| edit.provenance.unfinished_run());
-        unfinished.extend(runs.filter(|run| run.terms.window.is_some()).map(|run| (&member.name.site, run)));
-    }
-    if unfinished.is_empty() {
-        return Ok(());
-    }
-    for (member, _) in chosen {
-        for waiting in member.workspace.ledger(member.session.now().wall).waiting() {
-            let has_left_them = unfinished.iter().any(|(site, run)| match run.fleet {
-                Some(_) => run.fleet == waiting.fleet,
-                None => **site == waiting.site && run.id == waiting.id,
-            });
-            if has_left_them {
-                let name = waiting.title();
-                return Err(Failure::refused(format!(
-                    "these edits are the rest of run {name}, whose timer is still running. First run confirm \
-                     {name} to keep what it has changed so far, or confirm {name} --revert to take that back"
-                )));
-            }
+        let mut runs: Vec<&UnfinishedRun> = edits.edits().filter_map(|edit| edit.provenance.unfinished_run()).collect();
+        runs.retain(|run| run.terms.window.is_some());
+        runs.dedup_by_key(|run| run.id);
+        if let Some(run) = runs.into_iter().find(|run| is_waiting(run, member)) {
+            let name = RunName::of(run.id, run.fleet);
+            return Err(Failure::refused(format!(
+                "these edits are the rest of run {name}, whose timer is still running. First run confirm {name} to \
+                 keep what it has changed so far, or confirm {name} --revert to take that back"
+            )));
         }
     }
     Ok(())
+}
+
+/// A run over many sites may wait only at sites that the command's flags leave out.
+fn is_waiting(run: &UnfinishedRun, member: &Member) -> bool {
+    let Some(id) = run.fleet else {
+        let recent = member.workspace.ledger(member.session.now().wall);
+        return recent.waiting().any(|waiting| waiting.id == run.id);
+    };
+    let whole = member.session.options.folders().fleet_runs().read(id);
+    whole.is_ok_and(|whole| whole.site_runs().any(|part| part.revert_due().is_some()))
 }

@@ -1,5 +1,7 @@
 //! What `undo` means: which runs it takes back, and what each site is to stage for that.
 
+use std::collections::BTreeSet;
+
 use super::act::is_same_run;
 use super::{Fleet, Member, RunHistory, RunList, SiteError};
 use crate::engine::{Intent, RunCause, Undo};
@@ -53,8 +55,40 @@ impl RunHistory<'_> {
         sites.dedup();
         let names = some_of(runs.iter().map(|run| run.id), 5);
         let members = self.fleet.clone().exactly(&sites, &format!("run {names}"))?;
-        let intents = members.filter_map(|member, ()| undo_at(member, &parts).map(Intent::Undo));
+        let mut undos = members.filter_map(|member, ()| undo_at(member, &parts));
+        notes.extend(self.leave_out_repeated(&mut undos, &parts, &names)?);
+        let intents = undos.filter_map(|_, undo| Some(Intent::Undo(undo)));
         Ok(Undoing { runs, notes, intents })
+    }
+
+    /// A change that was taken back and then made again belongs to the later run, and stays. Returns a note on those.
+    fn leave_out_repeated(
+        &self,
+        undos: &mut Fleet<Undo>,
+        parts: &[&Run],
+        names: &str,
+    ) -> Result<Option<String>, Failure> {
+        let mut later_runs = BTreeSet::new();
+        for (member, undo) in &mut undos.sites {
+            let Some(last) = parts.iter().rfind(|part| part.site == member.name.site) else { continue };
+            let later = self.changes_after(last);
+            undo.landed.retain(|landed| {
+                let repeated_by = later.repeated_by(&landed.change);
+                later_runs.extend(repeated_by);
+                repeated_by.is_none()
+            });
+        }
+        if later_runs.is_empty() {
+            return Ok(None);
+        }
+        let later_runs = some_of(later_runs, 5);
+        if undos.sites.iter().all(|(_, undo)| undo.landed.is_empty()) {
+            return Err(Failure::refused(format!(
+                "run {names} has already been taken back, and run {later_runs} made the same change again. If you \
+                 mean that later run, give its number"
+            )));
+        }
+        Ok(Some(format!("Run {later_runs} has made some of the same changes again. This undo leaves those in place.")))
     }
 
     /// The user's last run that changed anything or left edits staged, after the runs that it finished.

@@ -240,3 +240,33 @@ async fn a_later_edit_of_the_same_rule_is_no_retry_of_a_run_that_was_finished() 
         assert_eq!(bare_undo(&rig).await.unwrap().runs, [run]);
     }
 }
+
+/// Run 1 adds two rules, run 2 removes both, and run 3 adds `again`.
+async fn with_rules_added_again(again: &str) -> Rig {
+    let rig = web().await;
+    rig.apply_here(&command("add web 'in tcp 81,83 10.7.0.1'").unwrap(), None).await;
+    rig.apply_here(&command("remove --matching peer:10.7.0.1").unwrap(), None).await;
+    rig.apply_here(&addition("web", again), None).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn naming_an_undone_run_does_not_undo_a_later_run_that_repeated_it() {
+    let rig = with_rules_added_again("in tcp 81,83 10.7.0.1").await;
+    let sites = rig.own_site().await;
+    let refusal = RunHistory::new(&rig.session.options, &sites).undoing(Some("1")).err().unwrap();
+    assert_eq!(refusal.kind, FailureKind::Refused);
+    assert_says(&refusal.message, "run 3 made the same change again");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_leaves_out_only_the_changes_that_a_later_run_repeated() {
+    let rig = with_rules_added_again("in tcp 81 10.7.0.1").await;
+    let sites = rig.own_site().await;
+    let undoing = RunHistory::new(&rig.session.options, &sites).undoing(Some("1")).unwrap();
+    let (_, Intent::Undo(undo)) = &undoing.intents.sites[0] else { panic!("not an undo") };
+    let subjects: Vec<String> = undo.landed.iter().map(|landed| landed.change.subject()).collect();
+    assert_eq!(subjects.len(), 1);
+    assert_says(&subjects[0], "83");
+    assert_says(undoing.notes.concat(), "Run 3 has made some of the same changes again");
+}
