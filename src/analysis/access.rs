@@ -164,6 +164,7 @@ impl<'a> Access<'a> {
     ) -> Self {
         let mut grants = Vec::new();
         for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
+            grants.reserve(group.live_rules().len());
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
                 push_grants(&mut grants, group, live, snapshot, review_context);
             }
@@ -198,7 +199,7 @@ impl<'a> Access<'a> {
 
     /// The rules that may share a packet with another. It is much quicker than comparing each with each.
     pub fn overlapping(&self) -> BTreeSet<&'a RuleId> {
-        let mut hulls = Vec::new();
+        let mut hulls = Vec::with_capacity(self.0.len());
         for grant in &self.0 {
             hulls.extend(grant.zones.iter().map(|zone| (zone.hull(), grant)));
         }

@@ -77,11 +77,11 @@ pub const CODES: [&str; 13] = [
 pub fn audit(snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
     let usage = UsageIndex::with_evidence(snapshot, review_context);
     let verdicts = review_context.verdicts(snapshot, now);
-    let mut issues = Vec::new();
     let mut groups = snapshot.groups_by_name();
     groups.retain(|group| !group.id.is_staged());
     // Checking the rules is most of the work.
     let rule_issues = map_on_every_core(&groups, |group| of_rules(group, snapshot, review_context, now));
+    let mut issues = Vec::with_capacity(rule_issues.iter().map(Vec::len).sum::<usize>() + groups.len());
     for (group, rule_issues) in groups.into_iter().zip(rule_issues) {
         issues.extend(rule_issues);
         issues.extend(of_group(group, &usage, snapshot, review_context, now));

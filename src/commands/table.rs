@@ -210,7 +210,8 @@ fn for_console<R: TableRow>(row: &R, spread: Spread) -> RenderedRow {
 /// Padding goes before a cell, so that no line ends in spaces.
 fn aligned(cells: Vec<Line>, widths: &[Option<usize>]) -> Line {
     const GAP: usize = 2;
-    let mut row = Line::default();
+    // Each cell is usually one piece, and so is the padding before it.
+    let mut row = Line::with_capacity(2 * cells.len());
     let mut padding = 0;
     for (cell, width) in cells.into_iter().zip(widths) {
         let Some(width) = width else { continue };

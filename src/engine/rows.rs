@@ -10,17 +10,22 @@ use crate::model::{Group, GroupId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum RowId {
     Live(RuleId),
-    Added(RuleKey),
+    /// Boxed, because a search holds an ID for each rule of the account, and few are staged.
+    Added(Box<RuleKey>),
 }
 
 /// A row of any group.
 pub type RowRef = (GroupId, RowId);
 
 impl RowId {
+    pub fn added(key: &RuleKey) -> Self {
+        Self::Added(Box::new(key.clone()))
+    }
+
     pub fn is_changed_by(&self, edit: &Edit) -> bool {
         match (self, edit.change.before()) {
             (Self::Live(id), Some(before)) => before.id == *id,
-            (Self::Added(key), None) => edit.change.after().is_some_and(|rule| rule.key == *key),
+            (Self::Added(key), None) => edit.change.after().is_some_and(|rule| rule.key == **key),
             _ => false,
         }
     }
@@ -68,7 +73,7 @@ impl<'a> RuleRow<'a> {
     pub fn id(&self) -> RowId {
         match self.live {
             Some(live) => RowId::Live(live.id.clone()),
-            None => RowId::Added(self.rule.key.clone()),
+            None => RowId::added(&self.rule.key),
         }
     }
 

@@ -54,7 +54,7 @@ impl Group {
     pub fn rules_with_key<'a>(&'a self, key: &RuleKey) -> &'a [LiveRule] {
         let rules = self.live_rules();
         let start = rules.partition_point(|live| live.rule.key < *key);
-        let length = rules[start..].partition_point(|live| live.rule.key == *key);
+        let length = rules[start..].iter().take_while(|live| live.rule.key == *key).count();
         &rules[start..start + length]
     }
 

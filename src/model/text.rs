@@ -39,8 +39,8 @@ pub fn steers_terminal(c: char) -> bool {
 
 /// The text with everything that could steer a terminal replaced.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // Nearly all text is plain ASCII, which is much quicker to check.
-    let is_plain_ascii = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    // Nearly all text is plain ASCII. Without an early exit, the compiler checks many bytes at once.
+    let is_plain_ascii = text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
     if !is_plain_ascii && text.chars().any(steers_terminal) {
         text.chars().map(|c| if steers_terminal(c) { '\u{fffd}' } else { c }).collect()
     } else {

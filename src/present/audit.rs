@@ -31,12 +31,13 @@ impl<'a> AuditFindings<'a> {
                 !ignored.iter().any(|code| code == issue.finding.code)
                     && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
             };
-            let issues = audit(&read.snapshot, &read.review_context, now);
-            all.extend(issues.into_iter().filter(is_wanted).map(|issue| (read, issue)));
+            let mut issues = audit(&read.snapshot, &read.review_context, now);
+            issues.retain(is_wanted);
+            all.extend(issues.into_iter().map(|issue| (read, issue)));
         }
         all.sort_by_cached_key(|(_, issue)| issue.rank());
-        let (open, waived) = all.into_iter().partition(|(_, issue)| issue.waiver.is_none());
-        Self { open, waived }
+        let waived = all.extract_if(.., |(_, issue)| issue.waiver.is_some()).collect();
+        Self { open: all, waived }
     }
 
     pub fn dangers(&self) -> usize {

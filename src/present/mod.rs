@@ -104,6 +104,11 @@ impl Line {
         self
     }
 
+    /// An empty line, with room for this many pieces.
+    pub fn with_capacity(pieces: usize) -> Self {
+        Self(Vec::with_capacity(pieces))
+    }
+
     /// Appends another line.
     pub fn then(mut self, rest: Line) -> Self {
         self.0.extend(rest.0);

@@ -33,7 +33,9 @@ pub async fn prepare(
 /// The findings on rules that are open to the world do not depend on this, so a read that fails or is slow is given up.
 pub(super) async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
     let changeset = prepared.merged.clean();
-    let ends = exposing::ends_at_risk(&prepared.assessment, &changeset.projected(&prepared.snapshot));
+    // The assessment has the rules already, and projecting them would copy every group that they change.
+    let other_edits = changeset.only(|edit| !matches!(edit.change, Change::Rule(_)));
+    let ends = exposing::ends_at_risk(&prepared.assessment, &other_edits.projected(&prepared.snapshot));
     if ends.is_empty() {
         return Vec::new();
     }

@@ -340,7 +340,7 @@ impl<'a> Stager<'a> {
             {
                 let row = match edit.change.before() {
                     Some(before) => RowId::Live(before.id.clone()),
-                    None => RowId::Added(key.clone()),
+                    None => RowId::added(key),
                 };
                 return Some((row, after.clone()));
             }

@@ -88,7 +88,7 @@ fn announce(delta: Delta, remarks: Vec<Line>, ui: &mut Ui) {
 fn added_row(change: &Change) -> Option<RowRef> {
     let Change::Rule(change) = change else { return None };
     let RuleOp::Add(rule) = &change.op else { return None };
-    Some((change.group.clone(), RowId::Added(rule.key.clone())))
+    Some((change.group.clone(), RowId::added(&rule.key)))
 }
 
 fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {

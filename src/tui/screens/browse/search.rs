@@ -13,7 +13,7 @@ use crate::engine::{Changeset, Conflict, RowId, RowRef, RuleRow, merge, search};
 use crate::model::{Direction, Group, GroupId, Interface, Rule, Snapshot};
 use crate::tui::table::SortOrder;
 
-/// A survey is made again after this long even if the snapshot is the same, because a rule may have become overdue.
+/// The statistics are worked out again after this long even if the snapshot is the same, because a rule may have become overdue.
 const SUMMARY_LIFETIME: SignedDuration = SignedDuration::from_secs(20);
 
 /// A line of the left pane.
@@ -171,16 +171,17 @@ impl SearchJob {
         let matcher = Matcher::new(query, snapshot, &self.review_context, self.now, naming);
         let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
 
-        let mut rows: Vec<(&Group, RuleRow)> = Vec::new();
-        let mut by_group = HashMap::with_capacity(found.len());
-        for (group, group_rows) in &found {
-            rows.extend(group_rows.iter().map(|row| (*group, *row)));
-            by_group.insert(group.id.clone(), group_rows.iter().map(RuleRow::id).collect());
-        }
-
         let named_interfaces = query.interfaces(snapshot);
         let is_attached = |group: &Group| named_interfaces.iter().any(|eni| eni.groups.contains(&group.id));
         let is_about_interfaces = found.iter().all(|(group, _)| is_attached(group));
+
+        let row_count = found.iter().map(|(_, group_rows)| group_rows.len()).sum();
+        let mut rows: Vec<(&Group, RuleRow)> = Vec::with_capacity(row_count);
+        let mut by_group = HashMap::with_capacity(found.len());
+        for (group, group_rows) in found {
+            by_group.insert(group.id.clone(), group_rows.iter().map(RuleRow::id).collect());
+            rows.extend(group_rows.into_iter().map(|row| (group, row)));
+        }
         match self.rule_order.column {
             // To an instance it makes no difference which of its groups has a rule.
             None if is_about_interfaces => rows.sort_by_key(|(_, row)| &row.rule.key),

@@ -47,7 +47,7 @@ fn accept(offer: &Offer, ctx: &mut ScreenContext) -> ScreenFlow {
         && let Some((group, rule)) = rules.last()
     {
         ctx.ask(Request::CloseAll);
-        ctx.ask(Request::Show(PaneTarget::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
+        ctx.ask(Request::Show(PaneTarget::Group(group.clone(), Some(RowId::added(&rule.key)))));
     }
     ScreenFlow::Close
 }
