@@ -3,12 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{FileLock, StoreError, locks};
+use jiff::Timestamp;
+
+use super::{FileLock, StoreError, files, locks};
 
 const DUTY: &str = "expirer.lock";
 const SUCCESSOR: &str = "expirer.next";
 const SENDING: &str = "expirer.sending";
 const FAILING: &str = "expirer.failing";
+/// Its time of modification is when the expirer's credentials end.
+const SIGNED_IN: &str = "expirer.signed-in";
 
 /// Whether this machine is seeing to its temporary rules and blocks at a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +51,24 @@ impl ExpirerFiles {
 
     pub fn has_successor(&self) -> bool {
         locks::is_shared(&self.0.join(SUCCESSOR))
+    }
+
+    /// When the credentials of the expirer end. `None` if there is no expirer, or AWS has refused it.
+    pub fn end_of_credentials(&self) -> Option<Timestamp> {
+        if self.state() == ExpirerState::Absent {
+            return None;
+        }
+        files::modified_at(self.0.join(SIGNED_IN).metadata())
+    }
+
+    pub fn note_end_of_credentials(&self, end: Timestamp) -> Result<(), StoreError> {
+        files::touch(&locks::open(&self.0.join(SIGNED_IN))?, end);
+        Ok(())
+    }
+
+    /// Lets any other credentials take over.
+    pub fn note_refusal(&self) {
+        let _ = std::fs::remove_file(self.0.join(SIGNED_IN));
     }
 
     pub fn announce_sending(&self) -> Result<FileLock, StoreError> {

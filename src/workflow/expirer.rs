@@ -29,16 +29,21 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// How long a user's run waits for the expirer's.
 const LONGEST_WAIT_FOR_EXPIRY: Duration = Duration::from_secs(10);
 
-/// Starts an expirer, which takes the place of any that is running. Its credentials are the newer ones.
+/// Starts an expirer, which takes the place of any that is running, unless that one's credentials last longer.
 pub(super) async fn start(session: &Session) -> Result<(), Failure> {
     let workspace = session.workspace().await?;
     if !session.config().expire_in_background || workspace.is_read_only() {
         return Ok(());
     }
+    let files = workspace.scope.expirer();
+    let end_of_credentials = session.aws.likely_end_of_credentials(session.now().wall).await;
+    if files.end_of_credentials().is_some_and(|end| end > end_of_credentials) {
+        return Ok(());
+    }
     let keys = session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default();
     let order = WatchdogOrder::new(session, workspace, WatchdogTask::Expire, keys);
     session.options.environment.launcher.launch(session, order).await?;
-    Ok(())
+    Ok(files.note_end_of_credentials(end_of_credentials)?)
 }
 
 /// Starts an expirer if one is needed, and none is at work. That is so after a restart of the machine.
@@ -96,8 +101,11 @@ impl Expirer {
                     pause = FIRST_RETRY_AFTER;
                     time
                 }
-                Err(_) => {
+                Err(failure) => {
                     files.note_failure();
+                    if !failure.is_about_the_network() {
+                        files.note_refusal();
+                    }
                     let has_made_a_run = self.workspace.scope.runs().ids().len() > runs_before;
                     let longest = if has_made_a_run { LONGEST_PAUSE_AFTER_A_RUN } else { LONGEST_PAUSE };
                     pause = pause.saturating_mul(2).min(longest);

@@ -96,3 +96,28 @@ fn blame_since_lists_a_colleagues_changes_of_every_kind_oldest_first() {
     let wanted = ["added in tcp 5432 192.0.2.7/32", "deny 203.0.113.9/32", "endpoints", "the entry 203.0.113.8/32"];
     assert!(wanted.map(position).is_sorted(), "{summaries:?}");
 }
+
+const ADD_FOR: &str = "sgtui add db-main --apply --yes --for";
+const ENDING_SOON: &str = "AWS_CREDENTIAL_EXPIRATION=$(date -u -d '2 minutes' +%FT%TZ)";
+
+#[test]
+fn credentials_that_end_sooner_do_not_take_over_the_removal_of_temporary_rules() {
+    for short_lived in [ENDING_SOON, "AWS_SESSION_TOKEN=pasted"] {
+        let user = User::of_stand_in();
+        user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.7'"));
+        let first = user.watchdogs();
+        user.ok(&format!("{short_lived} {ADD_FOR} 2s 'in postgres 192.0.2.8'"));
+        eventually(|| "the second rule is still there".to_owned(), || user.rules("peer:192.0.2.8/32").is_empty());
+        assert_eq!(user.watchdogs(), first);
+    }
+}
+
+#[test]
+fn credentials_that_last_longer_take_over_the_removal_of_temporary_rules() {
+    let user = User::of_stand_in();
+    user.ok(&format!("{ENDING_SOON} {ADD_FOR} 8h 'in postgres 192.0.2.7'"));
+    let first = user.watchdogs().remove(0);
+    user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.8'"));
+    eventually(|| "the first process is still there".to_owned(), || !user.watchdogs().contains(&first));
+    assert_eq!(user.watchdogs().len(), 1);
+}
