@@ -184,3 +184,5 @@ def handler(_event: object, context: Context) -> None:
     # Failing sets off the alarm.
     if failures:
         raise RuntimeError("; ".join(failures))
+    # sgtui looks for this line, to tell that the job is working.
+    print("Round complete")

@@ -100,7 +100,8 @@ fn all_reads() -> impl Iterator<Item = String> {
 }
 
 fn network_reads() -> Actions {
-    all_reads().filter(|action| !is_for_flow_logs(action)).collect()
+    let reads_the_job_log = |action: &str| action == "logs:FilterLogEvents";
+    all_reads().filter(|action| !is_for_flow_logs(action) || reads_the_job_log(action)).collect()
 }
 
 fn flow_log_reads() -> Actions {

@@ -88,6 +88,8 @@ pub struct FakeRegion {
     pub routing: FakeRouting,
     pub balancers: Vec<FakeBalancer>,
     pub dormant: Vec<super::services::FakeServiceUse>,
+    /// Whether the log of the expiry job shows a round of late.
+    pub expiry_job_has_run: bool,
     pub trail: Vec<super::trail::FakeTrailEvent>,
 }
 

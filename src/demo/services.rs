@@ -1,5 +1,5 @@
 //! The stand-in's Lambda, ECS, Batch, CodeBuild, Auto Scaling and RDS, as far as they name groups.
-//! Its CloudWatch Logs is always empty.
+//! Its CloudWatch Logs has only the log of the expiry job.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,6 +8,7 @@ use super::account::FakeRegion;
 use super::form::{Refusal, RequestForm};
 use super::xml::Xml;
 
+const EXPIRY_JOB_LOG: &str = "/aws/lambda/sgtui-expiry";
 const CLUSTER: &str = "main";
 /// The version of a launch template that an Auto Scaling group is pinned to.
 const OLD_VERSION: &str = "1";
@@ -41,6 +42,9 @@ pub fn answer(region: &FakeRegion, form: &RequestForm) -> Option<String> {
     let each = |kind, describe: fn(&FakeServiceUse) -> Value| Value::from_iter(of_kind(kind).map(describe));
     let name = |dormant: &FakeServiceUse| json!(dormant.name);
     let reply = match form.action() {
+        "FilterLogEvents" if region.expiry_job_has_run && form.get("logGroupName") == Some(EXPIRY_JOB_LOG) => {
+            json!({"events": [{"message": "Round complete"}]})
+        }
         "FilterLogEvents" | "DescribeLogGroups" => json!({}),
         "ListFunctions" => json!({"Functions": each(FakeServiceKind::Function, function)}),
         "ListClusters" => {

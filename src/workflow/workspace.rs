@@ -163,7 +163,7 @@ impl Workspace {
 
     pub fn remover(&self, read: &Snapshot) -> Remover {
         match read.expiry_job {
-            Known::Read(ExpiryJob::Installed) => Remover::JobInAws,
+            Known::Read(ExpiryJob::Working) => Remover::JobInAws,
             _ if self.expires_in_background => Remover::ThisMachine,
             _ => Remover::Nobody,
         }

@@ -124,7 +124,7 @@ fn the_role_can_only_read_remove_and_log() {
 
 #[test]
 #[ignore = "needs moto: run tests/run"]
-fn once_the_printed_command_has_deployed_it_status_and_doctor_find_the_job() {
+fn status_and_doctor_count_on_the_job_once_it_is_deployed_and_has_run() {
     let user = user_in("eu-central-2");
     user.ok("sgtui status").says("There is no expiry job");
     let advice = user.ok("sgtui expiry-job > sgtui-expiry.yaml").err;
@@ -132,6 +132,15 @@ fn once_the_printed_command_has_deployed_it_status_and_doctor_find_the_job() {
     let arguments = from_deploy.split("\n\n").next().unwrap().replace("YOUR_ADDRESS", "ops@example.com");
     user.ok(&format!("aws cloudformation deploy{arguments}"));
 
-    user.ok("sgtui status").says("The expiry job is installed");
-    user.sh("sgtui doctor").says("installed: AWS removes");
+    user.ok("sgtui status").says("has not had a run without errors");
+
+    // moto does not run the function, so its output is put in the log as Lambda would do it.
+    let output = run_the_function(&user).exits(0).out;
+    let event = serde_json::json!([{"timestamp": jiff::Timestamp::now().as_millisecond(), "message": output}]);
+    user.save("event.json", &event.to_string());
+    let stream = "--log-group-name /aws/lambda/sgtui-expiry --log-stream-name one";
+    user.ok(&format!("aws logs create-log-stream {stream}"));
+    user.ok(&format!("aws logs put-log-events {stream} --log-events file://event.json"));
+    user.ok("sgtui status").says("The expiry job is working");
+    user.sh("sgtui doctor").says("working: AWS removes");
 }

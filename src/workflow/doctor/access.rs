@@ -1,5 +1,7 @@
 //! Who the caller is, and which reads and writes it is allowed. Nothing is changed.
 
+use jiff::Timestamp;
+
 use super::{Check, Health, send};
 use crate::aws::{Aws, GroupFilter, PageLimit, preview};
 use crate::engine::ReadSet;
@@ -22,7 +24,7 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
     // The clock is compared with the reply to the sign-in.
     let mut checks = vec![sign_in, check_clock(aws)];
     if is_signed_in {
-        checks.extend(check_reads(aws).await);
+        checks.extend(check_reads(aws, session.now().wall).await);
     }
 
     let is_any_broken = checks.iter().any(|check| check.health == Health::Broken);
@@ -101,7 +103,7 @@ fn first_call_to(service: Service) -> &'static str {
     }
 }
 
-async fn check_reads(aws: &Aws) -> Vec<Check> {
+async fn check_reads(aws: &Aws, now: Timestamp) -> Vec<Check> {
     let mut groups: Vec<Group> = Vec::new();
     let listing = aws.groups(GroupFilter::All, |page| groups.extend(page.into_iter().map(|header| header.group)));
     let (listing, vpcs, names, lists, acls, associations, templates, regions, quota) = tokio::join!(
@@ -140,7 +142,7 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     let flow_logs = aws.flow_logs().await;
     checks.push(optional("DescribeFlowLogs", &flow_logs, "flows load without a source"));
 
-    checks.push(check_expiry_job(aws).await);
+    checks.push(check_expiry_job(aws, now).await);
     checks.extend(Box::pin(check_paths(aws)).await);
 
     let Some(group) = groups.first() else {
@@ -211,14 +213,15 @@ async fn check_paths(aws: &Aws) -> Vec<Check> {
 }
 
 /// Many teams do without the job, so its absence is no fault.
-async fn check_expiry_job(aws: &Aws) -> Check {
-    let detail = match aws.expiry_job().await {
-        Ok(ExpiryJob::Installed) => "installed: AWS removes temporary rules and blocks here",
+async fn check_expiry_job(aws: &Aws, now: Timestamp) -> Check {
+    let detail = match aws.expiry_job(now).await {
+        Ok(ExpiryJob::Working) => "working: AWS removes temporary rules and blocks here",
+        Ok(ExpiryJob::Stalled) => return Check::new("expiry-job", Health::Impaired, ExpiryJob::STALLED),
         Ok(ExpiryJob::Absent) => {
             "not installed: a temporary rule goes only while the machine that made it is on. See sgtui expiry-job"
         }
         Err(error) => {
-            return unavailable("GetFunctionConfiguration", &error, "knowing whether the expiry job is there");
+            return unavailable("expiry-job", &error, "knowing whether the expiry job works");
         }
     };
     Check::new("expiry-job", Health::Healthy, detail)

@@ -91,7 +91,7 @@ pub async fn load_with_progress(
     }
 
     let tagged = Box::pin(temporary::tagged(&session.aws, &read_set)).map(Ok);
-    let expiry_job = Box::pin(temporary::expiry_job(&session.aws, &read_set)).map(Ok);
+    let expiry_job = Box::pin(temporary::expiry_job(&session.aws, &read_set, taken_at)).map(Ok);
     let topology = paths::topology(&session.aws, &read_set).map(Ok);
     let balancers = Box::pin(paths::balancers(&session.aws, &read_set)).map(Ok);
     let (mut snapshot, tagged, expiry_job, topology, balancers) =

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use crate::aws::Aws;
@@ -31,12 +32,12 @@ pub async fn tagged(aws: &Aws, read_set: &ReadSet) -> TaggedAsTemporary {
     TaggedAsTemporary { rules: rules.unwrap_or_default(), acls: acls.unwrap_or_default() }
 }
 
-pub async fn expiry_job(aws: &Aws, read_set: &ReadSet) -> Known<ExpiryJob> {
+pub async fn expiry_job(aws: &Aws, read_set: &ReadSet, now: Timestamp) -> Known<ExpiryJob> {
     if !read_set.has(Dataset::ExpiryJob) {
         return Known::Unread;
     }
-    match timeout(TIME_LIMIT, aws.expiry_job()).await {
+    match timeout(TIME_LIMIT, aws.expiry_job(now)).await {
         Ok(answer) => Known::from(answer),
-        Err(_) => Known::Failed("AWS Lambda did not answer in time".into()),
+        Err(_) => Known::Failed("AWS did not answer in time".into()),
     }
 }

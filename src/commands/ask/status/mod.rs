@@ -35,7 +35,7 @@ impl Question for StatusArgs {
         let fleet = sites.with_those_missed().members().await?.then(read_at).await.unless_alone()?;
         let gaps = said_by_site(&fleet, |status| status.snapshot.gaps());
         reply.caveats(gaps.clone());
-        reply.caveats(said_by_site(&fleet, expirer_trouble));
+        reply.caveats(said_by_site(&fleet, expiry_trouble));
 
         let mut rows = Vec::new();
         for (member, status) in &fleet.sites {
@@ -93,11 +93,16 @@ fn said_by_site(fleet: &Fleet<SiteStatus>, say: impl Fn(&SiteStatus) -> Vec<Stri
     grouped.map(|(places, text)| if fleet.spread.is_fleet() { format!("{places}: {text}") } else { text }).collect()
 }
 
-fn expirer_trouble(status: &SiteStatus) -> Vec<String> {
-    if !status.is_expirer_failing {
-        return Vec::new();
+fn expiry_trouble(status: &SiteStatus) -> Vec<String> {
+    let mut trouble = Vec::new();
+    if status.is_expirer_failing {
+        let message = "This machine failed to check or remove what you made temporary. To see why, run expire --apply";
+        trouble.push(message.to_owned());
     }
-    vec!["This machine failed to check or remove what you made temporary. To see why, run expire --apply".to_owned()]
+    if status.snapshot.expiry_job == Known::Read(ExpiryJob::Stalled) {
+        trouble.push(ExpiryJob::STALLED.to_owned());
+    }
+    trouble
 }
 
 fn about_the_job(fleet: &Fleet<SiteStatus>) -> Option<String> {
@@ -111,12 +116,16 @@ fn about_the_job(fleet: &Fleet<SiteStatus>) -> Option<String> {
              or extended it is on. See expiry-job."
         ));
     }
+    // That is among the warnings.
+    if jobs().any(|(_, job)| *job == Known::Read(ExpiryJob::Stalled)) {
+        return None;
+    }
     if let Some(cause) = jobs().find_map(|(_, job)| job.failure()) {
-        return Some(format!("sgtui cannot tell whether the expiry job is installed: {cause}"));
+        return Some(format!("sgtui cannot tell whether the expiry job works: {cause}"));
     }
     // A snapshot does not say.
     let is_known = jobs().any(|(_, job)| job.is_read());
-    is_known.then(|| "The expiry job is installed, so AWS ends temporary rules and blocks on time.".to_owned())
+    is_known.then(|| "The expiry job is working, so AWS ends temporary rules and blocks on time.".to_owned())
 }
 
 fn places_of(sites: &[&Site], fleet: &Fleet<SiteStatus>) -> String {

@@ -76,7 +76,8 @@ impl StatusRow<'_> {
             StatusSubject::Item(item) => item,
             StatusSubject::Staged => return None,
             StatusSubject::ExpiryJob => {
-                let is_installed = self.status.snapshot.expiry_job == Known::Read(ExpiryJob::Installed);
+                let is_installed =
+                    matches!(self.status.snapshot.expiry_job, Known::Read(ExpiryJob::Working | ExpiryJob::Stalled));
                 return is_installed.then(|| ExpiryJob::FUNCTION_NAME.to_owned());
             }
         };
@@ -102,7 +103,8 @@ impl StatusRow<'_> {
         match (&self.subject, &self.status.snapshot.expiry_job) {
             (StatusSubject::Item(item), _) => summary(item, &self.status.snapshot),
             (StatusSubject::Staged, _) => staged_summary(self.status),
-            (StatusSubject::ExpiryJob, Known::Read(ExpiryJob::Installed)) => "installed".to_owned(),
+            (StatusSubject::ExpiryJob, Known::Read(ExpiryJob::Working)) => "working".to_owned(),
+            (StatusSubject::ExpiryJob, Known::Read(ExpiryJob::Stalled)) => "not working".to_owned(),
             (StatusSubject::ExpiryJob, Known::Read(ExpiryJob::Absent)) => "not installed".to_owned(),
             (StatusSubject::ExpiryJob, Known::Unread | Known::Failed(_)) => "unknown".to_owned(),
         }

@@ -3,7 +3,7 @@
 use super::{denies, has_ssh, team};
 use crate::demo::{FakeServiceKind, FakeServiceUse, FaultKind};
 use crate::engine::RunCause;
-use crate::testing::assert_says;
+use crate::testing::{Rig, assert_says};
 use crate::workflow;
 
 const SSH_FOR_A_MINUTE: &str = "add web 'in ssh 192.0.2.7' --for 1m";
@@ -144,18 +144,31 @@ async fn the_review_says_that_this_machine_removes_the_rule() {
     assert_says(ann.verdict().await, "This machine will remove the temporary rule on time");
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_review_says_that_the_job_removes_the_rule_where_there_is_one() {
-    let (ann, _) = team().await;
+fn install_job(rig: &Rig) {
     let job = FakeServiceUse {
         kind: FakeServiceKind::Function,
         name: "sgtui-expiry".into(),
         group: String::new(),
         subnets: Vec::new(),
     };
-    ann.stand_in.change(|region| region.dormant.push(job));
+    rig.stand_in.change(|region| region.dormant.push(job));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_review_says_that_the_job_removes_the_rule_where_it_works() {
+    let (ann, _) = team().await;
+    install_job(&ann);
+    ann.stand_in.change(|region| region.expiry_job_has_run = true);
     ann.say(SSH_FOR_A_MINUTE).await.unwrap();
     assert_says(ann.verdict().await, "The expiry job in AWS will remove the temporary rule");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_review_does_not_count_on_a_job_that_does_not_run() {
+    let (ann, _) = team().await;
+    install_job(&ann);
+    ann.say(SSH_FOR_A_MINUTE).await.unwrap();
+    assert_says(ann.verdict().await, "This machine will remove the temporary rule on time");
 }
 
 #[tokio::test(start_paused = true)]
