@@ -195,8 +195,8 @@ pub struct StagingResult {
     pub delta: Delta,
     /// Messages about whatever needed no edit.
     pub notes: Vec<String>,
-    /// Messages about what needed no edit only because of a run that may yet be reverted.
-    pub undone_by_reverts: Vec<String>,
+    /// Why the request may not hold in full, such as that a run which has done a part of it may yet be reverted.
+    pub shortfalls: Vec<String>,
 }
 
 impl Intent {
@@ -352,7 +352,10 @@ impl Intent {
             }
         }
         let mut staging = found?;
-        staging.undone_by_reverts = super::waiting::undone_by_reverts(self, basis, &staging)?;
+        staging.shortfalls = super::waiting::undone_by_reverts(self, basis, &staging)?;
+        if let Self::Expire = self {
+            staging.shortfalls.extend(expiry::unchecked_blocks(basis.snapshot));
+        }
         Ok(super::provenance::restage_by_hand(self, basis, staging))
     }
 

@@ -35,7 +35,7 @@ pub fn undone_by_reverts(
         runs.entry(*run).or_default().push(Landed { change: change.clone(), rule_id: None });
     }
 
-    let mut messages = staging.undone_by_reverts.clone();
+    let mut messages = staging.shortfalls.clone();
     // Only the colleague can keep that run, so a refusal would hold up the rest of an emergency change for nothing.
     let has_more_to_do = !staging.delta.added.is_empty() || matches!(intent, Intent::WhereThereAreAcls(..));
     if let (IfReverted::Refuse, Some(message)) = (&if_reverted, messages.first())

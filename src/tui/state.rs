@@ -284,10 +284,10 @@ impl AppState {
 
     /// The findings and notes of a trial.
     pub fn remarks(&self, staging: &StagingResult) -> Vec<Line> {
-        let StagingResult { changeset, delta, notes, undone_by_reverts } = staging;
+        let StagingResult { changeset, delta, notes, shortfalls } = staging;
         let snapshot = changeset.with_new_resources(&self.snapshot);
         let findings = findings_added(delta, changeset, &snapshot, &self.review_context, self.now);
-        let mut remarks: Vec<Line> = undone_by_reverts.iter().map(|message| line(Tone::Danger, message)).collect();
+        let mut remarks: Vec<Line> = shortfalls.iter().map(|message| line(Tone::Danger, message)).collect();
         let lines = findings.iter().map(|finding| (finding.severity, verdict::finding(finding, &snapshot)));
         remarks.extend(verdict::in_brief(lines.collect()));
         remarks.extend(notes.iter().map(plain));

@@ -121,3 +121,12 @@ fn credentials_that_last_longer_take_over_the_removal_of_temporary_rules() {
     eventually(|| "the first process is still there".to_owned(), || !user.watchdogs().contains(&first));
     assert_eq!(user.watchdogs().len(), 1);
 }
+
+#[test]
+fn expire_removes_the_rules_and_exits_with_4_if_it_could_not_look_for_blocks() {
+    let user = User::of_stand_in();
+    user.inject("DescribeNetworkAcls", "deny", 9);
+    user.sh("sgtui expire --yes").exits(4).says("could not look for overdue blocks");
+    assert_eq!(user.rules("is:overdue"), [""; 0]);
+    user.sh("sgtui expire --yes").exits(4);
+}

@@ -53,8 +53,8 @@ pub fn new_findings(StagedIntent { staging, read, review_context, .. }: &StagedI
 pub fn show_staged(staged: &Fleet<StagedIntent>, sites: &Sites, reply: &mut Reply) -> CommandResult {
     let spread = staged.spread;
     reply.notes(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), spread));
-    let undone_by_reverts = staged.notes(|staged| &staged.staging.undone_by_reverts);
-    reply.notes(fleet_run::notes(&undone_by_reverts, spread));
+    let shortfalls = staged.notes(|staged| &staged.staging.shortfalls);
+    reply.notes(fleet_run::notes(&shortfalls, spread));
     let mut documents = Vec::new();
     for (member, at_site) in &staged.sites {
         let staging = &at_site.staging;
@@ -82,7 +82,7 @@ pub fn show_staged(staged: &Fleet<StagedIntent>, sites: &Sites, reply: &mut Repl
     for (_, at_site) in &staged.sites {
         at_site.check_conflicts()?;
     }
-    Ok(if exit == Exit::Done && !undone_by_reverts.is_empty() { Exit::Incomplete } else { exit })
+    Ok(if exit == Exit::Done && !shortfalls.is_empty() { Exit::Incomplete } else { exit })
 }
 
 fn next_step(staged: &Fleet<StagedIntent>, sites: &Sites) -> String {

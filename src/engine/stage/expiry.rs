@@ -76,15 +76,17 @@ impl Expiring {
 pub fn remove_all_overdue(stager: &mut Stager) -> Result<(), Problem> {
     let rules = remove_overdue_rules(stager, |_, _| true)?;
     let blocks = lift_overdue_blocks(stager, |_, _| true);
-    if rules + blocks == 0 {
+    if rules + blocks == 0 && unchecked_blocks(&stager.snapshot).is_none() {
         stager.note("Nothing is overdue".to_owned());
-    }
-    if let Some(cause) = stager.snapshot.acls.failure() {
-        stager
-            .note(format!("sgtui could not look for overdue blocks, because it cannot read the network ACLs: {cause}"));
     }
     note_mistyped_tags(stager);
     Ok(())
+}
+
+/// Why an overdue block may have been missed.
+pub fn unchecked_blocks(snapshot: &Snapshot) -> Option<String> {
+    let cause = snapshot.acls.failure()?;
+    Some(format!("sgtui could not look for overdue blocks, because it cannot read the network ACLs: {cause}"))
 }
 
 /// Removes those of `only` whose time is up.

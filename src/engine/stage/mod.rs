@@ -130,7 +130,7 @@ impl<'a> Stager<'a> {
             delta: Delta::between(self.basis.staged, &self.changeset),
             changeset: self.changeset,
             notes: self.notes,
-            undone_by_reverts: self.done_by_colleagues,
+            shortfalls: self.done_by_colleagues,
         }
     }
 

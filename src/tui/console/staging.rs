@@ -124,7 +124,7 @@ fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
         ui.app.fleet_state.undo.push(deltas);
     }
     ui.notices.extend(present::fleet::missed(&staged.missed, "changed"));
-    ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.undone_by_reverts), staged.spread));
+    ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.shortfalls), staged.spread));
     ui.notices.extend(verdict::in_brief(remarks));
     ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), staged.spread));
 }

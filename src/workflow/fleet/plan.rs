@@ -141,7 +141,7 @@ pub async fn prepare_alone(intents: Fleet<Intent>, window: Option<SignedDuration
 /// Of just the edits that were tried.
 pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
     let notes = tried.notes(|tried| &tried.staged.staging.notes);
-    let undone_by_reverts = tried.notes(|tried| &tried.staged.staging.undone_by_reverts);
+    let shortfalls = tried.notes(|tried| &tried.staged.staging.shortfalls);
     let is_expiry = tried.sites.iter().any(|(_, tried)| matches!(tried.intent, Intent::Expire));
     if !is_expiry {
         let repeated: Vec<(Member, Changeset)> =
@@ -159,7 +159,7 @@ pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDurat
         FleetPlan::of_whole(prepared)?
     };
     plan.notes.splice(..0, notes);
-    plan.shortfalls = undone_by_reverts;
+    plan.shortfalls = shortfalls;
     for (member, prepared) in plan.parts.iter().chain(&plan.idle) {
         if !prepared.merged.held.is_empty() {
             plan.shortfalls.push((member.name.to_string(), DONE_BY_A_WAITING_RUN.to_owned()));

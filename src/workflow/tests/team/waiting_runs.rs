@@ -100,5 +100,5 @@ async fn what_a_colleagues_run_has_not_done_goes_through_with_a_warning() {
     let both = command("add web 'in ssh 10.0.0.9' 'in ssh 10.0.0.8'").unwrap();
     let staging = bob.stage_into(StageTarget::Draft, &both).await.unwrap().staging;
     assert_eq!(staging.changeset.len(), 1);
-    assert_says(staging.undone_by_reverts.concat(), "a change that ann has not kept yet");
+    assert_says(staging.shortfalls.concat(), "a change that ann has not kept yet");
 }
