@@ -29,11 +29,7 @@ impl Xml {
         items: impl IntoIterator<Item = T>,
         item: impl Fn(&mut Self, T),
     ) -> &mut Self {
-        self.nest(name, |xml| {
-            for value in items {
-                xml.nest("item", |xml| item(xml, value));
-            }
-        })
+        self.nest(name, |xml| xml.each_in("item", items, item))
     }
 
     /// A list as the services other than EC2 write it.
@@ -43,11 +39,13 @@ impl Xml {
         items: impl IntoIterator<Item = T>,
         item: impl Fn(&mut Self, T),
     ) -> &mut Self {
-        self.nest(name, |xml| {
-            for value in items {
-                xml.nest("member", |xml| item(xml, value));
-            }
-        })
+        self.nest(name, |xml| xml.each_in("member", items, item))
+    }
+
+    fn each_in<T>(&mut self, element: &str, items: impl IntoIterator<Item = T>, item: impl Fn(&mut Self, T)) {
+        for value in items {
+            self.nest(element, |xml| item(xml, value));
+        }
     }
 
     /// Those services wrap a reply in one more element.

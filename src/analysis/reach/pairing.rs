@@ -117,7 +117,8 @@ impl<'a> Pairing<'a> {
 
         let every_pair = (0..targets.len()).flat_map(|target| (0..sources.len()).map(move |source| (source, target)));
         let (together, apart): (Vec<_>, Vec<_>) = every_pair.partition(|(source, target)| {
-            let (source, target) = (sources[*source].site, targets[*target].site);
+            let source = sources[*source].site;
+            let target = targets[*target].site;
             source.is_none() || target.is_none() || source == target
         });
         if together.is_empty() && sources.len() > 1 {

@@ -43,7 +43,9 @@ impl Search {
         if query.needs_code() {
             sites.add_code(&mut data).await?;
             let problem = data.sites.iter().find_map(|site| site.review_context.code_or_why().err());
-            if let Some(problem) = problem.filter(|_| !data.spread.is_fleet()) {
+            if let Some(problem) = problem
+                && !data.spread.is_fleet()
+            {
                 return Err(problem.into());
             }
         }

@@ -76,7 +76,10 @@ impl Draft<'_> {
         let Some(syntax) = own.and_then(|own| self.syntax_of(own)) else {
             // The other direction shows the group's style.
             let is_all_inline = !declarations.is_empty() && declarations.iter().all(is_inline);
-            let home = self.home_of(&drift.resource).filter(|_| is_all_inline);
+            if !is_all_inline {
+                return Vec::new();
+            }
+            let home = self.home_of(&drift.resource);
             return home.and_then(|home| self.new_block(home, drift)).into_iter().collect();
         };
 

@@ -50,7 +50,9 @@ impl Draft<'_> {
 
     fn without_resource(&self, element: &Element, home: &Home, drift: &Drift, id: Option<&RuleId>) -> Vec<Proposal> {
         let mut along = self.without_imports_of(home);
-        if let Some(item) = self.exclusive_item(drift, id).filter(|_| !home.is_repeated) {
+        if !home.is_repeated
+            && let Some(item) = self.exclusive_item(drift, id)
+        {
             along.extend(item.items.first().map(|place| text::remove_item(&self.project, &place.span)));
         }
         self.without_element(element).into_iter().map(|removal| [vec![removal], along.clone()].concat()).collect()
