@@ -67,6 +67,7 @@ pub(super) const READS: &[&str] = &[
     "DescribeLoadBalancers",
     "DescribeRules",
     "DescribeTargetGroupAttributes",
+    "DescribeLoadBalancerAttributes",
     "DescribeTargetGroups",
     "DescribeTargetHealth",
     "DescribeDBInstances",

@@ -41,6 +41,7 @@ fn iam_action(call: &str) -> Option<String> {
         "DescribeServices" | "ListClusters" | "ListServices" => "ecs",
         "ListFunctions" | "GetFunctionConfiguration" => "lambda",
         "DescribeListeners"
+        | "DescribeLoadBalancerAttributes"
         | "DescribeLoadBalancers"
         | "DescribeRules"
         | "DescribeTargetGroupAttributes"

@@ -8,7 +8,8 @@ use super::account::FakeRegion;
 use super::form::{Refusal, RequestForm};
 use super::xml::Xml;
 
-pub const ACTIONS: [&str; 6] = [
+pub const ACTIONS: [&str; 7] = [
+    "DescribeLoadBalancerAttributes",
     "DescribeLoadBalancers",
     "DescribeTargetGroups",
     "DescribeListeners",
@@ -16,6 +17,7 @@ pub const ACTIONS: [&str; 6] = [
     "DescribeTargetHealth",
     "DescribeTargetGroupAttributes",
 ];
+const CROSSES_ZONES: &str = "load_balancing.cross_zone.enabled";
 const ARN: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +26,8 @@ pub struct FakeBalancer {
     /// As in its interfaces' descriptions: `app/NAME/ID` or `net/NAME/ID`.
     pub path: String,
     pub is_internal: bool,
+    /// It matters only to a network load balancer.
+    pub crosses_zones: bool,
     pub listeners: Vec<FakeListener>,
     pub target_groups: Vec<FakeTargetGroup>,
 }
@@ -43,6 +47,8 @@ pub struct FakeTargetGroup {
     pub name: String,
     pub port: u16,
     pub keeps_client_address: bool,
+    /// `None` leaves it to the load balancer.
+    pub crosses_zones: Option<bool>,
     /// Instances, addresses, or the paths of balancers.
     pub targets: Vec<String>,
     pub unhealthy: Vec<String>,
@@ -105,9 +111,21 @@ pub fn answer(region: &FakeRegion, form: &RequestForm) -> Result<String, Refusal
             let all = healthy.chain(group.unhealthy.iter().map(|id| (id, "unhealthy")));
             xml.members("TargetHealthDescriptions", all, |xml, (id, state)| write_target(xml, id, group.port, state))
         }
-        _ => xml.members("Attributes", [asked_group()?], |xml, group| {
-            xml.field("Key", "preserve_client_ip.enabled").field("Value", group.keeps_client_address);
-        }),
+        "DescribeLoadBalancerAttributes" => {
+            let arn = form.required("LoadBalancerArn")?;
+            let crosses_zones = balancers.iter().any(|own| balancer_arn(&own.path) == arn && own.crosses_zones);
+            xml.members("Attributes", [(CROSSES_ZONES, crosses_zones.to_string())], write_attribute)
+        }
+        _ => {
+            let group = asked_group()?;
+            let crosses_zones = match group.crosses_zones {
+                Some(is_on) => is_on.to_string(),
+                None => "use_load_balancer_configuration".to_owned(),
+            };
+            let keeps_client_address = group.keeps_client_address.to_string();
+            let attributes = [("preserve_client_ip.enabled", keeps_client_address), (CROSSES_ZONES, crosses_zones)];
+            xml.members("Attributes", attributes, write_attribute)
+        }
     };
     Ok(xml.into_result_of(form.action()))
 }
@@ -127,6 +145,10 @@ fn write_balancer(xml: &mut Xml, balancer: &FakeBalancer, region: &FakeRegion) {
     xml.members("AvailabilityZones", subnets, |xml, id| {
         xml.field("SubnetId", id);
     });
+}
+
+fn write_attribute(xml: &mut Xml, (key, value): (&str, String)) {
+    xml.field("Key", key).field("Value", value);
 }
 
 fn write_action(xml: &mut Xml, element: &str, target_group: Option<&String>) {

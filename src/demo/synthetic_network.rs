@@ -199,6 +199,7 @@ fn add_balancer(region: &mut FakeRegion, vpc: Vpc, target_group: &str) {
     region.balancers.push(FakeBalancer {
         path,
         is_internal: false,
+        crosses_zones: true,
         listeners: vec![FakeListener { protocol: "HTTPS".to_owned(), port: 443, to: vec![name.clone()] }],
         target_groups: vec![FakeTargetGroup { name, port: TARGET_PORT, targets, ..FakeTargetGroup::default() }],
     });

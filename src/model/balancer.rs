@@ -40,6 +40,9 @@ pub struct TargetGroup {
     pub name: String,
     pub port: Option<u16>,
     pub keeps_client_address: Known<bool>,
+    /// Without cross-zone load balancing, each node of a load balancer uses only the targets in its own zone.
+    #[serde(default)]
+    pub crosses_zones: Known<bool>,
     pub targets: Known<Vec<Target>>,
 }
 
@@ -86,14 +89,5 @@ impl Listener {
             "TCP_UDP" | "TCP_QUIC" => vec![Traffic::Tcp(port), Traffic::Udp(port)],
             _ => vec![Traffic::Tcp(port)],
         }
-    }
-}
-
-impl TargetGroup {
-    /// The targets that get traffic. If none is healthy, a load balancer sends it to the unhealthy ones.
-    pub fn targets_in_use(&self) -> Vec<&Target> {
-        let with = |health| self.targets.items().filter(|target| target.health == health).collect::<Vec<_>>();
-        let healthy = with(TargetHealth::Healthy);
-        if healthy.is_empty() { with(TargetHealth::Unhealthy) } else { healthy }
     }
 }

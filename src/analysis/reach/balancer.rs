@@ -1,22 +1,24 @@
 //! Load balancers. A connection to one goes on to each of its targets, so its path forks.
 
-use std::net::IpAddr;
-
 use super::groups::Counterpart;
-use super::node::{Addressing, Node, NodeKind, Outsider, Party};
+use super::node::{Addressing, Node, NodeKind, Party};
 use super::path::{Forwarded, Leg, Path, Reachability};
 use super::span::{Address, Span};
+use super::targets::{self, receivers_of};
 use super::tracer::Tracer;
 use crate::analysis::ranges::Interval;
 use crate::model::text::{count, some_of};
 use crate::model::{
-    BalancerKind, Family, Interface, Known, Listener, LoadBalancer, Ports, Target, TargetGroup, TargetHealth, Traffic,
+    BalancerKind, Family, Known, Listener, LoadBalancer, Ports, Target, TargetGroup, TargetHealth, Traffic,
     WorkloadKind,
 };
 
 impl<'a> Tracer<'a> {
     /// The paths of one connection: a single one, or one for each target of a load balancer.
     pub fn follow(mut self, source: &Party<'a>, target: &Party<'a>) -> Vec<Path> {
+        if target.node().is_some_and(is_skipped_by_dns) {
+            return Vec::new();
+        }
         let received = self.connect(source, target, None);
         self.go_on(target, received.map(|received| received.client))
     }
@@ -93,15 +95,20 @@ impl<'a> Tracer<'a> {
             return vec![self.path];
         };
         let checkpoint = format!("target group {}", group.name);
-        let mut targets = group.targets_in_use();
-        if targets.is_empty() {
-            self.hop(Reachability::No, &checkpoint, "it has no target in service");
-            self.path.missing_parts.push(format!("Missing in {checkpoint}: a running target"));
+        let usable = targets::usable(group, node);
+        if usable.is_empty() {
+            self.report_no_target(node, group, &checkpoint);
             return vec![self.path];
         }
+        if targets::depends_on_unknown_setting(group, node) {
+            let reason = "sgtui does not know whether cross-zone load balancing is on";
+            self.hop(Reachability::Unknown, &checkpoint, reason);
+        }
 
-        let unhealthy = group.targets.items().filter(|target| target.health == TargetHealth::Unhealthy).count();
-        if targets[0].health == TargetHealth::Unhealthy {
+        let mut targets = usable.clone();
+        targets.retain(|target| target.health == TargetHealth::Healthy);
+        let unhealthy = usable.len() - targets.len();
+        if targets.is_empty() {
             let reason = "no target passes its health checks, so the load balancer tries them all";
             self.hop(Reachability::Yes, &checkpoint, reason);
             self.path.notes.push(format!("No target of {} is healthy, so requests may fail anyway.", group.name));
@@ -111,10 +118,23 @@ impl<'a> Tracer<'a> {
             self.hop(Reachability::Yes, &checkpoint, reason);
         }
         // For `exposed`: a target that fails its checks now gets traffic again as soon as it recovers.
-        if node.is_unfiltered {
-            targets = group.targets.items().filter(|target| target.health != TargetHealth::Unused).collect();
+        if node.is_unfiltered || targets.is_empty() {
+            targets = usable;
         }
         targets.into_iter().flat_map(|target| self.fork().forward_to(node, group, target, client)).collect()
+    }
+
+    fn report_no_target(&mut self, node: &Node, group: &TargetGroup, checkpoint: &str) {
+        let has_one_elsewhere = group.targets.items().any(|target| target.health != TargetHealth::Unused);
+        let (reason, missing) = match targets::zone_of(node) {
+            Some(zone) if has_one_elsewhere => (
+                format!("it has no target in the zone {zone}, and cross-zone load balancing is off"),
+                format!("a target in the zone {zone}, or cross-zone load balancing"),
+            ),
+            _ => ("it has no target in service".to_owned(), "a running target".to_owned()),
+        };
+        self.hop(Reachability::No, checkpoint, reason);
+        self.path.missing_parts.push(format!("Missing in {checkpoint}: {missing}"));
     }
 
     fn forward_to(
@@ -192,6 +212,11 @@ pub fn is_balancer(node: &Node) -> bool {
     }
 }
 
+fn is_skipped_by_dns(node: &Node) -> bool {
+    let is_named_balancer = node.is_found_by_dns && is_balancer(node);
+    is_named_balancer && balancer_of(node).is_some_and(|balancer| targets::is_out_of_dns(balancer, node))
+}
+
 fn balancer_of<'a>(node: &Node<'a>) -> Option<&'a LoadBalancer> {
     if let NodeKind::Balancer(balancer) = node.kind {
         return Some(balancer);
@@ -215,28 +240,4 @@ fn sender_for<'a>(node: &Node<'a>, family: Family) -> Option<Node<'a>> {
         sender.address = Address::of(node.interface()?.address_in(family)?);
     }
     Some(sender)
-}
-
-/// Empty if sgtui cannot see the target.
-fn receivers_of<'a>(target: &Target, node: &Node<'a>) -> Vec<Party<'a>> {
-    let site = node.site;
-    let at = |interface: &'a Interface, ip: IpAddr| Party::Inside(Node::of_interface(site, interface, Address::of(ip)));
-    let at_first_address = |interface: &'a Interface| Some(at(interface, *interface.addresses.first()?));
-
-    if let Ok(ip) = target.id.parse::<IpAddr>() {
-        let holders = site.interfaces_with(ip);
-        return match holders.into_iter().min_by_key(|interface| interface.vpc.as_ref() != node.vpc) {
-            Some(interface) => vec![at(interface, ip)],
-            None => vec![Party::Outside(Outsider { address: Address::of(ip), range: ip.into() })],
-        };
-    }
-    if let Some(inner) = site.snapshot.all_balancers().iter().find(|balancer| balancer.arn == target.id) {
-        if inner.kind != BalancerKind::Application {
-            return Vec::new();
-        }
-        let interfaces = site.snapshot.all_interfaces().iter().filter(|interface| inner.has_interface(interface));
-        return interfaces.filter_map(at_first_address).collect();
-    }
-    let mut interfaces = site.interfaces_of_instance(&target.id).iter().copied();
-    interfaces.find(|interface| !interface.is_secondary).and_then(at_first_address).into_iter().collect()
 }

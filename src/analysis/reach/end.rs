@@ -222,7 +222,10 @@ impl<'a> End<'a> {
         let label = snapshot.group_label(&group.id).into_owned();
         let members = snapshot.interfaces_of(&group.id);
         if let Some(members) = members.as_deref().filter(|members| !members.is_empty()) {
-            return Self::of_interfaces(label, members, family, site, |node| node.main_group = Some(group.id.clone()));
+            return Self::of_interfaces(label, members, family, site, |node| {
+                node.main_group = Some(group.id.clone());
+                node.is_found_by_dns = true;
+            });
         }
 
         let balancer =
@@ -265,7 +268,10 @@ impl<'a> End<'a> {
             let kind = balancer.map_or(NodeKind::Future(public_address_of(workload.kind)), NodeKind::Balancer);
             Self::of_placements(workload, kind, addressing, family, site)?
         } else {
-            let adjust = |node: &mut Node| node.addressing = addressing;
+            let adjust = |node: &mut Node| {
+                node.addressing = addressing;
+                node.is_found_by_dns = true;
+            };
             Self::of_interfaces(workload.to_string(), &interfaces, family, site, adjust)?
         };
         let is_called = |name: &str| workload.kind == WorkloadKind::Database && name == workload.name;
@@ -288,7 +294,7 @@ impl<'a> End<'a> {
         end.certainty = Certainty::OneOf;
         for placement in site.snapshot.placements().into_iter().filter(|own| own.workload == workload) {
             let node = future_node(workload.to_string(), placement.groups, PublicAddress::None, family, site);
-            let node = Node { kind, addressing, ..node };
+            let node = Node { kind, addressing, is_found_by_dns: true, ..node };
             end.hosts.extend(placement.subnets.iter().filter_map(|subnet| in_subnet(&node, subnet)));
         }
         if end.hosts.is_empty() {
@@ -323,6 +329,7 @@ fn future_node<'a>(
         kind: NodeKind::Future(public),
         addressing: Addressing::Changing,
         named_range: None,
+        is_found_by_dns: false,
         is_unfiltered: false,
     }
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::balancer::is_balancer;
+use super::edge;
 use super::end::{beyond_vpcs, everything};
 use super::host::Hosts;
 use super::internet::public_part;
@@ -35,7 +36,7 @@ pub struct Opening {
 }
 
 /// An inbound rule for public addresses, or the lack of any group.
-struct Door<'a> {
+struct Ingress<'a> {
     traffic: Traffic,
     peer: Peer,
     nets: Option<&'a [IpNet]>,
@@ -47,7 +48,7 @@ struct Door<'a> {
 /// Some traffic that gets as far as an interface, and the doubt about that if there is one.
 type Passing = Vec<(Traffic, Option<String>)>;
 
-struct Survey<'a> {
+struct OpeningFinder<'a> {
     network: &'a Network<'a>,
     site: &'a SiteNetwork<'a>,
     /// What lies between the internet and an interface depends on its subnet, and not on the interface itself.
@@ -58,9 +59,9 @@ struct Survey<'a> {
 /// All the openings of a site, in the order of their interfaces.
 pub fn openings(snapshot: &Snapshot, review_context: &ReviewContext) -> Vec<Opening> {
     let network = Network::of_one(snapshot, review_context);
-    let mut survey =
-        Survey { network: &network, site: &network.sites[0], by_subnet: HashMap::new(), openings: Vec::new() };
-    let mut doors_by_group: HashMap<&GroupId, Vec<Door>> = HashMap::new();
+    let mut finder =
+        OpeningFinder { network: &network, site: &network.sites[0], by_subnet: HashMap::new(), openings: Vec::new() };
+    let mut ingresses_by_group: HashMap<&GroupId, Vec<Ingress>> = HashMap::new();
     for interface in snapshot.all_interfaces() {
         let addresses = public_addresses(interface);
         let is_a_balancer = WorkloadKind::of(interface) == Some(WorkloadKind::LoadBalancer);
@@ -68,23 +69,27 @@ pub fn openings(snapshot: &Snapshot, review_context: &ReviewContext) -> Vec<Open
             let family = Family::of(&private.into());
             if interface.groups.is_empty() && is_a_balancer {
                 let nets = [everything(family)];
-                let door = Door {
+                let ingress = Ingress {
                     traffic: Traffic::All,
                     peer: Peer::Net(nets[0]),
                     nets: Some(&nets),
                     rule: None,
                     doubt: None,
                 };
-                survey.try_door(interface, private, public, &door);
+                finder.try_ingress(interface, private, public, &ingress);
             }
             for group in &interface.groups {
-                for door in doors_by_group.entry(group).or_insert_with(|| doors_of(group, snapshot)).iter() {
-                    survey.try_door(interface, private, public, door);
+                for ingress in ingresses_by_group.entry(group).or_insert_with(|| ingresses_of(group, snapshot)).iter() {
+                    finder.try_ingress(interface, private, public, ingress);
                 }
             }
         }
     }
-    let mut openings = survey.openings;
+    let mut openings = finder.openings;
+    let mut through_the_edge = edge::openings(snapshot);
+    let found: HashSet<_> = openings.iter().map(|opening| (&opening.interface, &opening.rule)).collect();
+    through_the_edge.retain(|opening| !found.contains(&(&opening.interface, &opening.rule)));
+    openings.extend(through_the_edge);
     // A certain opening sorts ahead of the same one with a doubt.
     openings.sort();
     openings.dedup_by(|later, kept| Opening { doubt: kept.doubt.clone(), ..later.clone() } == *kept);
@@ -102,12 +107,12 @@ fn public_addresses(interface: &Interface) -> Vec<(IpAddr, IpAddr)> {
     pairs
 }
 
-fn doors_of<'a>(id: &GroupId, snapshot: &'a Snapshot) -> Vec<Door<'a>> {
+fn ingresses_of<'a>(id: &GroupId, snapshot: &'a Snapshot) -> Vec<Ingress<'a>> {
     let Some(group) = snapshot.group(id).filter(|group| group.rules.is_read()) else {
         let doubt = Some(format!("sgtui could not read the rules of {id}"));
-        return vec![Door { traffic: Traffic::All, peer: Peer::Group(id.clone()), nets: None, rule: None, doubt }];
+        return vec![Ingress { traffic: Traffic::All, peer: Peer::Group(id.clone()), nets: None, rule: None, doubt }];
     };
-    let mut doors = Vec::new();
+    let mut ingresses = Vec::new();
     for live in group.live_rules() {
         let key = &live.rule.key;
         let nets = snapshot.nets_of(&key.peer);
@@ -117,7 +122,7 @@ fn doors_of<'a>(id: &GroupId, snapshot: &'a Snapshot) -> Vec<Door<'a>> {
             continue;
         }
         let is_understood = nets.is_some() && live.rule.is_readable();
-        doors.push(Door {
+        ingresses.push(Ingress {
             traffic: key.traffic,
             peer: key.peer.clone(),
             nets,
@@ -125,7 +130,7 @@ fn doors_of<'a>(id: &GroupId, snapshot: &'a Snapshot) -> Vec<Door<'a>> {
             doubt: (!is_understood).then(|| "sgtui does not know what the rule allows".to_owned()),
         });
     }
-    doors
+    ingresses
 }
 
 /// Whether the steps let someone in, and the doubt about that if there is one. A client can pick its own port.
@@ -162,17 +167,17 @@ impl PassingTraffic {
     }
 }
 
-impl<'a> Survey<'a> {
-    fn try_door(&mut self, interface: &'a Interface, private: IpAddr, public: IpAddr, door: &Door) {
+impl<'a> OpeningFinder<'a> {
+    fn try_ingress(&mut self, interface: &'a Interface, private: IpAddr, public: IpAddr, ingress: &Ingress) {
         let family = Family::of(&private.into());
         let node = Node::of_interface(self.site, interface, Address::of(private));
         let is_steered = node.vpc.is_some_and(|vpc| self.site.ingress_table_of(vpc).is_some());
         let passing = if is_balancer(&node) || is_steered {
-            self.follow(interface, private, door)
+            self.follow(interface, private, ingress)
         } else {
-            let key = (interface.subnet.as_ref(), family, door.peer.clone(), door.traffic);
+            let key = (interface.subnet.as_ref(), family, ingress.peer.clone(), ingress.traffic);
             if !self.by_subnet.contains_key(&key) {
-                let passing = self.follow(interface, private, door);
+                let passing = self.follow(interface, private, ingress);
                 self.by_subnet.insert(key.clone(), passing);
             }
             self.by_subnet[&key].clone()
@@ -183,40 +188,40 @@ impl<'a> Survey<'a> {
                 interface: interface.id.clone(),
                 address: public,
                 traffic,
-                peer: door.peer.clone(),
+                peer: ingress.peer.clone(),
                 via: None,
-                rule: door.rule.clone(),
-                doubt: door.doubt.clone().or(doubt),
+                rule: ingress.rule.clone(),
+                doubt: ingress.doubt.clone().or(doubt),
             });
         }
     }
 
     /// Returns what reaches the interface itself, and records what a load balancer passes on.
-    fn follow(&mut self, interface: &'a Interface, private: IpAddr, door: &Door) -> Passing {
+    fn follow(&mut self, interface: &'a Interface, private: IpAddr, ingress: &Ingress) -> Passing {
         let family = Family::of(&private.into());
         let all = [everything(family)];
         let sources =
-            public_part(door.nets.unwrap_or(&all), family).and_then(|set| beyond_vpcs(set, self.network, family));
+            public_part(ingress.nets.unwrap_or(&all), family).and_then(|set| beyond_vpcs(set, self.network, family));
         let Some(sources) = sources else { return Vec::new() };
         let from = Hosts::outside(all[0], sources);
-        // The door is known to be open, so the interface's groups are left out.
+        // The ingress is known to be open, so the interface's groups are left out.
         let hosts = Hosts::of_members(self.site, vec![(interface, private.into())], |node| node.is_unfiltered = true);
 
         let mut passing = PassingTraffic::default();
         for to in &hosts {
-            for case in Cases::new(&from.addresses, &to.addresses, Interval::of_traffic(door.traffic)) {
-                for (path, _) in super::paths_of(&from, to, &case, door.traffic, self.network) {
+            for case in Cases::new(&from.addresses, &to.addresses, Interval::of_traffic(ingress.traffic)) {
+                for (path, _) in super::paths_of(&from, to, &case, ingress.traffic, self.network) {
                     if let Some(doubt) = lets_in(&path.steps[..path.steps_to_balancer()]) {
                         passing.0.entry(doubt).or_default().push(case.traffic.interval());
                     }
-                    self.record_targets(interface, door, &path);
+                    self.record_targets(interface, ingress, &path);
                 }
             }
         }
         passing.finish()
     }
 
-    fn record_targets(&mut self, balancer: &Interface, door: &Door, path: &Path) {
+    fn record_targets(&mut self, balancer: &Interface, ingress: &Ingress, path: &Path) {
         let snapshot = self.site.snapshot;
         let via = snapshot.workloads_of(balancer).first().map(|workload| workload.name.to_owned());
         for target in &path.forwarded {
@@ -232,17 +237,17 @@ impl<'a> Survey<'a> {
                     .and_then(|(group, id)| snapshot.group(group)?.rule(id))
                     .map(|live| &live.rule.key.peer);
                 let is_narrower = |peer: &&Peer| {
-                    let nets = peer.net().zip(door.peer.net());
+                    let nets = peer.net().zip(ingress.peer.net());
                     target.keeps_client_address && nets.is_some_and(|(own, outer)| outer.contains(&own))
                 };
                 self.openings.push(Opening {
                     interface: target.interface.clone(),
                     address: target.address,
                     traffic: target.traffic,
-                    peer: own_peer.filter(is_narrower).unwrap_or(&door.peer).clone(),
+                    peer: own_peer.filter(is_narrower).unwrap_or(&ingress.peer).clone(),
                     via: via.clone(),
                     rule,
-                    doubt: door.doubt.clone().or(doubt.clone()),
+                    doubt: ingress.doubt.clone().or(doubt.clone()),
                 });
             }
         }

@@ -8,6 +8,7 @@
 mod acl;
 mod balancer;
 mod connection;
+mod edge;
 mod end;
 pub mod exposed;
 mod groups;
@@ -24,6 +25,7 @@ mod reserved;
 mod routing;
 mod span;
 mod summary;
+mod targets;
 mod tracer;
 mod transit;
 
@@ -178,8 +180,7 @@ fn drop_rules_for_everyone(report: &mut ReachReport, internet: EndWord) {
 fn point_to_exposed(report: &mut ReachReport) {
     let is_direct = report.steps.windows(2).all(|pair| pair[0].connection == pair[1].connection);
     if report.answer == Reachability::No && is_direct {
-        let note =
-            "This is about a direct connection. To see what the internet reaches through load balancers, run exposed.";
+        let note = "This is about a direct connection. To see what the internet reaches through load balancers or other services, run exposed.";
         report.notes.push(note.to_owned());
     }
 }

@@ -25,6 +25,8 @@ pub struct Node<'a> {
     pub main_group: Option<GroupId>,
     /// The address or range by which the question names it, if it does.
     pub named_range: Option<IpNet>,
+    /// The question names a whole load balancer, so a client gets this address from DNS.
+    pub is_found_by_dns: bool,
     /// Its inbound rules are taken to allow the traffic.
     pub is_unfiltered: bool,
 }
@@ -111,6 +113,7 @@ impl<'a> Node<'a> {
             addressing: Addressing::Changing,
             main_group: narrowest_group(&interface.groups, site),
             named_range: None,
+            is_found_by_dns: false,
             is_unfiltered: false,
         }
     }

@@ -242,6 +242,7 @@ impl<'a> Tracer<'a> {
             addressing: Addressing::Fixed,
             main_group: None,
             named_range: None,
+            is_found_by_dns: false,
             is_unfiltered: false,
         };
         if at.subnet.map(|subnet| subnet.id.as_str()) == node.subnet {

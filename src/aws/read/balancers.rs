@@ -8,6 +8,16 @@ use crate::aws::retry::ReadImportance;
 use crate::model::{AwsError, BalancerKind, Known, Listener, LoadBalancer, Target, TargetGroup, TargetHealth, VpcId};
 
 const PAGE_SIZE: i32 = 400;
+const KEEPS_CLIENT_ADDRESS: &str = "preserve_client_ip.enabled";
+/// A target group's value may also be `use_load_balancer_configuration`.
+const CROSSES_ZONES: &str = "load_balancing.cross_zone.enabled";
+
+/// The attributes of a target group that are set to true or false.
+#[derive(Clone, Copy)]
+struct GroupAttributes {
+    keeps_client_address: Option<bool>,
+    crosses_zones: Option<bool>,
+}
 
 fn port(number: Option<i32>) -> Option<u16> {
     number?.try_into().ok()
@@ -98,7 +108,12 @@ impl Aws {
         for group in balancer.target_groups.items() {
             reads.push(self.with_targets(group.clone(), balancer.kind));
         }
-        let (listeners, groups) = tokio::join!(self.listeners(&balancer), join_all(reads));
+        let (listeners, crosses_zones, mut groups) =
+            tokio::join!(self.listeners(&balancer), self.crosses_zones(&balancer), join_all(reads));
+        let crosses_zones = Known::from(crosses_zones);
+        for group in groups.iter_mut().filter(|group| group.crosses_zones == Known::Unread) {
+            group.crosses_zones = crosses_zones.clone();
+        }
         balancer.listeners = listeners.into();
         balancer.target_groups = balancer.target_groups.map(|_| groups);
         balancer
@@ -143,30 +158,42 @@ impl Aws {
         })
     }
 
-    async fn with_targets(&self, group: TargetGroup, kind: BalancerKind) -> TargetGroup {
-        let health = || self.balancing.describe_target_health().target_group_arn(&group.arn).send();
-        let health = self.read("DescribeTargetHealth", ReadImportance::Optional, health);
-        let attribute = async {
-            if kind == BalancerKind::Network { self.client_address_attribute(&group.arn).await } else { Ok(None) }
-        };
-        let (health, attribute) = tokio::join!(health, attribute);
-        TargetGroup {
-            targets: Known::from(health)
-                .map(|reply| reply.target_health_descriptions().iter().filter_map(target).collect()),
-            keeps_client_address: match attribute {
-                Ok(None) => group.keeps_client_address.clone(),
-                Ok(Some(is_kept)) => Known::Read(is_kept),
-                Err(error) => Known::Failed(error.message.into()),
-            },
-            ..group
+    /// Only a network load balancer can turn it off, and there it is off by default.
+    async fn crosses_zones(&self, balancer: &LoadBalancer) -> Result<bool, AwsError> {
+        if balancer.kind != BalancerKind::Network {
+            return Ok(true);
         }
+        let request = || self.balancing.describe_load_balancer_attributes().load_balancer_arn(&balancer.arn).send();
+        let reply = self.read("DescribeLoadBalancerAttributes", ReadImportance::Optional, request).await?;
+        Ok(reply.attributes().iter().any(|own| own.key() == Some(CROSSES_ZONES) && own.value() == Some("true")))
     }
 
-    async fn client_address_attribute(&self, arn: &str) -> Result<Option<bool>, AwsError> {
+    /// `crosses_zones` stays unread if the group leaves that to its load balancer.
+    async fn with_targets(&self, mut group: TargetGroup, kind: BalancerKind) -> TargetGroup {
+        let health = || self.balancing.describe_target_health().target_group_arn(&group.arn).send();
+        let health = self.read("DescribeTargetHealth", ReadImportance::Optional, health);
+        let (health, attributes) = tokio::join!(health, self.group_attributes(&group.arn));
+        group.targets =
+            Known::from(health).map(|reply| reply.target_health_descriptions().iter().filter_map(target).collect());
+
+        let attributes = Known::from(attributes);
+        if kind == BalancerKind::Network {
+            let by_default = group.keeps_client_address == Known::Read(true);
+            group.keeps_client_address = attributes.clone().map(|own| own.keeps_client_address.unwrap_or(by_default));
+        }
+        group.crosses_zones = match attributes {
+            Known::Read(attributes) => Known::if_present(attributes.crosses_zones),
+            Known::Failed(cause) => Known::Failed(cause),
+            Known::Unread => Known::Unread,
+        };
+        group
+    }
+
+    async fn group_attributes(&self, arn: &str) -> Result<GroupAttributes, AwsError> {
         let request = || self.balancing.describe_target_group_attributes().target_group_arn(arn).send();
         let reply = self.read("DescribeTargetGroupAttributes", ReadImportance::Optional, request).await?;
-        let attribute = reply.attributes().iter().find(|own| own.key() == Some("preserve_client_ip.enabled"));
-        Ok(attribute.and_then(|attribute| attribute.value()?.parse().ok()))
+        let flag = |key| reply.attributes().iter().find(|own| own.key() == Some(key))?.value()?.parse().ok();
+        Ok(GroupAttributes { keeps_client_address: flag(KEEPS_CLIENT_ADDRESS), crosses_zones: flag(CROSSES_ZONES) })
     }
 }
 
@@ -179,6 +206,7 @@ fn groups_of(balancer: &LoadBalancer, all: &[sdk::TargetGroup]) -> Vec<TargetGro
             name: group.target_group_name().unwrap_or_default().to_owned(),
             port: port(group.port()),
             keeps_client_address: Known::Read(keeps_client_address),
+            crosses_zones: Known::Unread,
             targets: Known::Unread,
         });
     }

@@ -6,7 +6,7 @@ use crate::analysis::audit::audit;
 use crate::analysis::exposure::Exposure;
 use crate::analysis::reach::exposed::openings;
 use crate::analysis::unknown;
-use crate::demo::FakeAclEntry;
+use crate::demo::{FakeAclEntry, FakeInterface};
 use crate::model::{Known, Snapshot};
 use crate::testing::{Rig, assert_says, noon};
 
@@ -123,4 +123,32 @@ async fn an_acl_that_stops_only_the_usual_replies_does_not_clear_a_host() {
     };
     let exposed = exposed_at("jump-1", &demo_with(|region| region.acls[0].entries.push(deny)).await);
     assert!(exposed.contains(&"udp 51820 203.0.113.41/32?".to_owned()), "{exposed:?}");
+}
+
+/// The demo, with an interface of this kind at 10.0.1.250 in `subnet-app`.
+async fn with_entrance(kind: &str) -> Snapshot {
+    let entrance = FakeInterface {
+        id: "eni-0ed9e".to_owned(),
+        kind: Some(kind.to_owned()),
+        subnet: "subnet-app".to_owned(),
+        address: "10.0.1.250".to_owned(),
+        ..FakeInterface::default()
+    };
+    demo_with(|region| region.interfaces.push(entrance)).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_internal_load_balancer_may_be_exposed_through_cloudfront_or_api_gateway() {
+    let balancer = "load balancer orders-internal";
+    assert_eq!(exposed_at(balancer, &with_entrance("interface").await), [""; 0]);
+    for kind in ["cloudfront_managed", "api_gateway_managed"] {
+        assert_eq!(exposed_at(balancer, &with_entrance(kind).await), ["tcp 443 0.0.0.0/0?"], "{kind}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn global_accelerator_may_expose_a_private_instance_that_allows_public_addresses() {
+    let snapshot = with_entrance("global_accelerator_managed").await;
+    assert_eq!(exposed_at("WIN-ADMIN01", &snapshot), ["tcp 3389 pl-0c0ffee0000000002?", "tcp 5986 192.0.2.0/26?"]);
+    assert_eq!(exposed_at("load balancer orders-internal", &snapshot), [""; 0]);
 }

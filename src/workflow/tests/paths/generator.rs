@@ -268,11 +268,19 @@ fn add_balancer(rng: &mut Rng, region: &mut FakeRegion) {
         name: "pool".to_owned(),
         port: 444,
         keeps_client_address: is_network && !one_in(rng, 3),
+        crosses_zones: rng.choice([None, None, Some(true), Some(false)]).flatten(),
         targets: vec![format!("i-000000{}4", rng.usize(..SUBNETS)), format!("10.0.{}.5", rng.usize(..SUBNETS))],
         unhealthy: Vec::new(),
     };
     let listener = FakeListener { protocol: "TCP".to_owned(), port: 443, to: vec![group.name.clone()] };
     let is_internal = node.public_address.is_none();
     region.interfaces.push(node);
-    region.balancers.push(FakeBalancer { path, is_internal, listeners: vec![listener], target_groups: vec![group] });
+    let crosses_zones = rng.bool();
+    region.balancers.push(FakeBalancer {
+        path,
+        is_internal,
+        crosses_zones,
+        listeners: vec![listener],
+        target_groups: vec![group],
+    });
 }

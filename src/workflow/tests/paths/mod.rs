@@ -6,6 +6,7 @@ mod generator;
 mod hops;
 mod random;
 mod simulator;
+mod zones;
 
 use crate::analysis::ReviewContext;
 use crate::analysis::reach::{Network, ReachQuestion, ReachReport, reach};

@@ -128,21 +128,32 @@ async fn reach_agrees_with_the_simulator() {
 
 fn fates_through_the_balancer(region: &FakeRegion, source: IpAddr) -> Vec<[Fate; 2]> {
     let node = region.interfaces.last().unwrap();
-    let group = &region.balancers[0].target_groups[0];
+    let balancer = &region.balancers[0];
+    let group = &balancer.target_groups[0];
     let front = node.public_address.as_ref().unwrap_or(&node.address).parse().unwrap();
-    let fate = |target: &String, client_port| {
+    let fate = |target: &FakeInterface, client_port| {
         let mut first = Connection::new(region, None);
         let fate = first.open(source, front, 443, client_port);
         if fate != Fate::Connects {
             return fate;
         }
-        let target =
-            region.interfaces.iter().find(|own| own.address == *target || own.instance.as_ref() == Some(target));
         let kept_client = first.seen_client.filter(|_| group.keeps_client_address);
-        let [from, to] = [node, target.unwrap()].map(|own| own.address.parse().unwrap());
+        let [from, to] = [node, target].map(|own| own.address.parse().unwrap());
         Connection::new(region, kept_client).open(from, to, group.port, client_port)
     };
-    group.targets.iter().map(|target| CLIENT_PORTS.map(|client_port| fate(target, client_port))).collect()
+
+    let zone =
+        |own: &FakeInterface| region.routing.subnets.iter().find(|subnet| subnet.id == own.subnet).unwrap().zone();
+    let crosses_zones = group.crosses_zones.unwrap_or(balancer.crosses_zones || balancer.path.starts_with("app/"));
+    let mut fates = Vec::new();
+    for id in &group.targets {
+        let target = region.interfaces.iter().find(|own| own.address == *id || own.instance.as_ref() == Some(id));
+        let target = target.unwrap();
+        if crosses_zones || zone(target) == zone(node) {
+            fates.push(CLIENT_PORTS.map(|client_port| fate(target, client_port)));
+        }
+    }
+    if fates.is_empty() { vec![[Fate::Fails; 2]] } else { fates }
 }
 
 #[tokio::test(start_paused = true)]
