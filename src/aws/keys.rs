@@ -5,15 +5,10 @@ use std::fmt;
 use aws_credential_types::Credentials;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::Aws;
-use super::signin::CredentialSource;
 use crate::model::{Failure, time};
-
-/// AWS's default. A session token does not say when it ends.
-const USUAL_SESSION: SignedDuration = SignedDuration::from_hours(1);
-/// No session lasts longer.
-const FAR_AHEAD: SignedDuration = SignedDuration::from_hours(37);
 
 /// A watchdog gets these through a pipe, and never in an argument or the environment.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,14 +42,11 @@ impl Aws {
         sign_in.final_expiry_within(needed).await.ok()?
     }
 
-    /// Until when a watchdog could probably sign requests. It serves only to compare two sets of credentials.
-    pub async fn likely_end_of_credentials(&self, now: Timestamp) -> Timestamp {
-        if let Some(end) = self.end_of_unattended_credentials(FAR_AHEAD).await {
-            return end;
-        }
-        let source = self.sign_in.as_ref().map(|sign_in| sign_in.credential_source());
-        let is_pasted_session = matches!(source, Some(CredentialSource::Keys(keys, _)) if keys.token.is_some());
-        time::after(now, if is_pasted_session { USUAL_SESSION } else { FAR_AHEAD })
+    /// The same for two commands if either could sign for the other later on. It reveals no secret.
+    pub fn credentials_fingerprint(&self) -> String {
+        let fixed_keys = self.sign_in.as_ref().and_then(|sign_in| sign_in.credential_source().fixed_keys());
+        let key_id = fixed_keys.map_or("", |keys| &keys.id);
+        hex::encode(&Sha256::digest(format!("{} {key_id}", self.credential_origin()))[..8])
     }
 
     /// Refuses if the credentials are known to end within `needed`, and a watchdog could not count on getting new ones.

@@ -56,11 +56,6 @@ impl Failure {
         Self { hint: Some(hint), ..self }
     }
 
-    /// Whether waiting may help, with no new login.
-    pub fn is_about_the_network(&self) -> bool {
-        self.kind == FailureKind::Connection && self.lack.is_none()
-    }
-
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Failed, message)
     }

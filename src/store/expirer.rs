@@ -1,42 +1,69 @@
-//! The files through which the processes of one machine see a site's expirer. All of them are empty.
+//! The files through which the processes of one machine see a site's expirers. All of them are empty.
+//!
+//! Each set of credentials has an expirer of its own, because nobody can tell which of them will still work later.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use super::{FileLock, StoreError, locks};
 
-use super::{FileLock, StoreError, files, locks};
-
-const DUTY: &str = "expirer.lock";
-const SUCCESSOR: &str = "expirer.next";
 const SENDING: &str = "expirer.sending";
-const FAILING: &str = "expirer.failing";
-/// Its time of modification is when the expirer's credentials end.
-const SIGNED_IN: &str = "expirer.signed-in";
+const EXPIRERS: &str = "expirers";
+const DUTY: &str = "duty.lock";
+const SUCCESSOR: &str = "next.lock";
+const FAILING: &str = "failing";
+const HAS_WRITTEN: &str = "has-written";
 
-/// Whether this machine is seeing to its temporary rules and blocks at a site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether this machine is seeing to its temporary rules and blocks at a site. The best comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExpirerState {
     Absent,
-    Working,
     /// Its last attempt failed, and it will try again.
     Failing,
+    /// Its credentials have changed nothing yet, and may only be able to read.
+    Untried,
+    Working,
 }
 
+/// The expirers of one site.
 #[derive(Clone, Debug)]
-pub struct ExpirerFiles(pub(super) PathBuf);
+pub struct SiteExpirers(pub(super) PathBuf);
+
+impl SiteExpirers {
+    pub fn with_credentials(&self, fingerprint: &str) -> ExpirerFiles {
+        ExpirerFiles(self.0.join(EXPIRERS).join(fingerprint))
+    }
+
+    /// That of the expirer that is doing best.
+    pub fn state(&self) -> ExpirerState {
+        let folders = std::fs::read_dir(self.0.join(EXPIRERS)).into_iter().flatten().flatten();
+        folders.map(|folder| ExpirerFiles(folder.path()).state()).max().unwrap_or(ExpirerState::Absent)
+    }
+
+    pub fn announce_sending(&self) -> Result<FileLock, StoreError> {
+        locks::share(&self.0.join(SENDING))
+    }
+
+    pub fn is_sending(&self) -> bool {
+        locks::is_shared(&self.0.join(SENDING))
+    }
+}
+
+/// The expirer that has one set of credentials.
+#[derive(Clone, Debug)]
+pub struct ExpirerFiles(PathBuf);
 
 impl ExpirerFiles {
     pub fn state(&self) -> ExpirerState {
-        if self.has_successor() {
-            ExpirerState::Working
-        } else if locks::pulse_of(&self.0.join(DUTY)).is_none() {
-            ExpirerState::Absent
-        } else if self.0.join(FAILING).exists() {
-            ExpirerState::Failing
-        } else {
-            ExpirerState::Working
+        if !self.has_successor() {
+            if locks::pulse_of(&self.0.join(DUTY)).is_none() {
+                return ExpirerState::Absent;
+            }
+            if self.0.join(FAILING).exists() {
+                return ExpirerState::Failing;
+            }
         }
+        if self.0.join(HAS_WRITTEN).exists() { ExpirerState::Working } else { ExpirerState::Untried }
     }
 
     /// `None` while another expirer is on duty.
@@ -53,38 +80,16 @@ impl ExpirerFiles {
         locks::is_shared(&self.0.join(SUCCESSOR))
     }
 
-    /// When the credentials of the expirer end. `None` if there is no expirer, or AWS has refused it.
-    pub fn end_of_credentials(&self) -> Option<Timestamp> {
-        if self.state() == ExpirerState::Absent {
-            return None;
-        }
-        files::modified_at(self.0.join(SIGNED_IN).metadata())
-    }
-
-    pub fn note_end_of_credentials(&self, end: Timestamp) -> Result<(), StoreError> {
-        files::touch(&locks::open(&self.0.join(SIGNED_IN))?, end);
-        Ok(())
-    }
-
-    /// Lets any other credentials take over.
-    pub fn note_refusal(&self) {
-        let _ = std::fs::remove_file(self.0.join(SIGNED_IN));
-    }
-
-    pub fn announce_sending(&self) -> Result<FileLock, StoreError> {
-        locks::share(&self.0.join(SENDING))
-    }
-
-    pub fn is_sending(&self) -> bool {
-        locks::is_shared(&self.0.join(SENDING))
-    }
-
-    /// Best effort, like [`Self::note_success`]: it only decides whether the next command starts another expirer.
+    /// Best effort, like the other notes: they only decide whether the next command starts another expirer.
     pub fn note_failure(&self) {
         let _ = locks::open(&self.0.join(FAILING));
     }
 
     pub fn note_success(&self) {
         let _ = std::fs::remove_file(self.0.join(FAILING));
+    }
+
+    pub fn note_write(&self) {
+        let _ = locks::open(&self.0.join(HAS_WRITTEN));
     }
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
 use super::flows::FlowFile;
-use super::{DraftFile, ExpirerFiles, FileLock, Journals, StoreError, TrailCache, draft, locks};
+use super::{DraftFile, FileLock, Journals, SiteExpirers, StoreError, TrailCache, draft, locks};
 use crate::engine::Changeset;
 use crate::model::{AccountId, Site};
 use crate::rollout::SiteLock;
@@ -165,8 +165,8 @@ impl SiteFiles {
         Journals::new(self.folder.join(RUNS), self.site.clone())
     }
 
-    pub fn expirer(&self) -> ExpirerFiles {
-        ExpirerFiles(self.folder.clone())
+    pub fn expirers(&self) -> SiteExpirers {
+        SiteExpirers(self.folder.clone())
     }
 
     /// `None` while another process has it.

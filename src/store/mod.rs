@@ -32,7 +32,7 @@ pub mod trail_event;
 mod tests;
 
 pub use draft::DraftFile;
-pub use expirer::{ExpirerFiles, ExpirerState};
+pub use expirer::{ExpirerFiles, ExpirerState, SiteExpirers};
 pub use files::{StoreError, is_stdout, open_log, write_output};
 pub use folders::{Folders, SiteFiles, short_hash};
 pub use json::write_json;

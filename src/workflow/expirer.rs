@@ -1,7 +1,7 @@
 //! The watchdog that removes this machine's temporary rules and blocks when their time is up.
 //!
-//! A site has one at most, and it ends when nothing is left. The journals tell it what to look at. Only the tags in AWS
-//! tell it when, since anyone may have extended a rule.
+//! A site has one for each set of credentials, which is usually one in all, and it ends when nothing is left. The
+//! journals tell it what to look at. Only the tags in AWS tell it when, since anyone may have extended a rule.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::{RolloutChannel, Session, StageTarget, StagedIntent, Workspace, load}
 use crate::engine::{Changeset, Expiring, Intent};
 use crate::model::{Failure, RunId, time};
 use crate::rollout::{Consent, SiteOutcome};
-use crate::store::{ExpirerState, FileLock};
+use crate::store::{ExpirerFiles, ExpirerState, FileLock};
 
 /// It sleeps in short steps and goes by the wall clock, because a timer stands still while a laptop is asleep.
 const TICK: Duration = Duration::from_secs(1);
@@ -29,27 +29,36 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// How long a user's run waits for the expirer's.
 const LONGEST_WAIT_FOR_EXPIRY: Duration = Duration::from_secs(10);
 
-/// Starts an expirer, which takes the place of any that is running, unless that one's credentials last longer.
-pub(super) async fn start(session: &Session) -> Result<(), Failure> {
+/// Starts an expirer with the credentials of a run that has just made something temporary.
+pub(super) async fn start_after_run(session: &Session) -> Result<(), Failure> {
+    files_of(session).await?.note_write();
+    start(session).await
+}
+
+/// It takes the place of any expirer that has the same credentials.
+async fn start(session: &Session) -> Result<(), Failure> {
     let workspace = session.workspace().await?;
     if !session.config().expire_in_background || workspace.is_read_only() {
-        return Ok(());
-    }
-    let files = workspace.scope.expirer();
-    let end_of_credentials = session.aws.likely_end_of_credentials(session.now().wall).await;
-    if files.end_of_credentials().is_some_and(|end| end > end_of_credentials) {
         return Ok(());
     }
     let keys = session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default();
     let order = WatchdogOrder::new(session, workspace, WatchdogTask::Expire, keys);
     session.options.environment.launcher.launch(session, order).await?;
-    Ok(files.note_end_of_credentials(end_of_credentials)?)
+    Ok(())
 }
 
-/// Starts an expirer if one is needed, and none is at work. That is so after a restart of the machine.
+async fn files_of(session: &Session) -> Result<ExpirerFiles, Failure> {
+    let expirers = session.workspace().await?.scope.expirers();
+    Ok(expirers.with_credentials(&session.aws.credentials_fingerprint()))
+}
+
+/// Starts an expirer if one is needed, and none is known to work. That is so after a restart of the machine.
 pub async fn resume_expiry(session: &Session) -> Result<(), Failure> {
     let scope = &session.workspace().await?.scope;
-    if scope.runs().expiring().is_empty() || scope.expirer().state() == ExpirerState::Working {
+    if scope.runs().expiring().is_empty() || scope.expirers().state() == ExpirerState::Working {
+        return Ok(());
+    }
+    if files_of(session).await?.state() == ExpirerState::Untried {
         return Ok(());
     }
     start(session).await
@@ -58,7 +67,7 @@ pub async fn resume_expiry(session: &Session) -> Result<(), Failure> {
 /// Only one process sends at a time, and a user's run must not be refused because the expirer's came just before.
 pub(super) async fn let_expiry_finish(workspace: &Workspace) {
     let began = Instant::now();
-    while workspace.scope.expirer().is_sending() && began.elapsed() < LONGEST_WAIT_FOR_EXPIRY {
+    while workspace.scope.expirers().is_sending() && began.elapsed() < LONGEST_WAIT_FOR_EXPIRY {
         sleep(TICK / 20).await;
     }
 }
@@ -72,16 +81,17 @@ enum NextStep {
 pub(super) struct Expirer {
     session: Session,
     workspace: Workspace,
+    files: ExpirerFiles,
 }
 
 impl Expirer {
-    pub fn new(session: Session, workspace: Workspace) -> Self {
-        Self { session, workspace }
+    pub fn new(session: Session, workspace: Workspace, files: ExpirerFiles) -> Self {
+        Self { session, workspace, files }
     }
 
     /// `announcement` makes the expirer that is on duty end.
     pub async fn run(mut self, announcement: FileLock) -> Result<(), Failure> {
-        let files = self.workspace.scope.expirer();
+        let files = self.files.clone();
         let _duty = loop {
             match files.try_to_take_over()? {
                 Some(duty) => break duty,
@@ -101,11 +111,8 @@ impl Expirer {
                     pause = FIRST_RETRY_AFTER;
                     time
                 }
-                Err(failure) => {
+                Err(_) => {
                     files.note_failure();
-                    if !failure.is_about_the_network() {
-                        files.note_refusal();
-                    }
                     let has_made_a_run = self.workspace.scope.runs().ids().len() > runs_before;
                     let longest = if has_made_a_run { LONGEST_PAUSE_AFTER_A_RUN } else { LONGEST_PAUSE };
                     pause = pause.saturating_mul(2).min(longest);
@@ -131,7 +138,7 @@ impl Expirer {
         let runs = self.workspace.scope.runs();
         let last_run = runs.ids().pop();
         loop {
-            if self.workspace.scope.expirer().has_successor() || runs.expiring().is_empty() {
+            if self.files.has_successor() || runs.expiring().is_empty() {
                 return ControlFlow::Break(());
             }
             let left = self.now().duration_until(time);
@@ -189,7 +196,7 @@ impl Expirer {
     /// As `expire --yes` does, which reads every tag once more.
     async fn remove_overdue(&self, among: Vec<Expiring>) -> Result<(), Failure> {
         let session = &self.session;
-        let _sending = self.workspace.scope.expirer().announce_sending()?;
+        let _sending = self.workspace.scope.expirers().announce_sending()?;
         let intent = Intent::ExpireOnly(among);
         let recovery = async { super::recover(session).await.map(drop) };
         let read_set = intent.read_set(&Changeset::default());

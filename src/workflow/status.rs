@@ -43,7 +43,7 @@ impl SiteStatus {
             own_runs,
             // A damaged draft is reported where the draft is needed.
             staged_edits: workspace.staged().unwrap_or_default().len(),
-            is_expirer_failing: workspace.scope.expirer().state() == ExpirerState::Failing,
+            is_expirer_failing: workspace.scope.expirers().state() == ExpirerState::Failing,
         })
     }
 

@@ -19,7 +19,7 @@ use super::{DataSource, Environment, RolloutChannel, Session, SessionOptions, Wo
 use crate::aws::{ConnectOptions, Keys, OrgMember};
 use crate::model::{AccountId, Failure, RunId};
 use crate::rollout::{RevertTime, Rollout};
-use crate::store::FileLock;
+use crate::store::{ExpirerFiles, FileLock};
 
 /// The hidden command that a watchdog is started with. Its order comes on stdin, and it answers in one line.
 pub const WATCHDOG_COMMAND: &str = "--keeper";
@@ -70,6 +70,8 @@ pub struct WatchdogOrder {
     endpoint_flag: Option<String>,
     member: Option<OrgMember>,
     keys: Option<Keys>,
+    /// The fingerprint of the sender's credentials.
+    credentials: String,
     is_demo: bool,
     log_file: Option<PathBuf>,
 }
@@ -88,6 +90,7 @@ impl WatchdogOrder {
             endpoint_flag: options.target.endpoint.clone(),
             member: options.target.member.clone(),
             keys,
+            credentials: session.aws.credentials_fingerprint(),
             is_demo: options.source.is_demo(),
             log_file: options.environment.log_file.clone().filter(|path| path.to_str().is_some()),
         }
@@ -160,6 +163,7 @@ pub struct Watchdog {
     task: WatchdogTask,
     /// Shows other processes that it is there.
     presence: FileLock,
+    expirer_files: ExpirerFiles,
 }
 
 impl Watchdog {
@@ -188,11 +192,12 @@ impl Watchdog {
         if workspace.site().endpoint != order.endpoint {
             return Err(Failure::failed("the endpoint has changed"));
         }
+        let expirer_files = workspace.scope.expirers().with_credentials(&order.credentials);
         let presence = match order.task {
             WatchdogTask::Revert { run, .. } => workspace.scope.runs().watch(RunId(run))?,
-            WatchdogTask::Expire => workspace.scope.expirer().announce_successor()?,
+            WatchdogTask::Expire => expirer_files.announce_successor()?,
         };
-        Ok(Self { session, task: order.task, presence })
+        Ok(Self { session, task: order.task, presence, expirer_files })
     }
 
     #[cfg(test)]
@@ -213,7 +218,7 @@ impl Watchdog {
             }
             // A run that this cuts short is recovered like any other.
             WatchdogTask::Expire => tokio::select! {
-                ended = Expirer::new(self.session, workspace).run(self.presence) => ended,
+                ended = Expirer::new(self.session, workspace, self.expirer_files).run(self.presence) => ended,
                 Some(_) = link.controls.recv() => Ok(()),
             },
         }

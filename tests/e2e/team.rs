@@ -98,28 +98,28 @@ fn blame_since_lists_a_colleagues_changes_of_every_kind_oldest_first() {
 }
 
 const ADD_FOR: &str = "sgtui add db-main --apply --yes --for";
-const ENDING_SOON: &str = "AWS_CREDENTIAL_EXPIRATION=$(date -u -d '2 minutes' +%FT%TZ)";
 
 #[test]
-fn credentials_that_end_sooner_do_not_take_over_the_removal_of_temporary_rules() {
-    for short_lived in [ENDING_SOON, "AWS_SESSION_TOKEN=pasted"] {
-        let user = User::of_stand_in();
-        user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.7'"));
-        let first = user.watchdogs();
-        user.ok(&format!("{short_lived} {ADD_FOR} 2s 'in postgres 192.0.2.8'"));
-        eventually(|| "the second rule is still there".to_owned(), || user.rules("peer:192.0.2.8/32").is_empty());
-        assert_eq!(user.watchdogs(), first);
-    }
+fn other_credentials_do_not_take_the_place_of_those_that_will_remove_a_rule() {
+    let user = User::of_stand_in();
+    user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.7'"));
+    let first = user.watchdogs().remove(0);
+    user.ok(&format!("AWS_ACCESS_KEY_ID=pasted {ADD_FOR} 2s 'in postgres 192.0.2.8'"));
+    eventually(|| "the second rule is still there".to_owned(), || user.rules("peer:192.0.2.8/32").is_empty());
+    assert!(user.watchdogs().contains(&first));
+    assert_eq!(user.watchdogs().len(), 2);
 }
 
 #[test]
-fn credentials_that_last_longer_take_over_the_removal_of_temporary_rules() {
+fn after_a_restart_credentials_that_have_only_read_do_not_keep_others_from_removing_a_rule() {
     let user = User::of_stand_in();
-    user.ok(&format!("{ENDING_SOON} {ADD_FOR} 8h 'in postgres 192.0.2.7'"));
-    let first = user.watchdogs().remove(0);
-    user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.8'"));
-    eventually(|| "the first process is still there".to_owned(), || !user.watchdogs().contains(&first));
-    assert_eq!(user.watchdogs().len(), 1);
+    user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.7'"));
+    user.ok(&format!("kill -9 {}", user.watchdogs()[0]));
+    eventually(|| "the process is still there".to_owned(), || user.watchdogs().is_empty());
+    for (key, processes) in [("AWS_ACCESS_KEY_ID=reader", 1), ("AWS_ACCESS_KEY_ID=reader", 1), ("", 2), ("", 2)] {
+        user.ok(&format!("{key} sgtui status"));
+        assert_eq!(user.watchdogs().len(), processes);
+    }
 }
 
 #[test]

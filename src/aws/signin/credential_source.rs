@@ -160,6 +160,16 @@ impl CredentialSource {
         }
     }
 
+    /// The keys that it begins with, unless something hands out new ones.
+    pub fn fixed_keys(&self) -> Option<&Keys> {
+        match self {
+            Self::Keys(keys, _) => Some(keys),
+            Self::Role(role) => role.source.fixed_keys(),
+            Self::Member { source, .. } => source.fixed_keys(),
+            _ => None,
+        }
+    }
+
     pub fn needs_mfa_code(&self) -> bool {
         match self {
             Self::Role(role) => role.mfa_device.is_some() || role.source.needs_mfa_code(),

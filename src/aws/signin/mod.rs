@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use aws_config::SdkConfig;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
-pub(super) use credential_source::CredentialSource;
+use credential_source::CredentialSource;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use issuer::{CredentialRequirements, Issuer};
