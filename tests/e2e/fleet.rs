@@ -331,6 +331,15 @@ fn a_number_that_a_newer_run_elsewhere_has_too_needs_its_region() {
 }
 
 #[test]
+fn a_number_that_a_part_of_a_newer_fleet_run_has_too_needs_its_region() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
+    user.ok(&format!("sgtui block 198.51.100.7 --apply --yes {ALL}"));
+    user.sh("sgtui undo --region us-east-1").exits(3).says("run undo 1 --region us-east-1");
+    user.sh("sgtui undo 1").exits(3).says("a newer run 1 in");
+}
+
+#[test]
 fn the_rest_of_a_run_that_waits_at_another_site_is_not_sent() {
     let user = User::of_stand_in();
     user.inject_at("sandbox", "write", "deny", 1);

@@ -130,3 +130,13 @@ fn expire_removes_the_rules_and_exits_with_4_if_it_could_not_look_for_blocks() {
     assert_eq!(user.rules("is:overdue"), [""; 0]);
     user.sh("sgtui expire --yes").exits(4);
 }
+
+#[test]
+fn a_block_that_failed_and_was_then_finished_can_be_undone() {
+    let user = User::of_stand_in();
+    user.inject("write", "deny", 1);
+    user.sh("sgtui block 203.0.113.80 --vpc prod --apply --yes --accept-risk").exits(1);
+    user.ok("sleep 2; sgtui apply --yes --accept-risk");
+    user.ok("sgtui undo --apply --yes --accept-risk");
+    assert!(!user.ok("sgtui status").out.contains("203.0.113.80"));
+}

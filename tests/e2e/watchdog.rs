@@ -246,5 +246,5 @@ fn keeping_a_run_that_was_undone_says_that_its_change_is_gone() {
     let user = User::of_stand_in();
     user.leave_waiting("sgtui add app 'in tcp 81 10.1.1.1'", "");
     user.ok("sgtui undo 1 --apply --yes");
-    user.sh("sgtui confirm 1").exits(4).says("not in effect, because run 2 took it back");
+    user.sh("sgtui confirm 1").exits(4).says("was undone by run 2");
 }

@@ -8,7 +8,7 @@ use crate::model::Failure;
 use crate::model::text::some_of;
 use crate::present::{self, fleet_run, json, plain};
 use crate::rollout::{ConfirmState, Decision, Run, RunName, RunRecord, WatchResult, WatchRole};
-use crate::workflow::fleet::{self, FinishedRun, Fleet, TakenBack};
+use crate::workflow::fleet::{self, FinishedRun, Fleet, LaterRuns};
 use crate::workflow::{RolloutChannel, Sites};
 
 #[derive(Debug, Args)]
@@ -25,7 +25,7 @@ pub struct PendingDecision {
     members: Fleet<()>,
     run: RunRecord,
     wanted: Decision,
-    taken_back: Option<TakenBack>,
+    taken_back: Option<LaterRuns>,
 }
 
 impl ConfirmArgs {
@@ -47,7 +47,10 @@ impl PendingDecision {
 
     pub fn show(&self, ending: &FinishedRun, reply: &mut Reply) -> CommandResult {
         let run = &ending.run;
+        let is_kept = self.wanted == Decision::Kept && run.decision() == Some(Decision::Kept);
+        let taken_back = if is_kept { self.taken_back.as_ref() } else { None };
         match (run.id, ending.verdicts.first()) {
+            _ if taken_back.is_some_and(|later| later.cover_all) => {}
             (RunName::Own(_), Some((_, verdict))) => self.show_own(verdict, reply)?,
             _ => reply.text(fleet_run::verdict(ending)),
         }
@@ -63,17 +66,13 @@ impl PendingDecision {
             let skipped = run.site_runs().flat_map(|part| part.skipped.clone()).collect();
             reply.json(|| json::Confirmed { run: run.id.to_string(), decision, skipped });
         }
-        if run.decision() == Some(Decision::Kept)
-            && self.wanted == Decision::Kept
-            && let Some(taken_back) = &self.taken_back
-        {
-            let later = some_of(&taken_back.by, 5);
-            if taken_back.is_whole {
-                reply
-                    .error(&format!("the change of run {} is not in effect, because run {later} took it back", run.id));
+        if let Some(later) = taken_back {
+            let ids = some_of(&later.ids, 5);
+            if later.cover_all {
+                reply.error(&format!("run {} was undone by run {ids}, so there is nothing to keep", run.id));
                 return Ok(Exit::Incomplete);
             }
-            reply.text(vec![plain(format!("Run {later} has since taken back a part of run {}.", run.id))]);
+            reply.text(vec![plain(format!("Run {ids} has since taken back a part of run {}.", run.id))]);
         }
         let has_reached_all = reply.fail_if_missed(&self.members.missed, "reached") == Exit::Done;
         Ok(if run.decision() == Some(self.wanted) && has_reached_all { Exit::Done } else { Exit::Incomplete })

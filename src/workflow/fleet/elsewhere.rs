@@ -57,13 +57,19 @@ impl RunHistory<'_> {
         let here = self.find(name)?;
         let Some(own) = here.site_runs().next() else { return Ok(()) };
         let newer = self.newer_runs_elsewhere(&here);
-        let Some(run) = newer.iter().find(|run| run.title() == name && !self.flags_rule_out(&run.site)) else {
+        let has_that_name = |run: &Run| run.title() == name || run.id.to_string() == name;
+        let Some(run) = newer.iter().find(|run| has_that_name(run) && !self.flags_rule_out(&run.site)) else {
             return Ok(());
         };
+        let flags = match (run.site.account == own.site.account, run.site.region == own.site.region) {
+            (true, _) => format!("--region {}", run.site.region),
+            (false, true) => "the --profile of that account".to_owned(),
+            (false, false) => format!("the --profile of that account, and --region {}", run.site.region),
+        };
         Err(Failure::refused(format!(
-            "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the older \
-             run, add --region {}. For the newer run, add --region {} and any --profile that you used then",
-            own.site, run.site, own.site.region, run.site.region
+            "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the newer \
+             run, add {flags}. For the older run, add only --region {}",
+            own.site, run.site, own.site.region
         )))
     }
 
@@ -93,7 +99,7 @@ impl RunHistory<'_> {
     pub(super) fn check_no_timer_elsewhere(&self, here: Option<&RunRecord>, name: Option<&str>) -> Result<(), Failure> {
         let waiting_here = here.and_then(|run| run.site_runs().find(|part| part.revert_due().is_some()));
         let may_be_meant = |run: &Run| match (name, waiting_here) {
-            (Some(name), None) => name == run.title(),
+            (Some(name), None) => name == run.title() && !(here.is_some() && self.flags_rule_out(&run.site)),
             (Some(name), Some(_)) => {
                 name == run.title() && !self.fleet.spread.is_fleet() && !self.flags_rule_out(&run.site)
             }

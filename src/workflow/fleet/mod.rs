@@ -28,7 +28,7 @@ pub use history::{RunHistory, RunList};
 pub use plan::{FleetPlan, prepare_alone, prepare_staged, prepare_tried};
 pub use runs::{Recovered, recover, resume_countdowns};
 pub use send::{FinishedRun, RunOutcome, RunStatus, apply, watch};
-pub use since::TakenBack;
+pub use since::LaterRuns;
 #[cfg(test)]
 pub use staging::with_intent;
 pub use staging::{TriedIntent, save, stage, try_intent};

@@ -1,12 +1,10 @@
 //! What `undo` means: which runs it takes back, and what each site is to stage for that.
 
-use std::collections::BTreeSet;
-
 use super::act::is_same_run;
 use super::{Fleet, Member, RunHistory, RunList, SiteError};
 use crate::engine::{Intent, RunCause, Undo};
 use crate::model::text::some_of;
-use crate::model::{Failure, FailureKind, FleetRunId, Site, time};
+use crate::model::{Failure, FailureKind, FleetRunId, RunId, Site, time};
 use crate::rollout::{Decision, Run, RunName, RunRecord};
 
 const ONLY_UNSTAGES: &str = "Your last run changed nothing, so undo only unstages its edits. \
@@ -35,11 +33,12 @@ impl RunHistory<'_> {
             check_journals(run)?;
             let Some(whole) = self.wider_run(run) else { continue };
             let id = run.id;
+            let region = run.site_runs().next().map_or("", |part| &part.site.region);
             if !names_the_part {
                 return Err(Failure::refused(format!(
                     "run {whole} also changed other accounts or regions. To undo all of it, repeat this command \
                      with the same --org or --profiles and region flags as that run. To undo it only here, run \
-                     undo {id}"
+                     undo {id} --region {region}"
                 )));
             }
             notes.push(format!(
@@ -55,40 +54,23 @@ impl RunHistory<'_> {
         sites.dedup();
         let names = some_of(runs.iter().map(|run| run.id), 5);
         let members = self.fleet.clone().exactly(&sites, &format!("run {names}"))?;
-        let mut undos = members.filter_map(|member, ()| undo_at(member, &parts));
-        notes.extend(self.leave_out_repeated(&mut undos, &parts, &names)?);
-        let intents = undos.filter_map(|_, undo| Some(Intent::Undo(undo)));
+        notes.extend(self.check_was_not_made_again(&runs, &names)?);
+        let intents = members.filter_map(|member, ()| undo_at(member, &parts).map(Intent::Undo));
         Ok(Undoing { runs, notes, intents })
     }
 
-    /// A change that was taken back and then made again belongs to the later run, and stays. Returns a note on those.
-    fn leave_out_repeated(
-        &self,
-        undos: &mut Fleet<Undo>,
-        parts: &[&Run],
-        names: &str,
-    ) -> Result<Option<String>, Failure> {
-        let mut later_runs = BTreeSet::new();
-        for (member, undo) in &mut undos.sites {
-            let Some(last) = parts.iter().rfind(|part| part.site == member.name.site) else { continue };
-            let later = self.changes_after(last);
-            undo.landed.retain(|landed| {
-                let repeated_by = later.repeated_by(&landed.change);
-                later_runs.extend(repeated_by);
-                repeated_by.is_none()
-            });
-        }
-        if later_runs.is_empty() {
-            return Ok(None);
-        }
-        let later_runs = some_of(later_runs, 5);
-        if undos.sites.iter().all(|(_, undo)| undo.landed.is_empty()) {
+    /// Undoing a run that was repeated would take back the later run instead. If only a part was repeated, that is a
+    /// note, because leaving the part out could remove a new rule without restoring the old one.
+    fn check_was_not_made_again(&self, runs: &[RunRecord], names: &str) -> Result<Option<String>, Failure> {
+        let Some(later) = self.made_again(runs) else { return Ok(None) };
+        let later_names = some_of(&later.ids, 5);
+        if later.cover_all {
             return Err(Failure::refused(format!(
-                "run {names} has already been taken back, and run {later_runs} made the same change again. If you \
+                "run {names} has already been taken back, and run {later_names} made the same change again. If you \
                  mean that later run, give its number"
             )));
         }
-        Ok(Some(format!("Run {later_runs} has made some of the same changes again. This undo leaves those in place.")))
+        Ok(Some(format!("Run {later_names} made some of the same changes again. This undo takes those back too.")))
     }
 
     /// The user's last run that changed anything or left edits staged, after the runs that it finished.
@@ -106,7 +88,12 @@ impl RunHistory<'_> {
         let runs = list.act_of(last);
         if let Some(earlier) = older.find(|run| is_user_change(run) && !runs.iter().any(|own| is_same_run(own, run))) {
             self.check_is_no_unfinished_undo(last, &list.act_of(earlier))?;
-            if !earlier.is_complete() && earlier.decision() != Some(Decision::Reverted) {
+            if self.is_undo_of(last, earlier) {
+                notes.push(format!(
+                    "Run {} took back run {1}, so this puts the change of run {1} back.",
+                    last.id, earlier.id
+                ));
+            } else if !earlier.is_complete() && earlier.decision() != Some(Decision::Reverted) {
                 let name = self.full_name(earlier);
                 notes.push(format!("The earlier run {name} was only partly applied. This undo does not change that."));
             }
@@ -115,6 +102,11 @@ impl RunHistory<'_> {
             notes.push(ONLY_UNSTAGES.to_owned());
         }
         runs.iter().map(|run| self.whole(run)).collect()
+    }
+
+    fn is_undo_of(&self, run: &RunRecord, earlier: &RunRecord) -> bool {
+        let is_by_it = |id: &RunId| run.site_runs().any(|part| part.id == *id);
+        self.taken_back(earlier).is_some_and(|later| later.cover_all && later.ids.iter().all(is_by_it))
     }
 
     fn whole_act(&self, named: RunRecord) -> Result<Vec<RunRecord>, Failure> {
@@ -205,7 +197,8 @@ impl RunHistory<'_> {
         }
         if !automatic.is_empty() {
             let names = some_of(automatic, 5);
-            notes.push(format!("Undo skips the later runs of expire and follow ({names}). To undo one, name it."));
+            notes
+                .push(format!("Undo skips automatic runs, such as an expiry ({names}). To undo one, give its number."));
         }
         notes
     }
@@ -262,7 +255,9 @@ fn undo_at(member: &Member, parts: &[&Run]) -> Option<Undo> {
     let mut own_parts = parts.iter().filter(|part| part.site == member.name.site);
     let mut undo = member.workspace.undo_of(own_parts.next()?, member.session.now().wall);
     for later in own_parts {
-        undo.landed.extend(member.workspace.undo_of(later, member.session.now().wall).landed);
+        let rest = member.workspace.undo_of(later, member.session.now().wall);
+        undo.landed.extend(rest.landed);
+        undo.ended = rest.ended;
         undo.unsent.push(later.unsent());
     }
     Some(undo)

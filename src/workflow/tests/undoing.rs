@@ -60,7 +60,7 @@ async fn a_bare_undo_says_that_the_last_run_was_reverted_already() {
 async fn a_bare_undo_takes_back_the_mistake_and_not_the_expiry_after_it() {
     let rig = with_a_mistake_before_an_expiry().await;
     let undo = bare_undo(&rig).await.unwrap();
-    assert_says(undo.notes, "skips the later runs of expire and follow (3)");
+    assert_says(undo.notes, "skips automatic runs, such as an expiry (3)");
     rig.apply_here(&undo.intent, None).await;
     assert_eq!(rig.rules("web").await, [SSH]);
 }
@@ -260,13 +260,46 @@ async fn naming_an_undone_run_does_not_undo_a_later_run_that_repeated_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_undo_leaves_out_only_the_changes_that_a_later_run_repeated() {
+async fn an_undo_of_a_run_that_was_repeated_in_part_takes_back_all_of_it() {
     let rig = with_rules_added_again("in tcp 81 10.7.0.1").await;
     let sites = rig.own_site().await;
     let undoing = RunHistory::new(&rig.session.options, &sites).undoing(Some("1")).unwrap();
     let (_, Intent::Undo(undo)) = &undoing.intents.sites[0] else { panic!("not an undo") };
-    let subjects: Vec<String> = undo.landed.iter().map(|landed| landed.change.subject()).collect();
-    assert_eq!(subjects.len(), 1);
-    assert_says(&subjects[0], "83");
-    assert_says(undoing.notes.concat(), "Run 3 has made some of the same changes again");
+    assert_eq!(undo.landed.len(), 2);
+    assert_says(undoing.notes.concat(), "Run 3 made some of the same changes again");
+}
+
+#[tokio::test(start_paused = true)]
+async fn naming_an_undone_replacement_does_not_undo_a_later_run_that_repeated_it() {
+    let rig = web().await;
+    for words in
+        ["replace 10.0.0.1/32 10.0.0.2/32", "replace 10.0.0.2/32 10.0.0.1/32", "replace 10.0.0.1/32 10.0.0.2/32"]
+    {
+        rig.apply_here(&command(words).unwrap(), None).await;
+    }
+    let sites = rig.own_site().await;
+    let refusal = RunHistory::new(&rig.session.options, &sites).undoing(Some("1")).err().unwrap();
+    assert_says(&refusal.message, "run 3 made the same change again");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_can_be_undone_after_a_stopgap_for_the_rule_has_expired() {
+    let rig = web().await;
+    rig.carry_out("remove web 'in ssh 10.0.0.1'").await;
+    rig.carry_out("add web 'in ssh 10.0.0.1' --for 1m").await;
+    rig.pass(70).await;
+    rig.apply_here(&Intent::Expire, None).await;
+    assert_eq!(rig.run(3).await.cause, RunCause::Expiry);
+    let sites = rig.own_site().await;
+    let undoing = RunHistory::new(&rig.session.options, &sites).undoing(Some("1")).unwrap();
+    assert_eq!(undoing.notes, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_bare_undo_says_that_it_puts_the_change_back() {
+    let rig = web().await;
+    rig.carry_out("add web 'in tcp 81 10.7.0.1'").await;
+    let undo = bare_undo(&rig).await.unwrap();
+    rig.apply_here(&undo.intent, None).await;
+    assert_says(bare_undo(&rig).await.unwrap().notes, "this puts the change of run 1 back");
 }
