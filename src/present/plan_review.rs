@@ -13,11 +13,13 @@ fn headline(review: &PlanReview) -> String {
     let findings = &review.prepared.assessment.findings;
     let plans = [SitePlan { site: None, prepared: &review.prepared }];
     let points = [Severity::Error, Severity::Danger].map(|severity| verdict::findings(&plans, severity).points.len());
-    let changes = count(review.prepared.merged.changeset.len(), "change");
+    let changes = review.prepared.merged.changeset.len();
+    let to_access = format!("{} to access", count(changes, "change"));
     match points.iter().sum() {
-        0 if findings.iter().any(is_doubt) => format!("{changes} to access, and some of the plan is unknown"),
-        0 => format!("{changes} to access, and no danger"),
-        dangers => format!("{changes} to access, with {}", count(dangers, "danger")),
+        0 if findings.iter().any(is_doubt) => format!("{to_access}, and some that sgtui cannot judge"),
+        0 => format!("{to_access}, and no danger"),
+        dangers if changes == 0 => count(dangers, "danger"),
+        dangers => format!("{to_access}, with {}", count(dangers, "danger")),
     }
 }
 

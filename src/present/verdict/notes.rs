@@ -6,6 +6,7 @@ use super::access::access_changes;
 use super::{SitePlan, VerdictItem, across_sites, temporary};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessShift, OpenConnections};
+use crate::engine::Change;
 use crate::engine::marking::MarkTiming;
 use crate::engine::next_apply::UNDONE_BY_CODE;
 use crate::engine::{AclChange, CUTS_TRAFFIC, Precondition};
@@ -42,7 +43,17 @@ fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
 
     let whole_rules = access_changes(prepared).filter(|change| change.via == PathScope::Whole);
     let peers: BTreeSet<_> = whole_rules.map(|change| &change.rule.key.peer).collect();
-    notes.extend(peers.into_iter().filter_map(|peer| entries_of(peer, snapshot)));
+    let list_edits = prepared.merged.changeset.only(|edit| matches!(edit.change, Change::List(_)));
+    let with_new_entries = list_edits.projected(snapshot);
+    for peer in peers {
+        let now = entries_of(peer, snapshot);
+        let after = entries_of(peer, &with_new_entries);
+        if after != now {
+            notes.extend(after.map(|text| format!("{text} That includes this plan's changes to the list.")));
+        } else {
+            notes.extend(now);
+        }
+    }
 
     notes.into_iter().map(|note| VerdictItem::of(plain(note))).collect()
 }

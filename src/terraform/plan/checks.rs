@@ -136,7 +136,7 @@ impl Plan {
             && outcome.steps.removals.iter().all(|removal| removal.address != *owner)
         {
             return Some(format!(
-                "{owner} declares {}, and yet {address} removes it. Declare it there too, or only there.",
+                "{owner} declares {}, and yet {address} removes it. A group cannot mix the two styles, so move the rule into {address}.",
                 subject(key, resource, snapshot)
             ));
         }

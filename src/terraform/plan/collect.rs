@@ -22,8 +22,6 @@ struct Collector<'a> {
     plan: Plan,
     seen: BTreeMap<ResourceId, Seen>,
     resolver: Resolver<'a>,
-    /// The new groups whose inbound rules are unknown, with their addresses.
-    perhaps_dynamic: Vec<(ResourceId, String)>,
 }
 
 /// One resource of the plan, with its values parsed.
@@ -46,6 +44,11 @@ fn lacks_an_interface(instance: &ResourceChange) -> bool {
     before.is_some_and(|before| before.contains("\"sg-") && !before.contains("\"eni-"))
 }
 
+/// Without `vpc_id` in the code, the ID is unknown too, and stands for the account's default VPC.
+fn is_in_a_new_vpc(resource: &Resource, resolver: &Resolver) -> bool {
+    has_mark(&resource.unknown["vpc_id"]) && resolver.is_set(resource.change, "vpc_id")
+}
+
 /// Every part that the attributes stand for, inline or not.
 fn parts_in(kind: ResourceType, fields: Fields, target: &ResourceId) -> Vec<Part> {
     let inline = kind.sections().iter().flat_map(|section| section.elements_in(fields, target)).flatten();
@@ -54,8 +57,7 @@ fn parts_in(kind: ResourceType, fields: Fields, target: &ResourceId) -> Vec<Part
 
 pub fn collect<'a>(file: &'a PlanFile<'a>) -> Result<Plan, Problem> {
     let resolver = Resolver { root: &file.configuration.root_module, ids: HashMap::new() };
-    let mut collector =
-        Collector { plan: Plan::default(), seen: BTreeMap::new(), resolver, perhaps_dynamic: Vec::new() };
+    let mut collector = Collector { plan: Plan::default(), seen: BTreeMap::new(), resolver };
     let mut changing = Vec::new();
     for change in file.changes() {
         match change.kind() {
@@ -67,7 +69,6 @@ pub fn collect<'a>(file: &'a PlanFile<'a>) -> Result<Plan, Problem> {
     for resource in changing {
         collector.add_steps(resource);
     }
-    collector.doubt_groups_without_rules();
     collector.add_drift(file)?;
     collector.add_sensitive_variables(file);
 
@@ -214,6 +215,15 @@ impl<'a> Collector<'a> {
             (ResourceType::Group, Action::Delete, Some(ResourceId::Group(id))) => {
                 self.plan.other_changes.push(Change::of_group(id, GroupOp::Delete(Box::default())));
             }
+            // Nothing uses the default group of a new VPC yet.
+            (ResourceType::Group, Action::Create, _)
+                if resource.change.type_name == "aws_default_security_group"
+                    && !is_in_a_new_vpc(resource, &self.resolver) =>
+            {
+                let message = "Terraform takes over the VPC's default group, and first removes every rule that it has \
+                               now. The plan does not show those rules, so check what uses them.";
+                self.report(Severity::Danger, UNJUDGED, address, message);
+            }
             (ResourceType::Group, Action::Replace, Some(group)) => {
                 self.plan.steps.entry(group.clone()).or_default().replaced = Some(address.clone());
             }
@@ -280,10 +290,7 @@ impl<'a> Collector<'a> {
             let marks = &resource.unknown[section.name];
             let own_parts = old_parts.iter().filter(|part| part.key.direction() == section.direction);
             if marks == true && resource.action != Action::Update && !self.resolver.is_set(change, section.name) {
-                if section.name == "ingress" && target.group().is_some() {
-                    self.perhaps_dynamic.push((target.clone(), change.address.clone()));
-                }
-                // So it is wherever the code has no inline blocks.
+                // The code has no inline blocks. A `dynamic` block that is not known yet shows as one unknown element.
                 if matches!(target, ResourceId::Interface(_)) {
                     may_stay.extend(own_parts.cloned());
                 }
@@ -372,17 +379,6 @@ impl<'a> Collector<'a> {
             seen.add(part, None);
         }
         Ok(())
-    }
-
-    /// A group without inline rules looks the same as one whose `dynamic` block is not known yet.
-    fn doubt_groups_without_rules(&mut self) {
-        for (group, address) in std::mem::take(&mut self.perhaps_dynamic) {
-            if self.plan.steps.get(&group).is_none_or(|steps| steps.additions.is_empty()) {
-                let message =
-                    "The plan shows no rules for this new group. If it has a dynamic block, check that yourself.";
-                self.report(Severity::Warning, UNKNOWN_VALUE, &address, message);
-            }
-        }
     }
 
     fn add_drift(&mut self, file: &PlanFile) -> Result<(), Problem> {
