@@ -5,6 +5,7 @@
 //! share, or a list whose order matters, is left to the user.
 
 mod advice;
+mod dangling;
 mod drift;
 mod fields;
 mod inline;
@@ -131,7 +132,7 @@ impl<'a> Draft<'a> {
         };
         // A module can serve other accounts too, whose rules the snapshot does not have.
         let is_elsewhere_unchanged = self.wanted_beyond(&mended.resource) == earlier.wanted_beyond(&mended.resource);
-        self.drifts.iter().all(is_no_worse) && is_elsewhere_unchanged && !self.has_dangling_reference(earlier)
+        self.drifts.iter().all(is_no_worse) && is_elsewhere_unchanged && !self.has_dangling_reference(earlier, mended)
     }
 
     fn wanted_beyond(&self, excepted: &ResourceId) -> BTreeSet<(&ResourceId, &Part)> {
@@ -142,13 +143,6 @@ impl<'a> Draft<'a> {
             parts.extend(wanted.map(|wanted| (resource, &wanted.part)));
         }
         parts
-    }
-
-    fn has_dangling_reference(&self, earlier: &Self) -> bool {
-        self.project.modules.iter().zip(&earlier.project.modules).any(|(now, before)| {
-            let mut symbols = before.blocks_of("resource").map(|block| block.symbol());
-            symbols.any(|symbol| now.block(&symbol).is_none() && now.users_of(&symbol) > 0)
-        })
     }
 
     fn declaration(&self, drift: &Drift) -> Option<(&Declaration, &Syntax)> {

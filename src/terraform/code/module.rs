@@ -19,6 +19,10 @@ pub struct Module {
     pub(super) by_symbol: HashMap<String, usize>,
     /// The symbols that each block or local value refers to.
     pub(super) references: HashMap<String, BTreeSet<String>>,
+    /// The keys that the code picks out by name, such as `web` in `aws_security_group.all["web"]`.
+    pub named_keys: BTreeSet<String>,
+    /// The symbols of which the code picks out an element by its number.
+    pub indexed_symbols: BTreeSet<String>,
 }
 
 impl Module {
@@ -48,17 +52,18 @@ impl Module {
     }
 
     fn find_references(&mut self) {
+        let mut found = References::default();
         for (name, local) in &self.locals {
-            let mut found = References::default();
             found.visit_expr(&local.value);
-            self.references.insert(format!("local.{name}"), found.0);
+            self.references.insert(format!("local.{name}"), std::mem::take(&mut found.symbols));
         }
         // A variable's own validation is no use of it.
         for block in self.blocks.iter().filter(|block| block.kind != "variable") {
-            let mut found = References::default();
             found.look_in(block);
-            self.references.entry(block.symbol()).or_default().extend(found.0);
+            self.references.entry(block.symbol()).or_default().append(&mut found.symbols);
         }
+        self.named_keys = found.named_keys;
+        self.indexed_symbols = found.indexed_symbols;
     }
 
     pub fn block(&self, symbol: &str) -> Option<&Block> {
@@ -87,7 +92,11 @@ impl Module {
 }
 
 #[derive(Default)]
-struct References(BTreeSet<String>);
+struct References {
+    symbols: BTreeSet<String>,
+    named_keys: BTreeSet<String>,
+    indexed_symbols: BTreeSet<String>,
+}
 
 impl References {
     fn look_in(&mut self, block: &Block) {
@@ -102,7 +111,22 @@ impl References {
 
 impl Visit for References {
     fn visit_traversal(&mut self, traversal: &Traversal) {
-        self.0.extend(symbol_of(traversal).map(|(symbol, _)| symbol));
+        if let Some((symbol, length)) = symbol_of(traversal) {
+            let is_a_value = symbol.starts_with("local.") || symbol.starts_with("var.");
+            match traversal.operators.get(length).map(|operator| operator.value()) {
+                Some(TraversalOperator::Index(Expression::String(key))) => {
+                    self.named_keys.insert(key.value().clone());
+                }
+                Some(TraversalOperator::GetAttr(key)) if is_a_value => {
+                    self.named_keys.insert(key.as_str().to_owned());
+                }
+                Some(TraversalOperator::Index(Expression::Number(_)) | TraversalOperator::LegacyIndex(_)) => {
+                    self.indexed_symbols.insert(symbol.clone());
+                }
+                _ => {}
+            }
+            self.symbols.insert(symbol);
+        }
         visit::visit_traversal(self, traversal);
     }
 }
