@@ -13,6 +13,7 @@ pub const UNDONE_BY_CODE: &str = "undone-by-code";
 const TO_KEEP: &str = "To make your change last, run backport after you apply it.";
 const TO_HOLD: &str = "Ask your team not to apply until this is over.";
 const IGNORE_TAGS: &str = "To keep sgtui's tags, add ignore_tags { key_prefixes = [\"sgtui:\"] } to the provider.";
+const CHANGE_TAGS: &str = "Change its tags in the code too.";
 const RESETS_TAGS: &str = "set this rule's tags back";
 
 struct Forecast<'a> {
@@ -102,7 +103,9 @@ impl Forecast<'_> {
         };
 
         let advice = match change {
-            _ if effect == RESETS_TAGS && next_apply == NextApply::Reverts => IGNORE_TAGS,
+            _ if effect == RESETS_TAGS && next_apply == NextApply::Reverts => {
+                if change.after().is_some_and(|rule| rule.tags.has_any_of_sgtuis()) { IGNORE_TAGS } else { CHANGE_TAGS }
+            }
             Change::Attachment(change) if change.is_exclusive => TO_HOLD,
             _ if change.expiry().is_some() => TO_HOLD,
             _ => TO_KEEP,
@@ -155,7 +158,7 @@ impl Forecast<'_> {
             Change::Group(change) => {
                 let GroupOp::Tag { before, after } = &change.op else { return None };
                 let key = before.differing_keys(after).into_iter().find(|key| resets(key, after.get(key)))?;
-                ("set the tags back", if key.starts_with("sgtui:") { IGNORE_TAGS } else { "Change its tags too." })
+                ("set the tags back", if key.starts_with("sgtui:") { IGNORE_TAGS } else { CHANGE_TAGS })
             }
             Change::Acl(change) if change.adds() && resets(&BlockMark::key(change.entry.net), Some("")) => (
                 "keep the block but remove sgtui's tag for it, so that it never ends by itself and unblock needs --any",

@@ -29,6 +29,10 @@ struct TagsAndMarks {
 static NOTHING: TagsAndMarks = TagsAndMarks { tags: BTreeMap::new(), marks: Marks::new() };
 
 impl Tags {
+    pub fn has_any_of_sgtuis(&self) -> bool {
+        self.with_marks().any(|(key, _)| key.starts_with("sgtui:"))
+    }
+
     fn content(&self) -> &TagsAndMarks {
         self.0.as_deref().unwrap_or(&NOTHING)
     }

@@ -86,6 +86,34 @@ fn a_backport_does_not_change_a_value_that_other_rules_share() {
 }
 
 #[test]
+fn a_backport_does_not_remove_a_key_that_other_code_names() {
+    let remove = "sgtui remove sgr-0c981da2a6b19c93a --apply --yes --accept-risk";
+    let output_of =
+        |key| format!("output \"id\" {{ value = aws_vpc_security_group_ingress_rule.ledger_db[\"{key}\"].id }}\n");
+    let user = user_with_code();
+    user.ok(remove);
+    user.save("infra/outputs.tf", &output_of("settlement"));
+    user.ok("sgtui --code infra backport 1").says("-    \"ledger API\"");
+    user.save("infra/outputs.tf", &output_of("ledger API"));
+    let refused = user.sh("sgtui --code infra backport 1").exits(3).says("the next apply puts it back");
+    assert_eq!(refused.out, "");
+}
+
+#[test]
+fn a_rule_that_the_code_has_dropped_is_not_called_hand_made() {
+    let user = user_with_code();
+    user.ok("sed -i.old '/settlement/d' infra/main.tf");
+    user.ok(&format!("sgtui --code infra list group:{LEDGER_DB} settlement")).says("no longer in the code");
+}
+
+#[test]
+fn a_tag_of_the_users_own_gets_no_advice_about_ignore_tags() {
+    let user = user_with_code();
+    user.ok("sgtui edit sgr-0c981da2a6b19c93a --tag owner=ann && sgtui --code infra plan")
+        .says("Change its tags in the code too");
+}
+
+#[test]
 fn a_backport_does_not_undo_code_that_is_not_applied_yet() {
     let user = user_with_code();
     user.ok("sed -i.old 's|0.0.0.0/0|10.0.0.0/8|' infra/main.tf");
@@ -234,6 +262,39 @@ fn a_range_that_is_not_known_yet_is_a_danger() {
     let mut change = update(&["10.1.0.0/24"], &[]);
     change["change"]["after_unknown"] = json!({ "ingress": [{ "cidr_blocks": true }] });
     review(json!({ "resource_changes": [change] }), "--refreshed").exits(5).says("[unknown-value]");
+}
+
+fn creation(kind: &str, after: &Value, unknown: &Value) -> Value {
+    let change = json!({
+        "address": format!("{kind}.new"), "mode": "managed", "type": kind, "name": "new",
+        "change": { "actions": ["create"], "before": null, "after": after, "after_unknown": unknown },
+    });
+    json!({ "resource_changes": [change] })
+}
+
+/// Terraform shows such a block as one element, even if the number of elements is unknown too.
+#[test]
+fn a_new_group_with_a_dynamic_block_that_is_not_known_yet_is_a_danger() {
+    let element = json!({ "cidr_blocks": true, "from_port": true, "to_port": true, "protocol": true });
+    let unknown = json!({ "id": true, "egress": true, "ingress": [element] });
+    let plan = creation("aws_security_group", &json!({ "name": "new", "ingress": [{}] }), &unknown);
+    review(plan, "--refreshed").exits(5).says("[unknown-value]");
+}
+
+#[test]
+fn a_new_group_without_inline_rules_leaves_no_doubt() {
+    let unknown = json!({ "id": true, "egress": true, "ingress": true });
+    review(creation("aws_security_group", &json!({ "name": "new" }), &unknown), "--refreshed")
+        .exits(0)
+        .says("no danger");
+}
+
+#[test]
+fn taking_over_the_default_group_of_an_existing_vpc_is_a_danger() {
+    let unknown = json!({ "id": true, "egress": true, "ingress": true });
+    let plan = creation("aws_default_security_group", &json!({ "vpc_id": "vpc-0123abcd" }), &unknown);
+    let verdict = review(plan, "--refreshed").exits(5).says("removes every rule that it has now");
+    assert!(!verdict.out.contains("Nobody gains"), "{}", verdict.out);
 }
 
 #[test]

@@ -41,6 +41,8 @@ pub struct Outlook<'a> {
     pub declared_by: Option<&'a Declaration>,
     /// The resource that makes the apply act. It need not declare the part.
     pub decided_by: Option<&'a Declaration>,
+    /// Terraform made the part, but the code no longer has it.
+    pub is_dropped_from_code: bool,
 }
 
 impl Outlook<'_> {
@@ -68,7 +70,8 @@ impl Ownership {
     }
 
     pub fn of_live(&self, resource: &ResourceId, live: &LivePart, snapshot: &Snapshot) -> Outlook<'_> {
-        let mut outlook = Outlook { next_apply: NextApply::Keeps, declared_by: None, decided_by: None };
+        let mut outlook =
+            Outlook { next_apply: NextApply::Keeps, declared_by: None, decided_by: None, is_dropped_from_code: false };
         for declaration in self.in_direction_of(resource, &live.part.key) {
             let claim = match &declaration.style {
                 Style::Separate(separate) if separate.is_known_by_id => by_id(declaration, separate, live),
@@ -91,6 +94,9 @@ impl Ownership {
                 outlook.decided_by = Some(declaration);
             }
         }
+        let has_made_it = outlook.decided_by.is_some_and(|declaration| declaration.has_recorded(&live.part.key));
+        outlook.is_dropped_from_code =
+            outlook.declared_by.is_none() && outlook.next_apply == NextApply::Removes && has_made_it;
         outlook
     }
 
@@ -98,7 +104,12 @@ impl Ownership {
     pub fn of_missing(&self, resource: &ResourceId, key: &PartKey, snapshot: &Snapshot) -> Option<Outlook<'_>> {
         let outlook_of = |declaration| {
             let next_apply = when_missing(declaration, key, resource, snapshot)?;
-            Some(Outlook { next_apply, declared_by: Some(declaration), decided_by: Some(declaration) })
+            Some(Outlook {
+                next_apply,
+                declared_by: Some(declaration),
+                decided_by: Some(declaration),
+                is_dropped_from_code: false,
+            })
         };
         self.in_direction_of(resource, key).filter_map(outlook_of).max_by_key(|outlook| outlook.next_apply)
     }

@@ -36,19 +36,30 @@ impl Draft<'_> {
             (NextApply::Unknown, _) => {
                 format!("AWS has {what}. sgtui cannot tell whether {address} declares it. If not, add it there.")
             }
-            (NextApply::Fails, DriftKind::Differs) => {
-                let id = drift.live_rule(self.snapshot).map(|live| format!(" ({})", live.id)).unwrap_or_default();
-                format!(
-                    "Terraform has lost track of {what}{id}. Run terraform state rm for {address}, and import the rule again."
-                )
+            (NextApply::Fails, DriftKind::Differs) => self.advice_to_import(drift, address),
+            (_, DriftKind::Missing)
+                if declaration.is_some_and(|own| own.separate().is_some() && own.wanted.len() == 1) =>
+            {
+                format!("Delete {address} from the code, because AWS no longer has {what}.")
             }
             (_, DriftKind::Missing) => format!("Remove {what} from {address}."),
-            (_, DriftKind::Differs) if written == Some(&drift.part) => format!(
-                "{address} will take the tags off {what}. Add them to its tags. For sgtui's own, add ignore_tags {{ \
-                 key_prefixes = [\"sgtui:\"] }} to the provider."
-            ),
+            (_, DriftKind::Differs) if written == Some(&drift.part) => {
+                let has_own_tags =
+                    drift.live_rule(self.snapshot).is_some_and(|live| live.rule.tags.has_any_of_sgtuis());
+                let remedy = if has_own_tags {
+                    "To keep sgtui's tags, add ignore_tags { key_prefixes = [\"sgtui:\"] } to the provider."
+                } else {
+                    "To keep them, change its tags in the code."
+                };
+                format!("{address} will reset the tags of {what}. {remedy}")
+            }
             (_, DriftKind::Differs) => format!("Change {address} to {what}: {}.", self.values_of(drift)),
             (_, DriftKind::Undeclared) => format!("Add {what} to {address}: {}.", self.values_of(drift)),
+        };
+        text += match (drift.next_apply, drift.kind) {
+            (NextApply::Reverts, DriftKind::Missing) => " Until you do, the next apply puts it back.",
+            (NextApply::Removes, _) => " Until you do, the next apply removes it.",
+            _ => "",
         };
         if let Some(call) = &source.call {
             text += &format!(" The module is called at {call}.");
@@ -58,6 +69,21 @@ impl Draft<'_> {
         });
         let origin = element.zip(written).and_then(|(element, part)| self.origin(element, part, drift));
         ManualStep { line: origin.or(source.line), resource_id: drift.resource.to_string(), text }
+    }
+
+    fn advice_to_import(&self, drift: &Drift, address: &str) -> String {
+        let what = drift.label(self.snapshot);
+        let kind = self.declaration(drift).map(|(_, syntax)| syntax.home.kind);
+        let id = drift.live_rule(self.snapshot).and_then(|live| match kind {
+            Some(ResourceType::OlderRule) => render::older_import_id(std::slice::from_ref(&live.rule), &drift.resource),
+            _ => live.id.aws_id().map(str::to_owned),
+        });
+        let id = id.unwrap_or_else(|| "ID".to_owned());
+        let address = shlex::try_quote(address).unwrap_or_default();
+        format!(
+            "Terraform has lost track of {what}. Run terraform state rm {address}, and then terraform import \
+             {address} {id}"
+        )
     }
 
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {
