@@ -1,5 +1,6 @@
 //! What a snapshot does not tell, where that could turn "nothing found" into a false all-clear.
 
+use super::reach::vpcs_with_entrance;
 use std::collections::BTreeSet;
 
 use super::{ReviewContext, exposure};
@@ -32,8 +33,10 @@ fn targets_of_balancers(snapshot: &Snapshot) -> Option<String> {
             && balancer.target_groups.is_read()
             && has_targets
     };
+    let entered = vpcs_with_entrance(snapshot);
     for interface in snapshot.all_interfaces() {
-        let is_public = !interface.public_addresses.is_empty();
+        let is_public =
+            !interface.public_addresses.is_empty() || interface.vpc.as_ref().is_some_and(|vpc| entered.contains(vpc));
         if !is_public || WorkloadKind::of(interface) != Some(WorkloadKind::LoadBalancer) {
             continue;
         }

@@ -111,7 +111,9 @@ impl<'a> Tracer<'a> {
         if targets.is_empty() {
             let reason = "no target passes its health checks, so the load balancer tries them all";
             self.hop(Reachability::Yes, &checkpoint, reason);
-            self.path.notes.push(format!("No target of {} is healthy, so requests may fail anyway.", group.name));
+            self.path
+                .notes
+                .push(format!("The load balancer finds no healthy target in {}, so requests may fail.", group.name));
         } else {
             let left_out = if unhealthy > 0 { format!(", and skips {unhealthy} unhealthy") } else { String::new() };
             let reason = format!("it has {}{left_out}", count(targets.len(), "healthy target"));
@@ -129,7 +131,7 @@ impl<'a> Tracer<'a> {
         let (reason, missing) = match targets::zone_of(node) {
             Some(zone) if has_one_elsewhere => (
                 format!("it has no target in the zone {zone}, and cross-zone load balancing is off"),
-                format!("a target in the zone {zone}, or cross-zone load balancing"),
+                format!("a target in the zone {zone} (or turn on cross-zone load balancing)"),
             ),
             _ => ("it has no target in service".to_owned(), "a running target".to_owned()),
         };

@@ -86,9 +86,9 @@ pub fn openings(snapshot: &Snapshot, review_context: &ReviewContext) -> Vec<Open
         }
     }
     let mut openings = finder.openings;
-    let mut through_the_edge = edge::openings(snapshot);
-    let found: HashSet<_> = openings.iter().map(|opening| (&opening.interface, &opening.rule)).collect();
-    through_the_edge.retain(|opening| !found.contains(&(&opening.interface, &opening.rule)));
+    let mut through_the_edge = edge::openings(finder.site);
+    let found: HashSet<_> = openings.iter().map(|opening| (&opening.interface, &opening.rule, &opening.peer)).collect();
+    through_the_edge.retain(|opening| !found.contains(&(&opening.interface, &opening.rule, &opening.peer)));
     openings.extend(through_the_edge);
     // A certain opening sorts ahead of the same one with a doubt.
     openings.sort();

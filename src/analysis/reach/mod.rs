@@ -31,6 +31,7 @@ mod transit;
 
 use std::collections::BTreeMap;
 
+pub use edge::vpcs_with_entrance;
 use end::{Certainty, End};
 use host::Hosts;
 pub use network::Network;
@@ -178,9 +179,10 @@ fn drop_rules_for_everyone(report: &mut ReachReport, internet: EndWord) {
 }
 
 fn point_to_exposed(report: &mut ReachReport) {
-    let is_direct = report.steps.windows(2).all(|pair| pair[0].connection == pair[1].connection);
-    if report.answer == Reachability::No && is_direct {
-        let note = "This is about a direct connection. To see what the internet reaches through load balancers or other services, run exposed.";
+    let first_connection = report.steps.first().map(|step| &step.connection);
+    let mut direct_steps = report.steps.iter().filter(|step| Some(&step.connection) == first_connection);
+    if report.answer == Reachability::No && direct_steps.any(|step| step.answer == Reachability::No) {
+        let note = "This checks only a direct connection. To see what the internet reaches through load balancers or other services, run exposed.";
         report.notes.push(note.to_owned());
     }
 }

@@ -41,7 +41,7 @@ impl Summary {
             push_new(&mut self.missing_parts, path.missing_parts.iter().cloned());
         }
         if path.fails_only_behind_balancer() {
-            self.note("Some of this traffic reaches the load balancer itself, and fails on the way to a target.");
+            self.note("The load balancer accepts the connection, but cannot reach every target.");
         }
         for step in path.steps.iter().filter(|step| step.answer != Reachability::Yes) {
             if self.obstacles.len() < 10 * MOST_KEPT && !self.obstacles.iter().any(|known| known.is_like(step)) {

@@ -98,6 +98,7 @@ pub async fn load_with_progress(
         tokio::try_join!(read_datasets(session, &read_set, on_progress), tagged, expiry_job, topology, balancers)?;
     snapshot.topology = Arc::new(topology);
     snapshot.balancers = balancers;
+    Box::pin(paths::add_fronted_listeners(&session.aws, &read_set, &mut snapshot)).await;
     paths::add_routed_lists(&session.aws, &mut snapshot).await;
     snapshot.temporary = Arc::new(tagged);
     snapshot.expiry_job = expiry_job;

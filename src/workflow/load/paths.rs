@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::lists;
+use crate::analysis::reach::vpcs_with_entrance;
 use crate::aws::Aws;
 use crate::engine::{GroupsToRead, ReadSet};
 use crate::model::topology::Topology;
@@ -51,6 +52,16 @@ pub async fn with_listeners(
     balancers.extend(reads.buffer_unordered(BALANCERS_AT_ONCE).collect::<Vec<_>>().await);
     balancers.sort_by(|a, b| a.arn.cmp(&b.arn));
     balancers
+}
+
+/// Adds the listeners of the internal load balancers that a service such as CloudFront may stand in front of.
+pub async fn add_fronted_listeners(aws: &Aws, read_set: &ReadSet, snapshot: &mut Snapshot) {
+    let entered = vpcs_with_entrance(snapshot);
+    if !read_set.has(Dataset::PublicListeners) || entered.is_empty() {
+        return;
+    }
+    let balancers = with_listeners(aws, snapshot.all_balancers().to_vec(), |own| entered.contains(&own.vpc)).await;
+    snapshot.balancers = snapshot.balancers.clone().map(|_| Arc::new(balancers));
 }
 
 /// Adds the entries of the prefix lists that routes lead to.

@@ -7,8 +7,10 @@ use crate::analysis::exposure::Exposure;
 use crate::analysis::reach::exposed::openings;
 use crate::analysis::unknown;
 use crate::demo::{FakeAclEntry, FakeInterface};
+use crate::engine::ReadSet;
 use crate::model::{Known, Snapshot};
 use crate::testing::{Rig, assert_says, noon};
+use crate::workflow::load;
 
 fn exposed_at(name: &str, snapshot: &Snapshot) -> Vec<String> {
     let mut lines = Vec::new();
@@ -125,16 +127,18 @@ async fn an_acl_that_stops_only_the_usual_replies_does_not_clear_a_host() {
     assert!(exposed.contains(&"udp 51820 203.0.113.41/32?".to_owned()), "{exposed:?}");
 }
 
-/// The demo, with an interface of this kind at 10.0.1.250 in `subnet-app`.
-async fn with_entrance(kind: &str) -> Snapshot {
-    let entrance = FakeInterface {
+fn entrance(kind: &str) -> FakeInterface {
+    FakeInterface {
         id: "eni-0ed9e".to_owned(),
         kind: Some(kind.to_owned()),
         subnet: "subnet-app".to_owned(),
         address: "10.0.1.250".to_owned(),
         ..FakeInterface::default()
-    };
-    demo_with(|region| region.interfaces.push(entrance)).await
+    }
+}
+
+async fn with_entrance(kind: &str) -> Snapshot {
+    demo_with(|region| region.interfaces.push(entrance(kind))).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,6 +148,17 @@ async fn an_internal_load_balancer_may_be_exposed_through_cloudfront_or_api_gate
     for kind in ["cloudfront_managed", "api_gateway_managed"] {
         assert_eq!(exposed_at(balancer, &with_entrance(kind).await), ["tcp 443 0.0.0.0/0?"], "{kind}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_targets_of_an_internal_load_balancer_may_be_exposed_with_it() {
+    let rig = Rig::demo().await;
+    rig.stand_in.change(|region| region.interfaces.push(entrance("cloudfront_managed")));
+    let snapshot = load::read(&rig.session, &ReadSet::to_audit()).await.unwrap().snapshot;
+    let openings = openings(&snapshot, &ReviewContext::default());
+    let behind = openings.iter().filter(|opening| opening.via.as_deref() == Some("orders-internal"));
+    let found: Vec<String> = behind.map(|opening| format!("{} {}", opening.address, opening.traffic)).collect();
+    assert_eq!(found, ["10.0.1.72 tcp 3000", "10.0.1.71 tcp 3000"]);
 }
 
 #[tokio::test(start_paused = true)]
