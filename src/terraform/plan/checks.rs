@@ -82,7 +82,7 @@ impl Plan {
             if self.by_hand.removed.contains(&(resource.clone(), key.clone())) {
                 let what = subject(key, resource, snapshot);
                 let message = format!(
-                    "Someone removed {what} by hand, and {} puts it back. If it should stay away, run backport first.",
+                    "Someone removed {what} by hand, and {} puts it back. To keep it removed, run backport first.",
                     step.address
                 );
                 findings.push(finding(Severity::Danger, HAND_MADE, key, message));

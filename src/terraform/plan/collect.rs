@@ -16,6 +16,8 @@ use crate::model::{GroupId, InterfaceId, PrefixListId, Problem, ResourceId, Rule
 use crate::terraform::attributes::{Attributes, Fields, PEERS, RULE_IDS, ResourceType, TRAFFIC};
 
 const UNKNOWN_GROUP: &str = "a group that is not known yet";
+/// Stands for the ID of any VPC that the plan creates.
+const NEW_VPC: &str = "new VPC";
 const GROUP_PEERS: [&str; 3] = ["security_groups", "source_security_group_id", "referenced_security_group_id"];
 
 struct Collector<'a> {
@@ -44,11 +46,6 @@ fn lacks_an_interface(instance: &ResourceChange) -> bool {
     before.is_some_and(|before| before.contains("\"sg-") && !before.contains("\"eni-"))
 }
 
-/// Without `vpc_id` in the code, the ID is unknown too, and stands for the account's default VPC.
-fn is_in_a_new_vpc(resource: &Resource, resolver: &Resolver) -> bool {
-    has_mark(&resource.unknown["vpc_id"]) && resolver.is_set(resource.change, "vpc_id")
-}
-
 /// Every part that the attributes stand for, inline or not.
 fn parts_in(kind: ResourceType, fields: Fields, target: &ResourceId) -> Vec<Part> {
     let inline = kind.sections().iter().flat_map(|section| section.elements_in(fields, target)).flatten();
@@ -60,6 +57,9 @@ pub fn collect<'a>(file: &'a PlanFile<'a>) -> Result<Plan, Problem> {
     let mut collector = Collector { plan: Plan::default(), seen: BTreeMap::new(), resolver };
     let mut changing = Vec::new();
     for change in file.changes() {
+        if change.type_name == "aws_vpc" && change.action() == Action::Create {
+            collector.resolver.ids.insert(&change.address, NEW_VPC.to_owned());
+        }
         match change.kind() {
             Some(ResourceType::Instance) if lacks_an_interface(change) => collector.other_resource(change)?,
             Some(kind) => changing.extend(collector.look_at(change, kind)?),
@@ -218,7 +218,7 @@ impl<'a> Collector<'a> {
             // Nothing uses the default group of a new VPC yet.
             (ResourceType::Group, Action::Create, _)
                 if resource.change.type_name == "aws_default_security_group"
-                    && !is_in_a_new_vpc(resource, &self.resolver) =>
+                    && self.resolver.id_of(resource.change, "vpc_id").as_deref() != Some(NEW_VPC) =>
             {
                 let message = "Terraform takes over the VPC's default group, and first removes every rule that it has \
                                now. The plan does not show those rules, so check what uses them.";
