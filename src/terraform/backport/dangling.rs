@@ -6,7 +6,7 @@ use crate::terraform::code::Project;
 
 impl Draft<'_> {
     pub(super) fn has_dangling_reference(&self, earlier: &Self, mended: &Drift) -> bool {
-        self.lacks_a_resource(earlier) || self.lacks_a_named_key(earlier) || earlier.may_shift_an_index(mended)
+        self.lacks_a_resource(earlier) || self.lacks_a_named_key(earlier) || earlier.has_dependent_instances(mended)
     }
 
     fn lacks_a_resource(&self, earlier: &Self) -> bool {
@@ -22,12 +22,12 @@ impl Draft<'_> {
         keys.any(|key| definitions_of(key, &self.project) < definitions_of(key, &earlier.project))
     }
 
-    fn may_shift_an_index(&self, mended: &Drift) -> bool {
+    fn has_dependent_instances(&self, mended: &Drift) -> bool {
         let Some((_, syntax)) = self.declaration(mended) else { return false };
         let home = &syntax.home;
-        let is_indexed =
-            self.module_of(home).is_some_and(|module| module.indexed_symbols.contains(&home.block.symbol()));
-        mended.kind == DriftKind::Missing && home.is_repeated && home.kind.is_separate() && is_indexed
+        let is_counted =
+            self.module_of(home).is_some_and(|module| module.counted_symbols.contains(&home.block.symbol()));
+        mended.kind == DriftKind::Missing && home.is_repeated && home.kind.is_separate() && is_counted
     }
 }
 

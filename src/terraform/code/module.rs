@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use hcl_edit::Decorated;
 use hcl_edit::expr::{Expression, Traversal, TraversalOperator};
 use hcl_edit::visit::{self, Visit};
 
@@ -21,8 +22,8 @@ pub struct Module {
     pub(super) references: HashMap<String, BTreeSet<String>>,
     /// The keys that the code picks out by name, such as `web` in `aws_security_group.all["web"]`.
     pub named_keys: BTreeSet<String>,
-    /// The symbols of which the code picks out an element by its number.
-    pub indexed_symbols: BTreeSet<String>,
+    /// The symbols of which the code picks out an element by its number, or for whose elements it makes others.
+    pub counted_symbols: BTreeSet<String>,
 }
 
 impl Module {
@@ -63,7 +64,7 @@ impl Module {
             self.references.entry(block.symbol()).or_default().append(&mut found.symbols);
         }
         self.named_keys = found.named_keys;
-        self.indexed_symbols = found.indexed_symbols;
+        self.counted_symbols = found.counted_symbols;
     }
 
     pub fn block(&self, symbol: &str) -> Option<&Block> {
@@ -95,13 +96,37 @@ impl Module {
 struct References {
     symbols: BTreeSet<String>,
     named_keys: BTreeSet<String>,
-    indexed_symbols: BTreeSet<String>,
+    counted_symbols: BTreeSet<String>,
 }
 
 impl References {
+    /// `operators` are those that follow the symbol.
+    fn note_keys(&mut self, symbol: &str, operators: &[Decorated<TraversalOperator>]) {
+        let is_a_value = ["local.", "var.", "module."].iter().any(|prefix| symbol.starts_with(prefix));
+        for operator in operators {
+            match operator.value() {
+                TraversalOperator::Index(Expression::String(key)) => {
+                    self.named_keys.insert(key.value().clone());
+                }
+                TraversalOperator::GetAttr(key) if is_a_value && key.as_str() != "id" => {
+                    self.named_keys.insert(key.as_str().to_owned());
+                }
+                TraversalOperator::Index(Expression::Number(_)) | TraversalOperator::LegacyIndex(_) => {
+                    self.counted_symbols.insert(symbol.to_owned());
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn look_in(&mut self, block: &Block) {
         for attribute in &block.attributes {
             self.visit_expr(&attribute.value);
+            if ["for_each", "count"].contains(&attribute.name.as_str()) {
+                let mut in_loop = Self::default();
+                in_loop.visit_expr(&attribute.value);
+                self.counted_symbols.extend(in_loop.symbols);
+            }
         }
         for inner in &block.blocks {
             self.look_in(inner);
@@ -112,19 +137,7 @@ impl References {
 impl Visit for References {
     fn visit_traversal(&mut self, traversal: &Traversal) {
         if let Some((symbol, length)) = symbol_of(traversal) {
-            let is_a_value = symbol.starts_with("local.") || symbol.starts_with("var.");
-            match traversal.operators.get(length).map(|operator| operator.value()) {
-                Some(TraversalOperator::Index(Expression::String(key))) => {
-                    self.named_keys.insert(key.value().clone());
-                }
-                Some(TraversalOperator::GetAttr(key)) if is_a_value => {
-                    self.named_keys.insert(key.as_str().to_owned());
-                }
-                Some(TraversalOperator::Index(Expression::Number(_)) | TraversalOperator::LegacyIndex(_)) => {
-                    self.indexed_symbols.insert(symbol.clone());
-                }
-                _ => {}
-            }
+            self.note_keys(&symbol, &traversal.operators[length..]);
             self.symbols.insert(symbol);
         }
         visit::visit_traversal(self, traversal);
