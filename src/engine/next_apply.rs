@@ -10,8 +10,8 @@ use crate::model::{Known, Snapshot};
 
 pub const UNDONE_BY_CODE: &str = "undone-by-code";
 
-const TO_KEEP: &str = "To make your change last, run backport after you apply it.";
-const TO_HOLD: &str = "Ask your team not to apply until this is over.";
+const TO_KEEP: &str = "To make your change last, send it and then run backport.";
+const TO_HOLD: &str = "Ask your team not to run terraform apply until this has ended.";
 const IGNORE_TAGS: &str = "To keep sgtui's tags, add ignore_tags { key_prefixes = [\"sgtui:\"] } to the provider.";
 const CHANGE_TAGS: &str = "Change its tags in the code too.";
 const RESETS_TAGS: &str = "set this rule's tags back";

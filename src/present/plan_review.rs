@@ -3,6 +3,7 @@
 use super::verdict::{self, SitePlan, Topic};
 use super::{Line, Tone, as_text, line, plain, review};
 use crate::analysis::Severity;
+use crate::model::Failure;
 use crate::model::text::count;
 use crate::terraform::plan::is_doubt;
 use crate::workflow::PlanReview;
@@ -51,10 +52,17 @@ pub fn lines(review: &PlanReview, width: Option<usize>) -> Vec<Line> {
     lines
 }
 
-/// The verdict is in a code block, so that no name or description can become a link, a mention or HTML.
 pub fn markdown(review: &PlanReview) -> String {
-    let text = as_text(&lines(review, Some(WIDTH_IN_MARKDOWN)));
+    comment(&headline(review), &as_text(&lines(review, Some(WIDTH_IN_MARKDOWN))))
+}
+
+pub fn failure_as_markdown(failure: &Failure) -> String {
+    comment("the plan could not be reviewed", &as_text(&[plain(&failure.message)]))
+}
+
+/// The text is in a code block, so that no name or description can become a link, a mention or HTML.
+fn comment(headline: &str, text: &str) -> String {
     let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("### sgtui: {}\n\n{fence}text\n{text}{fence}\n", headline(review))
+    format!("### sgtui: {headline}\n\n{fence}text\n{text}{fence}\n")
 }

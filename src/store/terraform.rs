@@ -63,6 +63,21 @@ impl CodeReader {
         Ok((module, location.map_err(|problem| problem.at(folder.display()))))
     }
 
+    /// The sign that a root module is applied more than once: in workspaces, or with several files of variables.
+    pub fn other_environments(&self, folder: &Path, module: usize) -> Option<String> {
+        let place = folder.display();
+        let has_workspaces = folder.join("terraform.tfstate.d").is_dir()
+            || folder.join(DATA_FOLDER).join("environment").exists()
+            || std::env::var("TF_WORKSPACE").is_ok_and(|name| !["", "default"].contains(&name.as_str()))
+            || self.project.modules[module].users_of("terraform.workspace") > 0;
+        if has_workspaces {
+            return Some(format!("{place} is used with workspaces"));
+        }
+        let files = self.project.modules[module].files.iter().map(|index| &self.project.files[*index]);
+        let variable_files = files.filter(|file| file.kind == FileKind::OptionalVariables).count();
+        (variable_files > 1).then(|| format!("{place} has several .tfvars files"))
+    }
+
     /// `key` is the names of the calls that lead to it, with dots between.
     fn read_module(&mut self, folder: &Path, key: &str, root: &Path, manifest: &Manifest) -> Result<usize, Problem> {
         let real_folder = folder.canonicalize().map_err(cannot("read", folder)).map_err(problem)?;

@@ -149,17 +149,23 @@ impl CodeSource {
                 terraform::furnish(&demo_folder, crate::demo::CODE)?;
             }
             let mut reader = CodeReader::default();
-            let roots = folders.iter().map(|folder| reader.read_root(folder)).collect::<Result<Vec<_>, _>>()?;
+            let mut roots = Vec::new();
+            for folder in &folders {
+                let (module, location) = reader.read_root(folder)?;
+                roots.push((module, location, reader.other_environments(folder, module)));
+            }
             Ok((reader.project, roots))
         };
         let (mut project, roots) = off_thread(read_code).await?;
 
-        for (index, ((module, location), folder)) in roots.into_iter().zip(&self.folders).enumerate() {
+        for (index, ((module, location, other_environments), folder)) in
+            roots.into_iter().zip(&self.folders).enumerate()
+        {
             let state = match states.get(index).cloned() {
                 Some(path) => off_thread(move || terraform::read_state(&path)).await?,
                 None => self.state_at(location?, folder).await?,
             };
-            project.roots.push(Root { module, state: Arc::new(state) });
+            project.roots.push(Root { module, state: Arc::new(state), other_environments });
         }
         Ok(project)
     }

@@ -9,11 +9,12 @@ use super::prepare::new_exposures;
 use super::{SiteData, Sites, StagedEdits};
 use crate::engine::{Merged, ReadSet, RunCause, assess};
 use crate::model::marks::Note;
-use crate::model::{Dataset, Failure, Known, ResourceId, Site};
+use crate::model::{Dataset, Failure, Known, Problem, ResourceId, Site};
 use crate::rollout::{EditSource, JournalVersion, Prepared, Remover};
 use crate::store::terraform::read_json;
 use crate::terraform::plan::{Plan, Secrets};
 
+const WHAT_TO_GIVE: &str = "review needs the output of terraform show -json, and not the binary plan";
 const TIME_FOR_AWS: Duration = Duration::from_secs(60);
 
 /// Whether the user vouches that Terraform refreshed its state for the plan.
@@ -31,7 +32,11 @@ pub struct PlanReview {
 }
 
 pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Result<PlanReview, Failure> {
-    let parse = move || Plan::parse(&read_json(&path)?).map_err(|problem| problem.at(path.display()));
+    let parse = move || {
+        let with_advice = |problem: Problem| Problem::new(format!("{}. {WHAT_TO_GIVE}", problem.message));
+        let text = read_json(&path).map_err(with_advice)?;
+        Plan::parse(&text).map_err(|problem| problem.at(path.display()))
+    };
     let mut plan = off_thread(parse).await?;
     plan.shows_a_refresh |= refresh == Refresh::Vouched;
     let now = sites.options.environment.clock.now();

@@ -81,7 +81,12 @@ fn a_backport_does_not_change_a_value_that_other_rules_share() {
     user.ok(
         "sgtui edit sgr-0c981da2a6b19c93a 'in tcp 5433 payments-platform-prod-ledger-api' --apply --yes --accept-risk",
     );
-    let refused = user.sh("sgtui --code infra backport 1").exits(3).says("infra/main.tf:").says("from_port = 5433");
+    let refused = user
+        .sh("sgtui --code infra backport 1")
+        .exits(3)
+        .says("infra/main.tf:")
+        .says("from_port = 5433")
+        .says("so do not change it");
     assert_eq!(refused.out, "");
 }
 
@@ -97,6 +102,28 @@ fn a_backport_does_not_remove_a_key_that_other_code_names() {
     user.save("infra/outputs.tf", &output_of("ledger API"));
     let refused = user.sh("sgtui --code infra backport 1").exits(3).says("the next apply puts it back");
     assert_eq!(refused.out, "");
+}
+
+#[test]
+fn a_backport_does_not_remove_a_rule_that_another_resource_loops_over() {
+    let user = user_with_code();
+    user.ok("sgtui remove sgr-0c981da2a6b19c93a --apply --yes --accept-risk");
+    let chained =
+        "resource \"aws_ssm_parameter\" \"ids\" { for_each = aws_vpc_security_group_ingress_rule.ledger_db }\n";
+    user.save("infra/more.tf", chained);
+    assert_eq!(user.sh("sgtui --code infra backport 1").exits(3).out, "");
+}
+
+#[test]
+fn a_backport_writes_nothing_to_code_that_other_environments_share() {
+    for sign in ["mkdir infra/terraform.tfstate.d", "touch infra/prod.tfvars infra/test.tfvars"] {
+        let user = user_with_code();
+        user.ok(sign);
+        add_to_gateway(&user, "");
+        user.sh("sgtui --code infra backport 1 --write").exits(3).says("the other environments too");
+        user.sh("grep -q INC-42 infra/main.tf").exits(1);
+        user.ok("sgtui --code infra backport 1 --write --all-environments && grep -q INC-42 infra/main.tf");
+    }
 }
 
 #[test]
@@ -295,6 +322,27 @@ fn taking_over_the_default_group_of_an_existing_vpc_is_a_danger() {
     let plan = creation("aws_default_security_group", &json!({ "vpc_id": "vpc-0123abcd" }), &unknown);
     let verdict = review(plan, "--refreshed").exits(5).says("removes every rule that it has now");
     assert!(!verdict.out.contains("Nobody gains"), "{}", verdict.out);
+}
+
+#[test]
+fn only_the_default_group_of_a_vpc_that_the_plan_creates_is_safe_to_take_over() {
+    for (vpc_type, exit_code) in [("aws_vpc", 0), ("aws_default_vpc", 5)] {
+        let unknown = json!({ "id": true, "vpc_id": true, "egress": true, "ingress": true });
+        let mut plan = creation("aws_default_security_group", &json!({}), &unknown);
+        let vpc = creation(vpc_type, &json!({}), &json!({ "id": true }))["resource_changes"][0].clone();
+        plan["resource_changes"].as_array_mut().unwrap().push(vpc);
+        let expressions =
+            json!({ "vpc_id": { "references": [format!("{vpc_type}.new.id"), format!("{vpc_type}.new")] } });
+        let block = json!({ "address": "aws_default_security_group.new", "expressions": expressions });
+        plan["configuration"] = json!({ "root_module": { "resources": [block] } });
+        review(plan, "--refreshed").exits(exit_code);
+    }
+}
+
+#[test]
+fn the_comment_on_a_failed_plan_says_that_it_failed() {
+    let comment = review(json!({ "resource_changes": [], "errored": true }), "--output markdown").exits(3).out;
+    assert!(comment.contains("Terraform failed"), "{comment}");
 }
 
 #[test]

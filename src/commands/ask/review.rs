@@ -38,7 +38,11 @@ impl Question for ReviewArgs {
         }
         let sites = sites.only_one(None).await?;
         let refresh = if self.refreshed { Refresh::Vouched } else { Refresh::InDoubt };
-        let review = Box::pin(review_plan(&sites, self.plan.clone(), refresh)).await?;
+        let review = Box::pin(review_plan(&sites, self.plan.clone(), refresh)).await;
+        if let (Err(failure), true) = (&review, self.is_markdown) {
+            reply.write(|data| data.write_all(plan_review::failure_as_markdown(failure).as_bytes()));
+        }
+        let review = review?;
         reply.title = "Terraform plan".to_owned();
         if reply.format == Format::Json {
             let mut document = serde_json::to_value(ReviewJson::new(&review)).unwrap_or_default();

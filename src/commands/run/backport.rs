@@ -21,11 +21,14 @@ use crate::workflow::{SiteData, Sites, StagedEdits, off_thread};
 
 #[derive(Debug, Default, Args)]
 pub struct BackportArgs {
-    /// Only for what this run changed; by default for all that the code manages
+    /// Patch only this run's changes; by default every difference
     run: Option<String>,
     /// Change the files, instead of only printing the patch
     #[arg(long)]
     write: bool,
+    /// Write even if the same code serves other workspaces or environments, which then get the change too
+    #[arg(long, requires = "write")]
+    all_environments: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -75,6 +78,16 @@ impl Question for BackportArgs {
 
         let pairs = original.files.iter().zip(&result.project.files).map(|(old, new)| (&**old, &**new));
         let changed: Vec<(&SourceFile, &SourceFile)> = pairs.filter(|(old, new)| old.text != new.text).collect();
+        if let Some(sign) = other_environments(&original, &result.project)
+            && !self.all_environments
+        {
+            Self::default().show(&changed, &result, reply);
+            return Err(Failure::refused(format!(
+                "{sign}, so this patch would change the other environments too. An import block in it would even take \
+                 the rule away from this one. Limit the change to this environment by hand. If it is meant for all \
+                 of them, run backport --write --all-environments"
+            )));
+        }
         if self.write {
             write_changes(&changed)?;
             sites.options.environment.code.forget();
@@ -86,8 +99,15 @@ impl Question for BackportArgs {
             }
         }
         self.show(&changed, &result, reply);
+        self.say_what_is_next(changed.len(), &result, reply);
         Ok(if result.manual_steps.is_empty() { Exit::Done } else { Exit::Refused })
     }
+}
+
+/// Why the patch would reach beyond the state that was read, if it would.
+fn other_environments<'a>(original: &'a Project, patched: &Project) -> Option<&'a str> {
+    let is_changed = |index: &usize| original.files[*index].text != patched.files[*index].text;
+    (0..original.files.len()).filter(is_changed).find_map(|index| original.other_environments_with(index))
 }
 
 fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Backport {
@@ -157,13 +177,19 @@ impl BackportArgs {
         reply.caveats(result.left_out.iter().cloned());
         for ManualStep { line: place, text, .. } in &result.manual_steps {
             let place = place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
-            reply.note(line(Tone::Warning, "by hand: ").and(Tone::Strong, place).and(Tone::Plain, text));
+            reply.note(line(Tone::Warning, "to do: ").and(Tone::Strong, place).and(Tone::Plain, text));
         }
-        let files = count(changed.len(), "file");
-        reply.note(plain(match (changed.is_empty(), self.write) {
+    }
+
+    fn say_what_is_next(&self, changed_files: usize, result: &Backport, reply: &mut Reply) {
+        let files = count(changed_files, "file");
+        reply.note(plain(match (changed_files == 0, self.write) {
             (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
-            (true, _) => "There is no patch, because sgtui is not certain how to make these changes.".to_owned(),
+            (true, _) => "There is no patch, so make these changes yourself.".to_owned(),
             (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
+            (false, false) if reply.front_end == FrontEnd::Console => {
+                format!("No file was changed yet. To change {files}, use :backport --write.")
+            }
             (false, false) => format!("No file was changed yet. To change {files}, run backport with --write."),
         }));
     }

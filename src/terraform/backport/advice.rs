@@ -5,6 +5,7 @@ use super::drift::{Drift, DriftKind};
 use super::fields::value_of_peer;
 use crate::analysis::ownership::{NextApply, Part, PartKey, SourceLine};
 use crate::terraform::attributes::ResourceType;
+use crate::terraform::code::Span;
 use crate::terraform::reading::Element;
 use crate::terraform::render;
 
@@ -26,6 +27,12 @@ impl Draft<'_> {
             declaration.and_then(|own| own.wants(&drift.part.key).or(own.wanted.first())).map(|own| &own.part);
         let what = drift.label(self.snapshot);
         let address = &source.address;
+
+        let element = self.declaration(drift).and_then(|(_, syntax)| {
+            syntax.elements.iter().find(|element| written.is_some_and(|part| element.parts.contains(part)))
+        });
+        let origin = element.zip(written).and_then(|(element, part)| origin(element, part, drift));
+        let is_shared = origin.as_ref().is_some_and(|span| self.rules_using(span) > 1);
 
         let mut text = match (drift.next_apply, drift.kind) {
             (NextApply::Unknown, DriftKind::Missing) => {
@@ -53,6 +60,10 @@ impl Draft<'_> {
                 };
                 format!("{address} will reset the tags of {what}. {remedy}")
             }
+            (_, DriftKind::Differs) if is_shared => format!(
+                "Other rules use this line too, so do not change it. Take {address} apart from them, and make it {what}: {}.",
+                self.values_of(drift)
+            ),
             (_, DriftKind::Differs) => format!("Change {address} to {what}: {}.", self.values_of(drift)),
             (_, DriftKind::Undeclared) => format!("Add {what} to {address}: {}.", self.values_of(drift)),
         };
@@ -64,11 +75,8 @@ impl Draft<'_> {
         if let Some(call) = &source.call {
             text += &format!(" The module is called at {call}.");
         }
-        let element = self.declaration(drift).and_then(|(_, syntax)| {
-            syntax.elements.iter().find(|element| written.is_some_and(|part| element.parts.contains(part)))
-        });
-        let origin = element.zip(written).and_then(|(element, part)| self.origin(element, part, drift));
-        ManualStep { line: origin.or(source.line), resource_id: drift.resource.to_string(), text }
+        let line = origin.map(|span| self.project.line_of(&span));
+        ManualStep { line: line.or(source.line), resource_id: drift.resource.to_string(), text }
     }
 
     fn advice_to_import(&self, drift: &Drift, address: &str) -> String {
@@ -88,8 +96,8 @@ impl Draft<'_> {
 
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {
         let text = format!(
-            "The code and AWS differ in {}, and the state agrees with AWS. The code may have a change that is not \
-             applied yet. If AWS is right instead, find the run in history, and give backport its number.",
+            "The code differs from both AWS and the state in {}, so it may have a change that is not applied yet. \
+             To make the code match AWS anyway, find the run in history, and give backport its number.",
             drift.label(self.snapshot)
         );
         ManualStep { text, ..self.advice(drift) }
@@ -107,16 +115,24 @@ impl Draft<'_> {
         arguments.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
     }
 
-    /// The line of the literal that has to change, which may be far from the resource.
-    fn origin(&self, element: &Element, written: &Part, drift: &Drift) -> Option<SourceLine> {
-        let (PartKey::Rule(old), PartKey::Rule(new)) = (&written.key, &drift.part.key) else { return None };
-        let place = match drift.kind {
-            DriftKind::Undeclared => return None,
-            DriftKind::Missing if element.parts.len() == 1 => element.items.first().cloned(),
-            DriftKind::Differs if old.traffic != new.traffic => element.fields.get("from_port")?.value.literal.clone(),
-            DriftKind::Differs if old == new => element.fields.get("description")?.value.literal.clone(),
-            DriftKind::Missing | DriftKind::Differs => value_of_peer(element, &old.peer)?.literal,
+    fn rules_using(&self, literal: &Span) -> usize {
+        let has_it = |element: &&Element| {
+            element.fields.values().any(|field| field.value.literal.as_ref().is_some_and(|own| own.span == *literal))
         };
-        Some(self.project.line_of(&place?.span))
+        let elements = self.reading.syntax.iter().flatten().flat_map(|syntax| &syntax.elements);
+        elements.filter(has_it).map(|element| element.parts.len()).sum()
     }
+}
+
+/// The literal that has to change, which may be far from the resource.
+fn origin(element: &Element, written: &Part, drift: &Drift) -> Option<Span> {
+    let (PartKey::Rule(old), PartKey::Rule(new)) = (&written.key, &drift.part.key) else { return None };
+    let place = match drift.kind {
+        DriftKind::Undeclared => return None,
+        DriftKind::Missing if element.parts.len() == 1 => element.items.first().cloned(),
+        DriftKind::Differs if old.traffic != new.traffic => element.fields.get("from_port")?.value.literal.clone(),
+        DriftKind::Differs if old == new => element.fields.get("description")?.value.literal.clone(),
+        DriftKind::Missing | DriftKind::Differs => value_of_peer(element, &old.peer)?.literal,
+    };
+    Some(place?.span)
 }
