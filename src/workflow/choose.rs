@@ -130,7 +130,7 @@ impl ChosenEdits {
         }
         if !self.other_sites.is_empty() {
             notes.push(format!(
-                "Edits are also staged in {}. This plan leaves them out. To send them, choose those accounts and regions.",
+                "Other edits are staged in {}. This plan leaves them out. To send them, choose those accounts and regions.",
                 some_of(&self.other_sites, 3)
             ));
         }

@@ -313,10 +313,29 @@ fn a_bare_undo_without_the_flags_of_the_last_run_takes_back_no_older_run() {
         let user = User::of_stand_in();
         user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
         user.ok(&command);
-        user.sh("sgtui undo --apply --yes").exits(3).says("run `undo 1 --region eu-west-1`");
+        user.sh("sgtui undo --apply --yes").exits(3).says("run undo 1 --");
         user.sh("sgtui undo --apply --yes --org oncall --accounts storefront").exits(3);
-        user.ok("sgtui undo 1 --region eu-west-1 --apply --yes");
+        user.ok("sgtui undo 1 --accounts 111122223333 --regions eu-west-1 --apply --yes");
     }
+}
+
+#[test]
+fn a_region_does_not_make_up_for_a_forgotten_profile() {
+    let user = with_profiles();
+    user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
+    user.ok("sgtui add etl 'in tcp 82 10.1.1.1' --apply --yes --profile prod-c --region eu-west-1");
+    for undo in ["undo", "undo 1"] {
+        user.sh(&format!("sgtui {undo} --region eu-west-1")).exits(3).says("run undo 1 --accounts 111122223333");
+    }
+}
+
+#[test]
+fn the_advice_on_an_older_run_keeps_the_profile() {
+    let user = with_profiles();
+    for region in ["eu-west-1", "us-east-1"] {
+        user.ok(&format!("sgtui add etl 'in tcp 82 10.1.1.1' --apply --yes --profile prod-c --region {region}"));
+    }
+    user.sh("AWS_REGION=eu-west-1 sgtui undo --profile prod-c").exits(3).says("run undo 1 --profile prod-c --region eu-west-1");
 }
 
 #[test]
@@ -368,8 +387,8 @@ fn a_number_in_a_fleets_history_means_the_run_that_is_listed_under_it() {
 fn an_apply_without_the_fleets_flags_names_the_sites_that_it_leaves_out() {
     let user = User::of_stand_in();
     user.ok(&format!("sgtui block 198.51.100.7 {ALL}"));
-    user.ok("sgtui apply --yes").says("Edits are also staged in");
-    user.ok("sgtui plan").says("Edits are also staged in");
+    user.ok("sgtui apply --yes").says("Other edits are staged in");
+    user.ok("sgtui plan").says("Other edits are staged in");
 }
 
 #[test]

@@ -39,11 +39,25 @@ impl RunHistory<'_> {
         runs
     }
 
-    /// `--region` says where the user means. `--profile` alone leaves open the other regions of its account.
+    /// `--region` rules out other regions, and `--profile` other accounts.
     fn flags_rule_out(&self, site: &Site) -> bool {
         let target = &self.options.target;
         let is_same_account = self.fleet.sites.iter().any(|(member, ())| member.name.site.account == site.account);
-        target.region.is_some() || (target.profile.is_some() && !is_same_account)
+        let is_other_region = target.region.as_ref().is_some_and(|region| *region != site.region);
+        is_other_region || (target.profile.is_some() && !is_same_account)
+    }
+
+    /// The end of some advice, with which a command can only mean `own` and not `other`.
+    pub(super) fn flags_for_own(&self, own: &Site, other: &Site) -> String {
+        if self.fleet.spread.is_fleet() {
+            return " with the flags that you gave now".to_owned();
+        }
+        let region = &own.region;
+        match &self.options.target.profile {
+            Some(profile) => format!(" --profile {} --region {region}", shlex::try_quote(profile).unwrap_or_default()),
+            None if *region == other.region => format!(" --accounts {} --regions {region}", own.account),
+            None => format!(" --region {region}"),
+        }
     }
 
     /// Whether a command that names no run may be meant for this run at another site. A fleet takes several flags, of
@@ -61,15 +75,13 @@ impl RunHistory<'_> {
         let Some(run) = newer.iter().find(|run| has_that_name(run) && !self.flags_rule_out(&run.site)) else {
             return Ok(());
         };
-        let flags = match (run.site.account == own.site.account, run.site.region == own.site.region) {
-            (true, _) => format!("--region {}", run.site.region),
-            (false, true) => "the --profile of that account".to_owned(),
-            (false, false) => format!("the --profile of that account, and --region {}", run.site.region),
-        };
         Err(Failure::refused(format!(
-            "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the newer \
-             run, add {flags}. For the older run, add only --region {}",
-            own.site, run.site, own.site.region
+            "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the newer run, \
+             use {}. For the older run, run undo {name}{}",
+            own.site,
+            run.site,
+            flags_of(run, &own.site),
+            self.flags_for_own(&own.site, &run.site)
         )))
     }
 
@@ -77,21 +89,15 @@ impl RunHistory<'_> {
     pub(super) fn check_no_newer_run_elsewhere(&self, last: &RunRecord) -> Result<(), Failure> {
         let newer = self.newer_runs_elsewhere(last);
         let Some(run) = newer.iter().find(|run| self.may_be_meant(run)) else { return Ok(()) };
-        let own_site = last.site_runs().next().map(|part| &part.site);
-        let here = own_site.map(|site| format!(" in {site}")).unwrap_or_default();
-        let own_flags = match own_site {
-            Some(site) if !self.fleet.spread.is_fleet() => format!(" --region {}", site.region),
-            _ => String::new(),
-        };
-        let flags = if run.fleet.is_some() {
-            "the same account and region flags as it had".to_owned()
-        } else {
-            format!("--region {}, and with any --profile that you used then", run.site.region)
-        };
+        let Some(own) = last.site_runs().next() else { return Ok(()) };
         Err(Failure::refused(format!(
-            "nothing was undone, because your last run was in {}. To undo that one, repeat this command with {flags}. \
-             To undo your older run{here} instead, run `undo {}{own_flags}`",
-            run.site, last.id
+            "nothing was undone, because your last run was in {}. To undo that one, use {}. To undo your older run in \
+             {} instead, run undo {}{}",
+            run.site,
+            flags_of(run, &own.site),
+            own.site,
+            last.id,
+            self.flags_for_own(&own.site, &run.site)
         )))
     }
 
@@ -101,7 +107,8 @@ impl RunHistory<'_> {
         let may_be_meant = |run: &Run| match (name, waiting_here) {
             (Some(name), None) => name == run.title() && !(here.is_some() && self.flags_rule_out(&run.site)),
             (Some(name), Some(_)) => {
-                name == run.title() && !self.fleet.spread.is_fleet() && !self.flags_rule_out(&run.site)
+                let says_where = self.options.target.region.is_some() || self.flags_rule_out(&run.site);
+                name == run.title() && !self.fleet.spread.is_fleet() && !says_where
             }
             (None, None) => true,
             (None, Some(_)) => self.may_be_meant(run),
@@ -122,11 +129,21 @@ impl RunHistory<'_> {
             format!("your newer run {title} in {site} has already been reverted")
         };
         if let Some(own) = waiting_here {
-            let region = &own.site.region;
-            let flags = if self.fleet.spread.is_fleet() { String::new() } else { format!(" --region {region}") };
+            // Keeping a run that waits here does no harm elsewhere, so the region is enough to say which is meant.
+            let flags = self.flags_for_own(&own.site, &Site::default());
             message += &format!(". If you mean the run that waits in {}, run confirm {}{flags}", own.site, own.title());
         }
         Err(Failure::refused(message))
+    }
+}
+
+/// What it takes to aim a command at a run, from the site `here`.
+fn flags_of(run: &Run, here: &Site) -> String {
+    let region = &run.site.region;
+    match run.fleet {
+        Some(_) => "the same account and region flags as that run".to_owned(),
+        None if run.site.account == here.account => format!("--region {region}"),
+        None => format!("that account's --profile and --region {region}"),
     }
 }
 

@@ -33,12 +33,12 @@ impl RunHistory<'_> {
             check_journals(run)?;
             let Some(whole) = self.wider_run(run) else { continue };
             let id = run.id;
-            let region = run.site_runs().next().map_or("", |part| &part.site.region);
+            let flags = run.site_runs().next().map(|part| self.flags_for_own(&part.site, &Site::default())).unwrap_or_default();
             if !names_the_part {
                 return Err(Failure::refused(format!(
                     "run {whole} also changed other accounts or regions. To undo all of it, repeat this command \
                      with the same --org or --profiles and region flags as that run. To undo it only here, run \
-                     undo {id} --region {region}"
+                     undo {id}{flags}"
                 )));
             }
             notes.push(format!(
