@@ -56,6 +56,10 @@ impl Failure {
         Self { hint: Some(hint), ..self }
     }
 
+    pub fn is_expired_login(&self) -> bool {
+        self.kind == FailureKind::Connection && self.lack == Some(MissingSetting::Profile)
+    }
+
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Failed, message)
     }

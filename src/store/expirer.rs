@@ -12,7 +12,6 @@ const EXPIRERS: &str = "expirers";
 const DUTY: &str = "duty.lock";
 const SUCCESSOR: &str = "next.lock";
 const FAILING: &str = "failing";
-const HAS_WRITTEN: &str = "has-written";
 
 /// Whether this machine is seeing to its temporary rules and blocks at a site. The best comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +19,6 @@ pub enum ExpirerState {
     Absent,
     /// Its last attempt failed, and it will try again.
     Failing,
-    /// Its credentials have changed nothing yet, and may only be able to read.
-    Untried,
     Working,
 }
 
@@ -34,10 +31,18 @@ impl SiteExpirers {
         ExpirerFiles(self.0.join(EXPIRERS).join(fingerprint))
     }
 
+    fn states(&self) -> impl Iterator<Item = ExpirerState> {
+        let folders = std::fs::read_dir(self.0.join(EXPIRERS)).into_iter().flatten().flatten();
+        folders.map(|folder| ExpirerFiles(folder.path()).state())
+    }
+
     /// That of the expirer that is doing best.
     pub fn state(&self) -> ExpirerState {
-        let folders = std::fs::read_dir(self.0.join(EXPIRERS)).into_iter().flatten().flatten();
-        folders.map(|folder| ExpirerFiles(folder.path()).state()).max().unwrap_or(ExpirerState::Absent)
+        self.states().max().unwrap_or(ExpirerState::Absent)
+    }
+
+    pub fn count_working(&self) -> usize {
+        self.states().filter(|state| *state == ExpirerState::Working).count()
     }
 
     pub fn announce_sending(&self) -> Result<FileLock, StoreError> {
@@ -63,7 +68,7 @@ impl ExpirerFiles {
                 return ExpirerState::Failing;
             }
         }
-        if self.0.join(HAS_WRITTEN).exists() { ExpirerState::Working } else { ExpirerState::Untried }
+        ExpirerState::Working
     }
 
     /// `None` while another expirer is on duty.
@@ -80,16 +85,12 @@ impl ExpirerFiles {
         locks::is_shared(&self.0.join(SUCCESSOR))
     }
 
-    /// Best effort, like the other notes: they only decide whether the next command starts another expirer.
+    /// Best effort, like [`Self::note_success`]: it only decides whether the next command starts another expirer.
     pub fn note_failure(&self) {
         let _ = locks::open(&self.0.join(FAILING));
     }
 
     pub fn note_success(&self) {
         let _ = std::fs::remove_file(self.0.join(FAILING));
-    }
-
-    pub fn note_write(&self) {
-        let _ = locks::open(&self.0.join(HAS_WRITTEN));
     }
 }

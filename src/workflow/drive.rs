@@ -330,7 +330,7 @@ impl Driver<'_> {
     /// Whoever applied the plan checks afterwards that there is an expirer, and tells the user if not.
     async fn start_expirer_if_owed(&mut self) {
         if std::mem::take(&mut self.owes_an_expirer) {
-            let _ = Box::pin(expirer::start_after_run(self.session())).await;
+            let _ = Box::pin(expirer::start(self.session())).await;
         }
     }
 

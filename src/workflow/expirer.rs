@@ -26,17 +26,13 @@ const FIRST_RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
 /// Each attempt that AWS refuses is a run in the history, so those are repeated less often.
 const LONGEST_PAUSE_AFTER_A_RUN: SignedDuration = SignedDuration::from_hours(1);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(1);
+/// A script may get new keys for every command.
+const MOST_EXPIRERS: usize = 8;
 /// How long a user's run waits for the expirer's.
 const LONGEST_WAIT_FOR_EXPIRY: Duration = Duration::from_secs(10);
 
-/// Starts an expirer with the credentials of a run that has just made something temporary.
-pub(super) async fn start_after_run(session: &Session) -> Result<(), Failure> {
-    files_of(session).await?.note_write();
-    start(session).await
-}
-
-/// It takes the place of any expirer that has the same credentials.
-async fn start(session: &Session) -> Result<(), Failure> {
+/// Starts an expirer. It takes the place of any that has the same credentials.
+pub(super) async fn start(session: &Session) -> Result<(), Failure> {
     let workspace = session.workspace().await?;
     if !session.config().expire_in_background || workspace.is_read_only() {
         return Ok(());
@@ -47,18 +43,15 @@ async fn start(session: &Session) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn files_of(session: &Session) -> Result<ExpirerFiles, Failure> {
-    let expirers = session.workspace().await?.scope.expirers();
-    Ok(expirers.with_credentials(&session.aws.credentials_fingerprint()))
-}
-
-/// Starts an expirer if one is needed, and none is known to work. That is so after a restart of the machine.
+/// Starts an expirer if one is needed, and none is at work with these credentials. Those of the others may end first.
 pub async fn resume_expiry(session: &Session) -> Result<(), Failure> {
     let scope = &session.workspace().await?.scope;
-    if scope.runs().expiring().is_empty() || scope.expirers().state() == ExpirerState::Working {
+    if scope.runs().expiring().is_empty() {
         return Ok(());
     }
-    if files_of(session).await?.state() == ExpirerState::Untried {
+    let expirers = scope.expirers();
+    let own = expirers.with_credentials(&session.aws.credentials_fingerprint());
+    if own.state() == ExpirerState::Working || expirers.count_working() >= MOST_EXPIRERS {
         return Ok(());
     }
     start(session).await
@@ -111,8 +104,15 @@ impl Expirer {
                     pause = FIRST_RETRY_AFTER;
                     time
                 }
-                Err(_) => {
+                Err(failure) => {
                     files.note_failure();
+                    let has_waited_long = pause >= LONGEST_PAUSE;
+                    if failure.is_expired_login()
+                        && has_waited_long
+                        && self.workspace.scope.expirers().count_working() > 0
+                    {
+                        return Ok(());
+                    }
                     let has_made_a_run = self.workspace.scope.runs().ids().len() > runs_before;
                     let longest = if has_made_a_run { LONGEST_PAUSE_AFTER_A_RUN } else { LONGEST_PAUSE };
                     pause = pause.saturating_mul(2).min(longest);

@@ -45,7 +45,7 @@ async fn if_it_outlasts_credentials(session: &Session, prepared: &Prepared) -> O
     let end = session.aws.end_of_unattended_credentials(lifetime).await?;
     let message = format!(
         "Your credentials expire at {}, so this machine may be unable to remove this on time. Run any sgtui command \
-         with new credentials after that, or set up expiry-job.",
+         with new credentials before the end, or set up expiry-job.",
         time::rfc3339(end)
     );
     Some(Finding::new(Severity::Warning, OUTLASTS_CREDENTIALS, last.resource(), message))

@@ -335,7 +335,9 @@ fn the_advice_on_an_older_run_keeps_the_profile() {
     for region in ["eu-west-1", "us-east-1"] {
         user.ok(&format!("sgtui add etl 'in tcp 82 10.1.1.1' --apply --yes --profile prod-c --region {region}"));
     }
-    user.sh("AWS_REGION=eu-west-1 sgtui undo --profile prod-c").exits(3).says("run undo 1 --profile prod-c --region eu-west-1");
+    user.sh("AWS_REGION=eu-west-1 sgtui undo --profile prod-c")
+        .exits(3)
+        .says("run undo 1 --profile prod-c --region eu-west-1");
 }
 
 #[test]

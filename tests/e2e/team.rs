@@ -111,12 +111,10 @@ fn other_credentials_do_not_take_the_place_of_those_that_will_remove_a_rule() {
 }
 
 #[test]
-fn after_a_restart_credentials_that_have_only_read_do_not_keep_others_from_removing_a_rule() {
+fn any_command_with_new_credentials_lends_them_to_the_removal() {
     let user = User::of_stand_in();
     user.ok(&format!("{ADD_FOR} 8h 'in postgres 192.0.2.7'"));
-    user.ok(&format!("kill -9 {}", user.watchdogs()[0]));
-    eventually(|| "the process is still there".to_owned(), || user.watchdogs().is_empty());
-    for (key, processes) in [("AWS_ACCESS_KEY_ID=reader", 1), ("AWS_ACCESS_KEY_ID=reader", 1), ("", 2), ("", 2)] {
+    for (key, processes) in [("", 1), ("AWS_ACCESS_KEY_ID=new", 2), ("AWS_ACCESS_KEY_ID=new", 2)] {
         user.ok(&format!("{key} sgtui status"));
         assert_eq!(user.watchdogs().len(), processes);
     }

@@ -86,7 +86,9 @@ impl PendingDecision {
             (_, Decision::Kept, Some(Decision::Reverted)) => {
                 reply.text(vec![plain(format!("Run {id} was reverted already."))]);
             }
-            (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!("Run {id} was kept, so nothing was reverted. To take it back, run undo {id}."))]),
+            (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!(
+                "Run {id} was kept, so nothing was reverted. To take it back, run undo {id}."
+            ))]),
             (Ok(lines), ..) => reply.text(lines),
             (Err(_), Decision::Kept, _) if run.confirm_state == ConfirmState::Reverting => reply.error(&format!(
                 "it is too late to keep run {id}, because its revert has begun. To finish the revert, repeat \

@@ -33,7 +33,8 @@ impl RunHistory<'_> {
             check_journals(run)?;
             let Some(whole) = self.wider_run(run) else { continue };
             let id = run.id;
-            let flags = run.site_runs().next().map(|part| self.flags_for_own(&part.site, &Site::default())).unwrap_or_default();
+            let flags =
+                run.site_runs().next().map(|part| self.flags_for_own(&part.site, &Site::default())).unwrap_or_default();
             if !names_the_part {
                 return Err(Failure::refused(format!(
                     "run {whole} also changed other accounts or regions. To undo all of it, repeat this command \
