@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::User;
+use crate::support::{User, eventually};
 
 const ALL: &str = "--org oncall --all-regions";
 
@@ -365,7 +365,9 @@ fn the_rest_of_a_run_that_waits_at_another_site_is_not_sent() {
     let user = User::of_stand_in();
     user.inject_at("sandbox", "write", "deny", 1);
     user.leave_waiting("sgtui block 198.51.100.7", ALL);
-    user.sh("sgtui apply --only run:f1 --yes").exits(3).says("whose timer is still running");
+    let finish = || user.sh("sgtui apply --only run:f1 --yes").exits(3).err;
+    // The run stages what it did not send only after its first site shows as waiting.
+    eventually(finish, || finish().contains("whose timer is still running"));
     user.sh(&format!("sgtui confirm {ALL}"));
 }
 

@@ -107,7 +107,7 @@ fn other_credentials_do_not_take_the_place_of_those_that_will_remove_a_rule() {
     user.ok(&format!("AWS_ACCESS_KEY_ID=pasted {ADD_FOR} 2s 'in postgres 192.0.2.8'"));
     eventually(|| "the second rule is still there".to_owned(), || user.rules("peer:192.0.2.8/32").is_empty());
     assert!(user.watchdogs().contains(&first));
-    assert_eq!(user.watchdogs().len(), 2);
+    eventually(|| format!("the processes are {:?}", user.watchdogs()), || user.watchdogs().len() == 2);
 }
 
 #[test]
