@@ -13,7 +13,7 @@ use super::node::Node;
 use super::span::Address;
 use super::targets::receivers_of;
 use crate::model::{
-    Direction, Family, GroupId, Interface, LiveRule, Peer, Ports, Snapshot, Traffic, VpcId, WorkloadKind,
+    BalancerKind, Direction, Family, GroupId, Interface, LiveRule, Peer, Ports, Snapshot, Traffic, VpcId, WorkloadKind,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +139,13 @@ fn openings_behind(front: &Opening, node: &Interface, site: &SiteNetwork) -> Vec
                 let traffic = if matches!(accepted, Traffic::Udp(_)) { Traffic::Udp(port) } else { Traffic::Tcp(port) };
                 let onward = Opening { traffic, via: Some(balancer.name.clone()), ..front.clone() };
                 for host in receivers_of(target, &sender).iter().filter_map(|own| own.node()?.interface()) {
-                    openings.extend(openings_at_target(&onward, node, host, snapshot));
+                    for opening in openings_at_target(&onward, node, host, snapshot) {
+                        // Only a network load balancer can have another as its target, so this ends.
+                        if balancer.kind == BalancerKind::Network && target.id.starts_with("arn:") {
+                            openings.extend(openings_behind(&opening, host, site));
+                        }
+                        openings.push(opening);
+                    }
                 }
             }
         }
