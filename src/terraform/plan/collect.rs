@@ -154,6 +154,10 @@ impl<'a> Collector<'a> {
     fn add_steps(&mut self, mut resource: Resource<'a>) {
         let Resource { change, kind, action, .. } = resource;
         let address = change.address.as_str();
+        if change.change.importing.is_some() && action == Action::Replace {
+            let message = "Terraform imports this and then destroys it. Check that the import block is meant for this environment.";
+            self.report(Severity::Danger, UNJUDGED, address, message);
+        }
         let old_target = kind.target(resource.before.fields());
         let new_target = match action {
             Action::Delete => None,

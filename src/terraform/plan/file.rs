@@ -93,6 +93,7 @@ pub struct ResourceChange<'a> {
 #[derive(Deserialize)]
 pub struct Values<'a> {
     actions: Vec<String>,
+    pub importing: Option<IgnoredAny>,
     #[serde(borrow)]
     pub before: Option<&'a RawValue>,
     #[serde(borrow)]
