@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use walkdir::WalkDir;
 
 use super::StoreError;
 use super::files::{self, cannot};
@@ -63,19 +64,26 @@ impl CodeReader {
         Ok((module, location.map_err(|problem| problem.at(folder.display()))))
     }
 
-    /// The sign that a root module is applied more than once: in workspaces, or with several files of variables.
+    /// The sign that a root module is applied more than once: in workspaces, or with several files of settings.
     pub fn other_environments(&self, folder: &Path, module: usize) -> Option<String> {
-        let place = folder.display();
         let has_workspaces = folder.join("terraform.tfstate.d").is_dir()
             || folder.join(DATA_FOLDER).join("environment").exists()
             || std::env::var("TF_WORKSPACE").is_ok_and(|name| !["", "default"].contains(&name.as_str()))
             || self.project.modules[module].users_of("terraform.workspace") > 0;
         if has_workspaces {
-            return Some(format!("{place} is used with workspaces"));
+            return Some("the code is used with workspaces".to_owned());
         }
-        let files = self.project.modules[module].files.iter().map(|index| &self.project.files[*index]);
-        let variable_files = files.filter(|file| file.kind == FileKind::OptionalVariables).count();
-        (variable_files > 1).then(|| format!("{place} has several .tfvars files"))
+        let entries =
+            WalkDir::new(folder).max_depth(3).into_iter().filter_entry(|entry| entry.file_name() != DATA_FOLDER);
+        let names: Vec<String> =
+            entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let is_variables =
+            |name: &&String| matches!(FileKind::of(name), Some(FileKind::Variables | FileKind::OptionalVariables));
+        if names.iter().filter(is_variables).count() > 1 {
+            return Some("the code has several .tfvars files".to_owned());
+        }
+        let backends = names.iter().filter(|name| name.ends_with(".tfbackend")).count();
+        (backends > 1).then(|| "the code has several .tfbackend files".to_owned())
     }
 
     /// `key` is the names of the calls that lead to it, with dots between.
@@ -146,6 +154,11 @@ fn exact_text(path: &Path) -> Result<String, Problem> {
 }
 
 /// `-` is stdin.
+pub fn is_within(file: &Path, folder: &Path) -> bool {
+    let (Ok(file), Ok(folder)) = (file.canonicalize(), folder.canonicalize()) else { return false };
+    file.starts_with(folder)
+}
+
 pub fn read_json(path: &Path) -> Result<String, Problem> {
     files::read_text(path, MOST_JSON_BYTES)
 }

@@ -116,14 +116,57 @@ fn a_backport_does_not_remove_a_rule_that_another_resource_loops_over() {
 
 #[test]
 fn a_backport_writes_nothing_to_code_that_other_environments_share() {
-    for sign in ["mkdir infra/terraform.tfstate.d", "touch infra/prod.tfvars infra/test.tfvars"] {
+    for sign in [
+        "mkdir infra/terraform.tfstate.d",
+        "mkdir infra/env && touch infra/env/prod.tfvars infra/env/test.tfvars",
+        "touch infra/terraform.tfvars infra/prod.tfvars",
+    ] {
         let user = user_with_code();
         user.ok(sign);
         add_to_gateway(&user, "");
-        user.sh("sgtui --code infra backport 1 --write").exits(3).says("the other environments too");
+        user.sh("sgtui --code infra backport 1 --write").exits(3).says("other environments too");
         user.sh("grep -q INC-42 infra/main.tf").exits(1);
         user.ok("sgtui --code infra backport 1 --write --all-environments && grep -q INC-42 infra/main.tf");
     }
+}
+
+/// The gateway is in the module `../shared`, whose only inbound rule has the port 443 and takes its ranges as an input.
+fn user_with_a_shared_module() -> User {
+    let user = user_with_code();
+    let code = include_str!("../../assets/demo/terraform/main.tf").replace("[\"0.0.0.0/0\"]", "var.ranges");
+    user.ok("mkdir shared");
+    user.save("shared/main.tf", &format!("variable \"ranges\" {{}}\n{code}"));
+    user.save("infra/main.tf", "module \"app\" {\n  source = \"../shared\"\n  ranges = [\"0.0.0.0/0\"]\n}\n");
+    let mut state: Value = serde_json::from_str(include_str!("../../assets/demo/terraform/state.json")).unwrap();
+    for resource in state["resources"].as_array_mut().unwrap() {
+        resource["module"] = "module.app".into();
+    }
+    user.save("infra/terraform.tfstate", &state.to_string());
+    user
+}
+
+#[test]
+fn a_backport_writes_nothing_to_a_module_outside_its_folder() {
+    let user = user_with_a_shared_module();
+    add_to_gateway(&user, "");
+    user.sh("sgtui --code infra backport 1 --write").exits(3).says("outside your folder");
+    user.sh("grep -q INC-42 shared/main.tf").exits(1);
+}
+
+#[test]
+fn a_backport_does_not_take_out_the_old_form_of_a_rule_without_putting_in_the_new() {
+    let user = user_with_a_shared_module();
+    user.ok("echo 'module \"other\" {\n source = \"../shared\"\n ranges = [\"10.0.0.0/8\"]\n}' >>infra/main.tf");
+    let mut state: Value = serde_json::from_str(&user.ok("cat infra/terraform.tfstate").out).unwrap();
+    let other = json!({
+        "module": "module.other", "mode": "managed", "type": "aws_security_group", "name": "gateway",
+        "instances": [{ "attributes": { "id": "sg-0123abcd" } }],
+    });
+    state["resources"].as_array_mut().unwrap().push(other);
+    user.save("infra/terraform.tfstate", &state.to_string());
+    let rule = user.rule_id(&format!("group:{GATEWAY} peer:0.0.0.0/0"));
+    user.ok(&format!("sgtui edit {rule} 'in tcp 444 0.0.0.0/0' --apply --yes --accept-risk"));
+    assert_eq!(user.sh("sgtui --code infra backport 1").exits(3).says("may use this line too").out, "");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::engine::{Change, ReadSet, next_apply};
 use crate::model::text::{count, steers_terminal};
 use crate::model::{Failure, Site};
 use crate::present::{Line, Tone, line, plain};
-use crate::store::terraform::write_changes;
+use crate::store::terraform::{is_within, write_changes};
 use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
 use crate::terraform::code::{Project, SourceFile};
 use crate::terraform::reading;
@@ -83,9 +83,9 @@ impl Question for BackportArgs {
         {
             Self::default().show(&changed, &result, reply);
             return Err(Failure::refused(format!(
-                "{sign}, so this patch would change the other environments too. An import block in it would even take \
-                 the rule away from this one. Limit the change to this environment by hand. If it is meant for all \
-                 of them, run backport --write --all-environments"
+                "{sign}, so this patch may change other environments too. No file was changed. Make the change by hand, \
+                 for this environment only. If the patch is meant for all of them and has no import block, run \
+                 backport --write --all-environments"
             )));
         }
         if self.write {
@@ -105,9 +105,19 @@ impl Question for BackportArgs {
 }
 
 /// Why the patch would reach beyond the state that was read, if it would.
-fn other_environments<'a>(original: &'a Project, patched: &Project) -> Option<&'a str> {
-    let is_changed = |index: &usize| original.files[*index].text != patched.files[*index].text;
-    (0..original.files.len()).filter(is_changed).find_map(|index| original.other_environments_with(index))
+fn other_environments(original: &Project, patched: &Project) -> Option<String> {
+    for (index, file) in original.files.iter().enumerate() {
+        if file.text == patched.files[index].text {
+            continue;
+        }
+        if let Some(sign) = original.other_environments_with(index) {
+            return Some(sign.to_owned());
+        }
+        if !original.roots.iter().any(|root| is_within(&file.path, &root.folder)) {
+            return Some(format!("{} is outside your folder, and other code may use it", file.path.display()));
+        }
+    }
+    None
 }
 
 fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Backport {

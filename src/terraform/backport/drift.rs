@@ -81,6 +81,14 @@ impl Drift {
         snapshot.group(self.resource.group()?)?.rule_with_key(key)
     }
 
+    /// Whether this may be the new form of a rule that only the code still has.
+    pub fn may_replace(&self, old: &Self) -> bool {
+        let (PartKey::Rule(new_key), PartKey::Rule(old_key)) = (&self.part.key, &old.part.key) else { return false };
+        let is_alike = new_key.peer == old_key.peer || new_key.traffic == old_key.traffic;
+        let is_a_pair = self.kind == DriftKind::Undeclared && old.kind == DriftKind::Missing;
+        is_a_pair && is_alike && self.resource == old.resource && new_key.direction == old_key.direction
+    }
+
     /// Code that only adds rules to someone else's group does not answer for the group's other rules.
     pub fn is_the_codes_business(&self, ownership: &Ownership) -> bool {
         self.next_apply != NextApply::Keeps || ownership.owner(&self.resource).is_some()

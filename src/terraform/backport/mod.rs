@@ -53,7 +53,7 @@ pub fn backport(
     review_context: &ReviewContext,
     scope: Option<&Scope>,
 ) -> Backport {
-    let mut draft = Draft::new(project, snapshot);
+    let original = Draft::new(project, snapshot);
     let is_asked = |draft: &Draft, drift: &Drift| match scope {
         Some(scope) => scope.contains(&drift.id()),
         None => drift.is_the_codes_business(&draft.reading.ownership),
@@ -65,15 +65,12 @@ pub fn backport(
         is_asked(draft, drift) && !is_pending(draft, drift) && drift.why_temporary(snapshot, review_context).is_none()
     };
 
-    let mut tried = BTreeSet::new();
-    loop {
-        let mut untried = draft.drifts.iter().filter(|drift| !tried.contains(&(drift.id(), drift.next_apply)));
-        let Some(drift) = untried.find(|drift| is_due(&draft, drift)) else { break };
-        tried.insert((drift.id(), drift.next_apply));
-        let others: Vec<&Drift> = draft.drifts.iter().filter(|other| is_due(&draft, other)).collect();
-        if let Some(better) = draft.mended(drift, &others) {
-            draft = better;
-        }
+    let mut draft = original.with_mends(&is_due);
+    // Taking the old form of a rule out of the code without putting the new form in would leave neither.
+    let unmended: Vec<Drift> = draft.drifts.iter().filter(|drift| is_due(&draft, drift)).cloned().collect();
+    let is_half_an_edit = |drift: &Drift| unmended.iter().any(|new| new.may_replace(drift));
+    if original.drifts.iter().any(is_half_an_edit) {
+        draft = original.with_mends(&|draft, drift| is_due(draft, drift) && !is_half_an_edit(drift));
     }
 
     let mut manual_steps = Vec::new();
@@ -94,6 +91,21 @@ impl<'a> Draft<'a> {
         let reading = reading::with_syntax(&project);
         let drifts = drift::find(&reading.ownership, snapshot);
         Self { project, reading, snapshot, drifts }
+    }
+
+    /// The code with every drift mended that is due and that can be.
+    fn with_mends(&self, is_due: &dyn Fn(&Draft, &Drift) -> bool) -> Self {
+        let mut draft = Self::new(self.project.clone(), self.snapshot);
+        let mut tried = BTreeSet::new();
+        loop {
+            let mut untried = draft.drifts.iter().filter(|drift| !tried.contains(&(drift.id(), drift.next_apply)));
+            let Some(drift) = untried.find(|drift| is_due(&draft, drift)) else { return draft };
+            tried.insert((drift.id(), drift.next_apply));
+            let others: Vec<&Drift> = draft.drifts.iter().filter(|other| is_due(&draft, other)).collect();
+            if let Some(better) = draft.mended(drift, &others) {
+                draft = better;
+            }
+        }
     }
 
     /// `due` are all the drifts that are to be mended, since one edit may mend two.

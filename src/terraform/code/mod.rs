@@ -9,6 +9,7 @@ mod nesting;
 mod scope;
 mod value;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use evaluate::Context;
@@ -37,6 +38,7 @@ const DEEPEST_CALL: usize = 8;
 pub struct Root {
     /// Its index among the modules.
     pub module: usize,
+    pub folder: PathBuf,
     pub state: Arc<State>,
     /// The sign that the same code is applied to other environments too, if there is one.
     pub other_environments: Option<String>,
