@@ -227,6 +227,7 @@ fn a_confirm_that_could_mean_the_runs_of_two_regions_keeps_neither() {
     user.leave_waiting("sgtui add db-replica 'in tcp 81 10.1.1.1'", "--org oncall --all-regions");
     user.sh("sgtui confirm --org oncall").exits(3).says("us-east-1");
     user.sh("sgtui confirm 1").exits(3).says("run confirm 1 --region eu-west-1");
+    user.sh("sgtui confirm --revert").exits(3).says("run confirm 1 --revert --region eu-west-1");
     user.ok("sgtui confirm 1 --region eu-west-1");
     user.ok("sgtui confirm 1 --region us-east-1");
 }

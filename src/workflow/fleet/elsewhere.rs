@@ -77,7 +77,7 @@ impl RunHistory<'_> {
         };
         Err(Failure::refused(format!(
             "nothing was undone, because there is a run {name} in {}, and a newer run {name} in {}. For the newer run, \
-             use {}. For the older run, run undo {name}{}",
+             use {}. For the older one, use undo {name}{}",
             own.site,
             run.site,
             flags_of(run, &own.site),
@@ -102,7 +102,12 @@ impl RunHistory<'_> {
     }
 
     /// For a `confirm` that has found `here`, by its `name` or without one.
-    pub(super) fn check_no_timer_elsewhere(&self, here: Option<&RunRecord>, name: Option<&str>) -> Result<(), Failure> {
+    pub(super) fn check_no_timer_elsewhere(
+        &self,
+        here: Option<&RunRecord>,
+        name: Option<&str>,
+        wanted: Decision,
+    ) -> Result<(), Failure> {
         let waiting_here = here.and_then(|run| run.site_runs().find(|part| part.revert_due().is_some()));
         let may_be_meant = |run: &Run| match (name, waiting_here) {
             (Some(name), None) => name == run.title() && !(here.is_some() && self.flags_rule_out(&run.site)),
@@ -124,13 +129,14 @@ impl RunHistory<'_> {
         let title = run.title();
         let site = &run.site;
         let mut message = if run.revert_due().is_some() {
-            format!("run {title} waits to be kept in {site}. If you mean that run, use the same flags as it had")
+            format!("run {title} waits to be kept in {site}. If you mean that run, add the flags that it had")
         } else {
             format!("your newer run {title} in {site} has already been reverted")
         };
         if let Some(own) = waiting_here {
-            // Keeping a run that waits here does no harm elsewhere, so the region is enough to say which is meant.
-            let flags = self.flags_for_own(&own.site, &Site::default());
+            // For a run that waits here, the region is enough to say which is meant.
+            let revert = if wanted == Decision::Reverted { " --revert" } else { "" };
+            let flags = format!("{revert}{}", self.flags_for_own(&own.site, &Site::default()));
             message += &format!(". If you mean the run that waits in {}, run confirm {}{flags}", own.site, own.title());
         }
         Err(Failure::refused(message))

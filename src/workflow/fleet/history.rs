@@ -183,7 +183,7 @@ impl<'a> RunHistory<'a> {
         if found.is_err() && !self.all_waiting().is_empty() {
             return found;
         }
-        self.check_no_timer_elsewhere(found.as_ref().ok(), name)?;
+        self.check_no_timer_elsewhere(found.as_ref().ok(), name, wanted)?;
         let found = found?;
         if name.is_none() {
             self.check_no_newer_run_is_meant(&found, wanted)?;
