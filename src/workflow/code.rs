@@ -165,7 +165,7 @@ impl CodeSource {
                 Some(path) => off_thread(move || terraform::read_state(&path)).await?,
                 None => self.state_at(location?, folder).await?,
             };
-            project.roots.push(Root { module, folder: folder.clone(), state: Arc::new(state), other_environments });
+            project.roots.push(Root { module, state: Arc::new(state), other_environments });
         }
         Ok(project)
     }

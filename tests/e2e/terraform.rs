@@ -119,7 +119,9 @@ fn a_backport_writes_nothing_to_code_that_other_environments_share() {
     for sign in [
         "mkdir infra/terraform.tfstate.d",
         "mkdir infra/env && touch infra/env/prod.tfvars infra/env/test.tfvars",
-        "touch infra/terraform.tfvars infra/prod.tfvars",
+        "touch infra/dev.tfvars",
+        "echo 'variable \"env\" {}' >infra/variables.tf",
+        "printf 'terraform {\\n backend \"local\" {}\\n}' >infra/backend.tf",
     ] {
         let user = user_with_code();
         user.ok(sign);
@@ -146,10 +148,10 @@ fn user_with_a_shared_module() -> User {
 }
 
 #[test]
-fn a_backport_writes_nothing_to_a_module_outside_its_folder() {
+fn a_backport_writes_nothing_to_a_module() {
     let user = user_with_a_shared_module();
     add_to_gateway(&user, "");
-    user.sh("sgtui --code infra backport 1 --write").exits(3).says("outside your folder");
+    user.sh("sgtui --code infra backport 1 --write").exits(3).says("a module that other code may call");
     user.sh("grep -q INC-42 shared/main.tf").exits(1);
 }
 

@@ -13,7 +13,7 @@ use crate::engine::{Change, ReadSet, next_apply};
 use crate::model::text::{count, steers_terminal};
 use crate::model::{Failure, Site};
 use crate::present::{Line, Tone, line, plain};
-use crate::store::terraform::{is_within, write_changes};
+use crate::store::terraform::write_changes;
 use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
 use crate::terraform::code::{Project, SourceFile};
 use crate::terraform::reading;
@@ -26,7 +26,7 @@ pub struct BackportArgs {
     /// Change the files, instead of only printing the patch
     #[arg(long)]
     write: bool,
-    /// Write even if the same code serves other workspaces or environments, which then get the change too
+    /// Write even if the code may serve other environments, which would get the change too
     #[arg(long, requires = "write")]
     all_environments: bool,
 }
@@ -83,9 +83,8 @@ impl Question for BackportArgs {
         {
             Self::default().show(&changed, &result, reply);
             return Err(Failure::refused(format!(
-                "{sign}, so this patch may change other environments too. No file was changed. Make the change by hand, \
-                 for this environment only. If the patch is meant for all of them and has no import block, run \
-                 backport --write --all-environments"
+                "{sign}, so this patch may change other environments too. No file was changed. If the code serves only \
+                 this environment, add --write --all-environments. Otherwise make the change by hand"
             )));
         }
         if self.write {
@@ -106,18 +105,8 @@ impl Question for BackportArgs {
 
 /// Why the patch would reach beyond the state that was read, if it would.
 fn other_environments(original: &Project, patched: &Project) -> Option<String> {
-    for (index, file) in original.files.iter().enumerate() {
-        if file.text == patched.files[index].text {
-            continue;
-        }
-        if let Some(sign) = original.other_environments_with(index) {
-            return Some(sign.to_owned());
-        }
-        if !original.roots.iter().any(|root| is_within(&file.path, &root.folder)) {
-            return Some(format!("{} is outside your folder, and other code may use it", file.path.display()));
-        }
-    }
-    None
+    let is_changed = |index: &usize| original.files[*index].text != patched.files[*index].text;
+    (0..original.files.len()).filter(is_changed).find_map(|index| original.other_environments_with(index))
 }
 
 fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Backport {
@@ -196,6 +185,9 @@ impl BackportArgs {
         reply.note(plain(match (changed_files == 0, self.write) {
             (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
             (true, _) => "There is no patch, so make these changes yourself.".to_owned(),
+            (false, true) if !result.manual_steps.is_empty() => {
+                format!("Changed {files}, but that is only a part. Make the other changes above before you commit.")
+            }
             (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
             (false, false) if reply.front_end == FrontEnd::Console => {
                 format!("No file was changed yet. To change {files}, use :backport --write.")

@@ -61,19 +61,22 @@ impl Draft<'_> {
                 format!("{address} will reset the tags of {what}. {remedy}")
             }
             (_, DriftKind::Differs) if is_shared => format!(
-                "Other rules use this line too, so do not change it. Give {address} a resource of its own, for {what}: {}.",
+                "Other rules use this line too, so do not change it. Give {address} values of its own, for {what}: {}.",
                 self.values_of(drift)
             ),
             (_, DriftKind::Differs) => format!("Change {address} to {what}: {}.", self.values_of(drift)),
             (_, DriftKind::Undeclared) => format!("Add {what} to {address}: {}.", self.values_of(drift)),
         };
         let is_in_a_loop = self.declaration(drift).is_some_and(|(_, syntax)| syntax.home.is_repeated);
-        if drift.kind != DriftKind::Differs && (is_in_a_loop || source.call.is_some() || origin.is_some()) {
-            text += " Other resources or module calls may use this line too, so take care to change only this one.";
+        if !is_shared
+            && drift.next_apply != NextApply::Fails
+            && (is_in_a_loop || source.call.is_some() || origin.is_some())
+        {
+            text += " Other resources may use this line too, so check with terraform plan that only this rule changes.";
         }
         text += match (drift.next_apply, drift.kind) {
-            (NextApply::Reverts, DriftKind::Missing) => " Otherwise the next apply puts it back.",
-            (NextApply::Removes, _) => " Otherwise the next apply removes it.",
+            (NextApply::Reverts, DriftKind::Missing) => " Until you change the code, the next apply puts it back.",
+            (NextApply::Removes, _) => " Until you change the code, the next apply removes it.",
             _ => "",
         };
         if let Some(call) = &source.call {

@@ -55,6 +55,10 @@ pub fn backport(
 ) -> Backport {
     let original = Draft::new(project, snapshot);
     let is_asked = |draft: &Draft, drift: &Drift| match scope {
+        // Removing one peer of a resource can make the apply fail on the others.
+        Some(scope) if drift.next_apply == NextApply::Fails => {
+            scope.iter().any(|(resource, _)| *resource == drift.resource)
+        }
         Some(scope) => scope.contains(&drift.id()),
         None => drift.is_the_codes_business(&draft.reading.ownership),
     };

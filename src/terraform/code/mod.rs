@@ -9,7 +9,6 @@ mod nesting;
 mod scope;
 mod value;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use evaluate::Context;
@@ -32,13 +31,10 @@ pub struct Project {
     pub roots: Vec<Root>,
 }
 
-const DEEPEST_CALL: usize = 8;
-
 #[derive(Clone, Debug)]
 pub struct Root {
     /// Its index among the modules.
     pub module: usize,
-    pub folder: PathBuf,
     pub state: Arc<State>,
     /// The sign that the same code is applied to other environments too, if there is one.
     pub other_environments: Option<String>,
@@ -49,17 +45,12 @@ impl Project {
         &self.files[span.file].text[span.range.clone()]
     }
 
-    /// Why a change of this file would reach other environments too.
-    pub fn other_environments_with(&self, file: usize) -> Option<&str> {
-        let mut users = self.roots.iter().filter(|root| self.has_file(root.module, file, 0));
-        users.find_map(|root| root.other_environments.as_deref())
-    }
-
-    /// A module can call itself, so the depth is limited.
-    fn has_file(&self, module: usize, file: usize, depth: usize) -> bool {
-        let Module { files, children, .. } = &*self.modules[module];
-        let is_in_a_child = || children.values().any(|child| self.has_file(*child, file, depth + 1));
-        files.contains(&file) || (depth < DEEPEST_CALL && is_in_a_child())
+    /// Why a change of this file may reach other environments too.
+    pub fn other_environments_with(&self, file: usize) -> Option<String> {
+        match self.roots.iter().find(|root| self.modules[root.module].files.contains(&file)) {
+            Some(root) => root.other_environments.clone(),
+            None => Some(format!("{} is in a module that other code may call", self.files[file].path.display())),
+        }
     }
 
     pub fn line_of(&self, span: &Span) -> SourceLine {
