@@ -140,7 +140,7 @@ impl Dataset {
         match self {
             Self::Vpcs => "VPC names",
             Self::PrefixLists => "prefix lists",
-            Self::AllEntries => "the entries of some prefix lists",
+            Self::AllEntries => "entries of some prefix lists",
             Self::Quota | Self::AclQuota => "quotas",
             Self::LaunchTemplates => "launch templates",
             Self::ServiceUses => "the services that name groups",

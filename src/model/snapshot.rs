@@ -184,12 +184,12 @@ impl Snapshot {
     /// What could not be read and why, in words for the user. The quota says wherever it shows that it is assumed.
     pub fn gaps(&self) -> Vec<String> {
         let failures = [
-            ("the rules of some groups", self.groups().find_map(|group| group.rules.failure())),
+            ("rules of some groups", self.groups().find_map(|group| group.rules.failure())),
             (Dataset::Vpcs.name(), self.vpcs.failure()),
             (Dataset::PrefixLists.name(), self.prefix_lists.failure()),
             (Dataset::AllEntries.name(), self.lists().find_map(|list| list.entries.failure())),
             (Dataset::Interfaces.name(), self.interfaces.failure()),
-            ("the names of instances", self.instance_names.failure()),
+            ("names of instances", self.instance_names.failure()),
             (Dataset::RemoteUses.name(), self.remote_uses.failure()),
             (Dataset::LaunchTemplates.name(), self.launch_templates.failure()),
             (Dataset::Acls.name(), self.acls.failure()),
