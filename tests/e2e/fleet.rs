@@ -325,7 +325,7 @@ fn a_region_does_not_make_up_for_a_forgotten_profile() {
     user.ok("sgtui add app 'in tcp 81 10.1.1.1' --apply --yes");
     user.ok("sgtui add etl 'in tcp 82 10.1.1.1' --apply --yes --profile prod-c --region eu-west-1");
     for undo in ["undo", "undo 1"] {
-        user.sh(&format!("sgtui {undo} --region eu-west-1")).exits(3).says("run undo 1 --accounts 111122223333");
+        user.sh(&format!("sgtui {undo} --region eu-west-1")).exits(3).says("undo 1 --accounts 111122223333");
     }
 }
 

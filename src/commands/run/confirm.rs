@@ -26,6 +26,8 @@ pub struct PendingDecision {
     run: RunRecord,
     wanted: Decision,
     taken_back: Option<LaterRuns>,
+    /// Those that aim a later command at the same sites.
+    flags: String,
 }
 
 impl ConfirmArgs {
@@ -35,7 +37,7 @@ impl ConfirmArgs {
         let history = history_of(sites, &members);
         let run = history.waiting(self.run.as_deref(), wanted)?;
         let taken_back = history.taken_back(&run);
-        Ok(PendingDecision { members, run, wanted, taken_back })
+        Ok(PendingDecision { members, run, wanted, taken_back, flags: sites.flags_for_all() })
     }
 }
 
@@ -87,7 +89,8 @@ impl PendingDecision {
                 reply.text(vec![plain(format!("Run {id} was reverted already."))]);
             }
             (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!(
-                "Run {id} was kept, so nothing was reverted. To take it back, run undo {id}."
+                "Run {id} was kept, so nothing was reverted. To take it back: sgtui undo {id}{}",
+                self.flags
             ))]),
             (Ok(lines), ..) => reply.text(lines),
             (Err(_), Decision::Kept, _) if run.confirm_state == ConfirmState::Reverting => reply.error(&format!(

@@ -53,11 +53,12 @@ impl RunHistory<'_> {
             return " with the flags that you gave now".to_owned();
         }
         let region = &own.region;
-        match &self.options.target.profile {
+        let flags = match &self.options.target.profile {
             Some(profile) => format!(" --profile {} --region {region}", shlex::try_quote(profile).unwrap_or_default()),
             None if *region == other.region => format!(" --accounts {} --regions {region}", own.account),
             None => format!(" --region {region}"),
-        }
+        };
+        if self.options.source.is_demo() { flags + " --demo" } else { flags }
     }
 
     /// Whether a command that names no run may be meant for this run at another site. A fleet takes several flags, of

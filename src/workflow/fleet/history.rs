@@ -234,17 +234,18 @@ impl<'a> RunHistory<'a> {
         let mut message = if newest.decision() == Some(Decision::Reverted) {
             format!("run {name} has already been reverted")
         } else if newest.decision() == Some(Decision::Kept) {
-            format!("run {name} is already kept. To take it back, run undo {}", newest.id)
+            format!("run {name} is already kept. To take it back, run undo {} with the same flags", newest.id)
         } else if newest.may_have_changed_anything() {
-            format!("your last run, {name}, has no timer running. To take it back, run undo")
+            format!("your last run, {name}, has no timer running. To take it back, run undo with the same flags")
         } else {
             format!("your last run, {name}, changed nothing")
         };
         if found.site_runs().any(|part| part.revert_due().is_some()) {
             let id = found.id;
             let flag = if wanted == Decision::Reverted { " --revert" } else { "" };
-            message +=
-                &format!(". An older run, {id}, still waits. If you mean the older run, name it: confirm {id}{flag}");
+            message += &format!(
+                ". An older run, {id}, still waits. If you mean the older run, run confirm {id}{flag} with the same flags"
+            );
         }
         Err(Failure::refused(message))
     }

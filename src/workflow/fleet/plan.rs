@@ -198,7 +198,8 @@ fn check_their_runs_are_decided(chosen: &[(Member, Changeset)]) -> Result<(), Fa
             let name = RunName::of(run.id, run.fleet);
             return Err(Failure::refused(format!(
                 "these edits are the rest of run {name}, whose timer is still running. First run confirm {name} to \
-                 keep what it has changed so far, or confirm {name} --revert to take that back"
+                 keep what it has changed so far, or confirm {name} --revert to take that back. Use the same account and \
+                 region flags"
             )));
         }
     }

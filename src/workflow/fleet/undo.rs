@@ -122,8 +122,8 @@ impl RunHistory<'_> {
             return Ok(());
         }
         Err(Failure::refused(format!(
-            "your last run, {0}, was undoing run {1} and did not finish. To finish it, run apply --only run:{0} \
-             with the same flags. To take back run {0} instead, run undo {0}",
+            "your last run, {0}, was undoing run {1} and did not finish. To finish it, run apply --only run:{0}. \
+             To take back run {0} instead, run undo {0}. Use the same account and region flags",
             last.id, earlier.id
         )))
     }
@@ -179,7 +179,7 @@ impl RunHistory<'_> {
         let advice = if run.site_runs().all(|part| part.skipped.is_empty()) {
             "To undo another run, give its number from history".to_owned()
         } else {
-            format!("The revert skipped some changes. To take those back too, run undo {}", run.id)
+            format!("The revert skipped some changes. To take those back too, run undo {} with the same flags", run.id)
         };
         Failure::refused(format!("your last run, {name}, was not kept and has already been reverted. {advice}"))
     }
