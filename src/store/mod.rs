@@ -24,6 +24,7 @@ mod runs;
 mod shapes;
 pub mod snapshot_file;
 pub mod terraform;
+pub mod terraform_environments;
 mod trail_cache;
 pub mod trail_change;
 pub mod trail_event;

@@ -6,16 +6,15 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use walkdir::{DirEntry, WalkDir};
 
 use super::StoreError;
 use super::files::{self, cannot};
 use crate::model::{Problem, refuse};
 use crate::terraform::backend::{self, StateLocation};
-use crate::terraform::code::{Block, FileKind, MOST_FILE_BYTES, Module, Project, SourceFile};
+use crate::terraform::code::{FileKind, MOST_FILE_BYTES, Module, Project, SourceFile};
 use crate::terraform::{MOST_JSON_BYTES, state::State};
 
-const DATA_FOLDER: &str = ".terraform";
+pub(super) const DATA_FOLDER: &str = ".terraform";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -62,34 +61,6 @@ impl CodeReader {
         let init_record = text_if_present(&data.join("terraform.tfstate"))?;
         let location = backend::locate(&self.project.modules[module], init_record.as_deref(), workspace);
         Ok((module, location.map_err(|problem| problem.at(folder.display()))))
-    }
-
-    /// The sign that a root module may be applied more than once, with other settings.
-    pub fn other_environments(&self, folder: &Path, module: usize) -> Option<String> {
-        let root = &self.project.modules[module];
-        let has_workspaces = folder.join("terraform.tfstate.d").is_dir()
-            || folder.join(DATA_FOLDER).join("environment").exists()
-            || std::env::var("TF_WORKSPACE").is_ok_and(|name| !["", "default"].contains(&name.as_str()))
-            || root.users_of("terraform.workspace") > 0;
-        if has_workspaces {
-            return Some("the code is used with workspaces".to_owned());
-        }
-        if let Some(file) = settings_of_an_environment(folder) {
-            return Some(format!("the code has settings for an environment in {}", file.display()));
-        }
-        let mut backends = root.blocks_of("terraform").flat_map(|block| block.blocks_of("backend"));
-        if backends.any(|backend| ["key", "path", "prefix"].iter().all(|name| backend.attribute(name).is_none())) {
-            return Some("the code leaves the choice of its state to terraform init".to_owned());
-        }
-        let files = root.files.iter().map(|index| &self.project.files[*index]);
-        let values: Vec<_> =
-            files.filter(|file| matches!(file.kind, FileKind::Variables | FileKind::AutoVariables)).collect();
-        let lacks_a_value = |variable: &&Block| {
-            let name = variable.labels.concat();
-            variable.attribute("default").is_none() && values.iter().all(|file| file.body.attribute(&name).is_none())
-        };
-        let variable = root.blocks_of("variable").find(lacks_a_value)?;
-        Some(format!("the variable {} gets its value from elsewhere", variable.labels.concat()))
     }
 
     /// `key` is the names of the calls that lead to it, with dots between.
@@ -160,21 +131,6 @@ fn exact_text(path: &Path) -> Result<String, Problem> {
 }
 
 /// `-` is stdin.
-/// A file that Terraform reads only if its command line names it.
-fn settings_of_an_environment(folder: &Path) -> Option<PathBuf> {
-    let is_one = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        match FileKind::of(&name) {
-            _ if name.contains("example") => false,
-            Some(FileKind::OptionalVariables) => true,
-            Some(FileKind::Variables) => entry.depth() > 1,
-            _ => name.ends_with(".tfbackend"),
-        }
-    };
-    let entries = WalkDir::new(folder).max_depth(5).into_iter().filter_entry(|entry| entry.file_name() != DATA_FOLDER);
-    entries.flatten().find(is_one).map(DirEntry::into_path)
-}
-
 pub fn read_json(path: &Path) -> Result<String, Problem> {
     files::read_text(path, MOST_JSON_BYTES)
 }

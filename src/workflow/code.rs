@@ -151,21 +151,19 @@ impl CodeSource {
             let mut reader = CodeReader::default();
             let mut roots = Vec::new();
             for folder in &folders {
-                let (module, location) = reader.read_root(folder)?;
-                roots.push((module, location, reader.other_environments(folder, module)));
+                roots.push(reader.read_root(folder)?);
             }
             Ok((reader.project, roots))
         };
         let (mut project, roots) = off_thread(read_code).await?;
 
-        for (index, ((module, location, other_environments), folder)) in
-            roots.into_iter().zip(&self.folders).enumerate()
-        {
-            let state = match states.get(index).cloned() {
+        for (index, ((module, location), folder)) in roots.into_iter().zip(&self.folders).enumerate() {
+            let state_file = states.get(index).cloned();
+            let state = match state_file.clone() {
                 Some(path) => off_thread(move || terraform::read_state(&path)).await?,
                 None => self.state_at(location?, folder).await?,
             };
-            project.roots.push(Root { module, state: Arc::new(state), other_environments });
+            project.roots.push(Root { module, state: Arc::new(state), folder: folder.clone(), state_file });
         }
         Ok(project)
     }

@@ -120,6 +120,12 @@ fn a_backport_writes_nothing_to_code_that_other_environments_share() {
         "mkdir infra/terraform.tfstate.d",
         "mkdir infra/env && touch infra/env/prod.tfvars infra/env/test.tfvars",
         "touch infra/dev.tfvars",
+        "mkdir envs && touch envs/dev.tfvars",
+        "mkdir -p .git a/b/c/d/e/staging && touch a/b/c/d/e/staging/terraform.tfvars",
+        "mkdir staging && echo 'module \"all\" { source = \"../infra\" }' >staging/main.tf",
+        "touch infra/staging.tfstate",
+        "mkdir shared && mv infra/main.tf shared && ln -s ../shared/main.tf infra",
+        "mkdir staging && ln -s ../infra/main.tf staging",
         "echo 'variable \"env\" {}' >infra/variables.tf",
         "printf 'terraform {\\n backend \"local\" {}\\n}' >infra/backend.tf",
     ] {
@@ -130,6 +136,27 @@ fn a_backport_writes_nothing_to_code_that_other_environments_share() {
         user.sh("grep -q INC-42 infra/main.tf").exits(1);
         user.ok("sgtui --code infra backport 1 --write --all-environments && grep -q INC-42 infra/main.tf");
     }
+}
+
+#[test]
+fn a_backport_writes_nothing_to_code_whose_state_a_wrapper_keeps_elsewhere() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.ok("mv infra/terraform.tfstate pulled.json");
+    user.sh("sgtui --code infra --state pulled.json backport 1 --write").exits(3).says("other environments too");
+}
+
+#[test]
+fn a_backport_writes_where_each_environment_has_its_own_code() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.ok("touch infra/terraform.tfvars && cp -r infra staging && sgtui --code infra backport 1 --write");
+    user.ok("grep -q INC-42 infra/main.tf && ! grep -q INC-42 staging/main.tf");
+}
+
+#[test]
+fn a_backport_in_the_wrong_region_is_no_all_clear() {
+    user_with_code().sh("sgtui --code infra --region us-east-1 backport").exits(3).says("none of the groups");
 }
 
 /// The gateway is in the module `../shared`, whose only inbound rule has the port 443 and takes its ranges as an input.

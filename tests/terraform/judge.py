@@ -102,7 +102,8 @@ def edit_other_resources(bench: Bench) -> set[str]:
 
 def judge_backport(bench: Bench, cases: dict[str, Case]) -> list[str]:
     shutil.copytree(bench.home / "code", bench.home / "patched", symlinks=True)
-    result = json.loads(bench.sgtui("--code", "patched", "backport", "--write", "--output", "json", codes=(0, 3)))
+    command = ("--code", "patched", "backport", "--write", "--all-environments", "--output", "json")
+    result = json.loads(bench.sgtui(*command, codes=(0, 3)))
     by_hand = {case_in(step["message"]) for step in result["manual"]}
     print(f"backport left {len(by_hand)} cases to the user: {dict(Counter(cases[name].style for name in by_hand))}")
     (bench.home / "backport.json").write_text(json.dumps(result))

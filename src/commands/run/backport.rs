@@ -7,13 +7,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{history_of, sites_of_run};
+use crate::analysis::ownership::Ownership;
 use crate::commands::ask::Question;
 use crate::commands::{CommandResult, Exit, Format, FrontEnd, Reply};
 use crate::engine::{Change, ReadSet, next_apply};
 use crate::model::text::{count, steers_terminal};
-use crate::model::{Failure, Site};
+use crate::model::{Failure, GroupId, Problem, ResourceId, Site, refuse};
 use crate::present::{Line, Tone, line, plain};
 use crate::store::terraform::write_changes;
+use crate::store::terraform_environments::find_sign;
 use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
 use crate::terraform::code::{Project, SourceFile};
 use crate::terraform::reading;
@@ -74,17 +76,19 @@ impl Question for BackportArgs {
             reply.caveats([format!("the patch may lack something, because {gap}")]);
         }
         let original = project.clone();
-        let mut result = off_thread(move || Ok(work_out(project, &site, changes.as_deref()))).await?;
+        let mut result = off_thread(move || work_out(project, &site, changes.as_deref())).await?;
 
         let pairs = original.files.iter().zip(&result.project.files).map(|(old, new)| (&**old, &**new));
         let changed: Vec<(&SourceFile, &SourceFile)> = pairs.filter(|(old, new)| old.text != new.text).collect();
-        if let Some(sign) = other_environments(&original, &result.project)
-            && !self.all_environments
+        let (before, after) = (original.clone(), result.project.clone());
+        if !self.all_environments
+            && let Some(sign) = off_thread(move || Ok(other_environments(&before, &after))).await?
         {
             Self::default().show(&changed, &result, reply);
             return Err(Failure::refused(format!(
                 "{sign}, so this patch may change other environments too. No file was changed. If the code serves only \
-                 this environment, add --write --all-environments. Otherwise make the change by hand"
+                 this environment, add --write --all-environments. Otherwise make the change by hand. Keep import blocks \
+                 out of shared code, because another environment would import the rule and destroy it"
             )));
         }
         if self.write {
@@ -106,12 +110,15 @@ impl Question for BackportArgs {
 /// Why the patch would reach beyond the state that was read, if it would.
 fn other_environments(original: &Project, patched: &Project) -> Option<String> {
     let is_changed = |index: &usize| original.files[*index].text != patched.files[*index].text;
-    (0..original.files.len()).filter(is_changed).find_map(|index| original.other_environments_with(index))
+    (0..original.files.len()).filter(is_changed).find_map(|index| find_sign(original, index))
 }
 
-fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Backport {
-    let Some(changes) = changes else { return backport(project, &site.snapshot, &site.review_context, None) };
+fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Result<Backport, Problem> {
     let ownership = reading::ownership(&project);
+    let Some(changes) = changes else {
+        check_is_for_site(&ownership, site)?;
+        return Ok(backport(project, &site.snapshot, &site.review_context, None));
+    };
     let mut scope = Scope::new();
     let mut unpatchable = Vec::new();
     for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
@@ -139,7 +146,16 @@ fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Ba
     }
     let mut result = backport(project, &site.snapshot, &site.review_context, Some(&scope));
     result.manual_steps.extend(unpatchable);
-    result
+    Ok(result)
+}
+
+/// In the wrong account or region, nothing would differ from the code.
+fn check_is_for_site(ownership: &Ownership, site: &SiteData) -> Result<(), Problem> {
+    let groups: Vec<&GroupId> = ownership.resources().filter_map(ResourceId::group).collect();
+    if !groups.is_empty() && groups.iter().all(|id| site.snapshot.group(id).is_none()) {
+        refuse!("{} has none of the groups in Terraform's state. Check --profile and --region", site.name);
+    }
+    Ok(())
 }
 
 impl BackportArgs {

@@ -9,6 +9,7 @@ mod nesting;
 mod scope;
 mod value;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use evaluate::Context;
@@ -36,21 +37,14 @@ pub struct Root {
     /// Its index among the modules.
     pub module: usize,
     pub state: Arc<State>,
-    /// The sign that the same code is applied to other environments too, if there is one.
-    pub other_environments: Option<String>,
+    pub folder: PathBuf,
+    /// What `--state` names.
+    pub state_file: Option<PathBuf>,
 }
 
 impl Project {
     pub fn text(&self, span: &Span) -> &str {
         &self.files[span.file].text[span.range.clone()]
-    }
-
-    /// Why a change of this file may reach other environments too.
-    pub fn other_environments_with(&self, file: usize) -> Option<String> {
-        match self.roots.iter().find(|root| self.modules[root.module].files.contains(&file)) {
-            Some(root) => root.other_environments.clone(),
-            None => Some(format!("{} is in a module that other code may call", self.files[file].path.display())),
-        }
     }
 
     pub fn line_of(&self, span: &Span) -> SourceLine {

@@ -1,0 +1,148 @@
+//! Looks for signs that a root module is applied more than once, so that a patch would change other environments too.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::files;
+use super::terraform::DATA_FOLDER;
+use crate::terraform::code::{Block, FileKind, MOST_FILE_BYTES, Module, Project};
+
+/// The folder around the code may be a home folder, which is too large to search whole.
+const MOST_ENTRIES: usize = 200_000;
+
+/// Why a change of this file may reach other environments too, as a clause.
+pub fn find_sign(project: &Project, file: usize) -> Option<String> {
+    let Some(root) = project.roots.iter().find(|root| project.modules[root.module].files.contains(&file)) else {
+        return Some(format!("{} is in a module that other code may call", project.files[file].path.display()));
+    };
+    let module = &project.modules[root.module];
+    let folder = root.folder.canonicalize().unwrap_or_else(|_| root.folder.clone());
+    if has_workspaces(module, &folder) {
+        return Some("the code is used with workspaces".to_owned());
+    }
+    if folder.components().any(|part| part.as_os_str() == ".terragrunt-cache") {
+        return Some("the code is Terragrunt's copy of a module".to_owned());
+    }
+    if has_open_backend(module, &folder, root.state_file.as_deref()) {
+        return Some("the code does not say where its state is".to_owned());
+    }
+    if let Some(name) = variable_without_value(project, module) {
+        return Some(format!("the variable {name} gets its value from elsewhere"));
+    }
+    let paths = || module.files.iter().map(|index| &project.files[*index].path);
+    if let Some(link) = paths().find(|path| path.is_symlink()) {
+        return Some(format!("{} is a link to code that others may use", link.display()));
+    }
+
+    let code = Code {
+        files: paths().filter_map(|path| path.canonicalize().ok()).collect(),
+        has_variables: module.blocks_of("variable").next().is_some(),
+        folder,
+    };
+    entries_around(&code.folder).find_map(|entry| code.sign_in(&entry))
+}
+
+/// Those of the whole repository. Outside one, those of the folder that holds the code's folder.
+fn entries_around(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let walk = match folder.ancestors().find(|above| above.join(".git").exists()) {
+        Some(repository) => WalkDir::new(repository),
+        None => WalkDir::new(folder.parent().unwrap_or(folder)).max_depth(5),
+    };
+    let is_skipped = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() > 0 && (name.starts_with('.') || name.contains("example") || name == "node_modules")
+    };
+    walk.into_iter().filter_entry(move |entry| !is_skipped(entry)).flatten().take(MOST_ENTRIES)
+}
+
+/// A root module, by its real paths.
+struct Code {
+    folder: PathBuf,
+    files: Vec<PathBuf>,
+    has_variables: bool,
+}
+
+impl Code {
+    fn sign_in(&self, entry: &DirEntry) -> Option<String> {
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy();
+        let is_beside_code = path.parent() == Some(&self.folder);
+        if entry.path_is_symlink() && path.canonicalize().is_ok_and(|target| self.files.contains(&target)) {
+            return Some(format!("{} is a link to the code", path.display()));
+        }
+        let is_another_state = is_beside_code && name.ends_with(".tfstate") && name != "terraform.tfstate";
+        let is_a_backend = path.starts_with(&self.folder) && name.ends_with(".tfbackend");
+        let has_settings = match FileKind::of(&name) {
+            Some(FileKind::OptionalVariables) => path.starts_with(&self.folder) || self.may_read(path),
+            Some(FileKind::Variables | FileKind::AutoVariables) => !is_beside_code && self.may_read(path),
+            _ => false,
+        };
+        if is_another_state || is_a_backend || has_settings {
+            return Some(format!("{} seems to be for one of several environments", path.display()));
+        }
+        let is_code = name.ends_with(".tf") || name == "terragrunt.hcl";
+        (is_code && self.is_called_by(path)).then(|| format!("{} calls the code as a module", path.display()))
+    }
+
+    /// Variables that lie beside other code are that code's own.
+    fn may_read(&self, variables: &Path) -> bool {
+        let neighbours = variables.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let mut names = neighbours.map(|entry| entry.file_name());
+        let has_own_code = names.any(|name| FileKind::of(&name.to_string_lossy()) == Some(FileKind::Code));
+        !has_own_code && self.has_variables
+    }
+
+    /// Any quoted relative path to the folder counts, so that the other code need not be parsed.
+    fn is_called_by(&self, file: &Path) -> bool {
+        let Some(caller) = file.parent().filter(|caller| *caller != self.folder) else { return false };
+        let text = files::read_text(file, MOST_FILE_BYTES).unwrap_or_default();
+        let mut paths = text.split('"').filter(|piece| piece.starts_with("../") || piece.starts_with("./"));
+        paths.any(|path| caller.join(path).canonicalize().is_ok_and(|target| target == self.folder))
+    }
+}
+
+fn settings<'a>(root: &'a Module, kind: &'a str) -> impl Iterator<Item = &'a Block> {
+    root.blocks_of("terraform").flat_map(move |block| block.blocks_of(kind))
+}
+
+fn has_workspaces(root: &Module, folder: &Path) -> bool {
+    let remotes = settings(root, "backend").chain(settings(root, "cloud"));
+    let chooses_among_several = |remote: &Block| {
+        let is_unnamed = |workspaces: &Block| workspaces.attribute("name").is_none();
+        remote.attribute("workspace_key_prefix").is_some() || remote.blocks_of("workspaces").any(is_unnamed)
+    };
+    folder.join("terraform.tfstate.d").is_dir()
+        || folder.join(DATA_FOLDER).join("environment").exists()
+        || std::env::var("TF_WORKSPACE").is_ok_and(|name| !["", "default"].contains(&name.as_str()))
+        || root.users_of("terraform.workspace") > 0
+        || remotes.into_iter().any(chooses_among_several)
+}
+
+/// Whether `terraform init` or a wrapper such as Terragrunt chooses the state.
+fn has_open_backend(root: &Module, folder: &Path, state: Option<&Path>) -> bool {
+    let is_partial = |backend: &Block| {
+        let lacks = |name: &str| backend.attribute(name).is_none();
+        match backend.labels.concat().as_str() {
+            "s3" => lacks("bucket") || lacks("key"),
+            "gcs" => lacks("bucket") || lacks("prefix"),
+            _ => lacks("key") && lacks("path") && backend.blocks_of("workspaces").next().is_none(),
+        }
+    };
+    if let Some(backend) = settings(root, "backend").chain(settings(root, "cloud")).next() {
+        return is_partial(backend);
+    }
+    let own_state = folder.join("terraform.tfstate").canonicalize().ok();
+    state.is_some_and(|state| own_state.is_none() || state.canonicalize().ok() != own_state)
+}
+
+fn variable_without_value(project: &Project, root: &Module) -> Option<String> {
+    let files = root.files.iter().map(|index| &project.files[*index]);
+    let values: Vec<_> =
+        files.filter(|file| matches!(file.kind, FileKind::Variables | FileKind::AutoVariables)).collect();
+    let lacks_a_value = |variable: &&Block| {
+        let name = variable.labels.concat();
+        variable.attribute("default").is_none() && values.iter().all(|file| file.body.attribute(&name).is_none())
+    };
+    root.blocks_of("variable").find(lacks_a_value).map(|variable| variable.labels.concat())
+}
