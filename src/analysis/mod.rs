@@ -16,6 +16,7 @@ pub mod likeness;
 pub mod neighbours;
 pub mod overlap;
 pub mod ownership;
+pub mod policy;
 pub mod query;
 pub mod quota;
 pub mod ranges;
@@ -50,6 +51,8 @@ pub struct ReviewContext {
     pub evidence: Known<Arc<flows::LazyEvidence>>,
     /// What Terraform's code declares, if any is named.
     pub code: Known<Arc<ownership::Ownership>>,
+    /// The sections of the team's policy that hold here. Unread if no policy is named.
+    pub policy: Known<Arc<policy::Policy>>,
 }
 
 /// What the checks go by: the config, and what is known about the account.

@@ -116,3 +116,27 @@ impl IntervalSet {
         Self::from_disjoint(left)
     }
 }
+
+/// Whether each combination of one number from every set of `whole` is in one of `covers` too.
+pub fn is_covered<const N: usize>(whole: [IntervalSet; N], covers: &[[IntervalSet; N]]) -> bool {
+    let mut left = vec![whole];
+    for cover in covers {
+        left = left.into_iter().flat_map(|part| outside(part, cover)).collect();
+    }
+    left.is_empty()
+}
+
+fn outside<const N: usize>(mut part: [IntervalSet; N], cover: &[IntervalSet; N]) -> Vec<[IntervalSet; N]> {
+    let shared: Option<Vec<IntervalSet>> = part.iter().zip(cover).map(|(own, other)| own.intersection(other)).collect();
+    let Some(shared) = shared else { return vec![part] };
+    let mut pieces = Vec::new();
+    for (axis, inside) in shared.into_iter().enumerate() {
+        if let Some(rest) = part[axis].without(&inside) {
+            let mut piece = part.clone();
+            piece[axis] = rest;
+            pieces.push(piece);
+        }
+        part[axis] = inside;
+    }
+    pieces
+}

@@ -22,7 +22,11 @@ const MOST_ROUNDS: usize = 6;
 
 pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFlags) -> CommandResult {
     let out = &shell.out;
-    let terms = RunTerms { window: plan.window(), reason: flags.reason.clone() };
+    let terms = RunTerms {
+        window: plan.window(),
+        reason: flags.reason.clone(),
+        policy_override: flags.override_policy.clone(),
+    };
     let plan = plan.ready_to_send(&terms).await?;
     let first_plan = (out.format == Format::Json).then(|| json::AnyPlan::new(&plan));
     let mut runs = Vec::new();

@@ -65,6 +65,9 @@ pub struct Global {
     /// The output of terraform state pull, if the state is not local or in S3; one for each --code
     #[arg(long, global = true, value_name = "FILE")]
     pub state: Vec<PathBuf>,
+    /// Your team's policy file; by default SGTUI_POLICY, or policy in the config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
     #[command(flatten)]
     pub many: Many,
 }

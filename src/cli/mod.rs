@@ -29,7 +29,7 @@ use crate::commands::setup::SetupCommand;
 use crate::commands::{Command, CommandResult, Exit, Task};
 use crate::model::{Failure, FailureKind};
 use crate::store::{peer_file, snapshot_file};
-use crate::workflow::{CodeLibrary, CodeSource, DataSource, Environment, SessionOptions, Sites};
+use crate::workflow::{CodeLibrary, CodeSource, DataSource, Environment, PolicySource, SessionOptions, Sites};
 
 /// Runs sgtui with the process's arguments.
 pub fn run() -> ExitCode {
@@ -114,7 +114,9 @@ async fn set_up(command: SetupCommand, global: &Global, out: &Output) -> Command
 
 fn options(global: &Global) -> Result<SessionOptions, Failure> {
     let code = CodeLibrary::new(global.code.clone(), global.state.clone());
-    let environment = Arc::new(Environment { code, ..Environment::of_user(global.log_file.as_deref())? });
+    let of_user = Environment::of_user(global.log_file.as_deref())?;
+    let policy = PolicySource::new(global.policy.clone(), &of_user.config, &of_user.folders.config_file);
+    let environment = Arc::new(Environment { code, policy, ..of_user });
     let target = ConnectOptions {
         profile: global.profile.clone(),
         region: global.region.clone(),

@@ -147,6 +147,7 @@ impl Output {
                     "{failure}. To choose one, add --accounts NAME --regions REGION, and leave out --all-regions"
                 ));
             }
+            Some(Hint::OverridePolicy) => self.error(&format!("{failure} In an emergency, add --override-policy WHY.")),
             None => self.error(&failure.message),
         }
     }

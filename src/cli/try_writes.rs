@@ -15,6 +15,9 @@ pub async fn run(shell: &Shell, args: TrialRequest) -> CommandResult {
     let sites = shell.working(shell.sites.only_one(None)).await?;
     let member = sites.member().await?;
     let session = &member.session;
+    if let Some(cause) = member.workspace.policy().failure() {
+        return Err(Failure::refused(format!("nothing is sent until the policy can be read: {cause}")));
+    }
     let mut trial = WriteTrial::prepare(session, &args.vpc).await?;
     let out = shell.out.detached();
     // The review names the account's IDs, so it stays out of the table that gets pasted.

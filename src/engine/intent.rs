@@ -332,6 +332,11 @@ impl Intent {
         ReadSet { urgent, ..read_set }
     }
 
+    /// Whether it is one of the everyday edits of rules, whose review has to be quick.
+    pub fn may_edit_only_rules(&self) -> bool {
+        matches!(self, Self::Add { .. } | Self::Remove(_) | Self::RemoveLines { .. } | Self::Edit(..))
+    }
+
     fn has_lifetime(&self) -> bool {
         match self {
             Self::Add { lifetime, .. } | Self::Block { lifetime, .. } => lifetime.is_some(),

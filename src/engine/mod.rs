@@ -13,6 +13,7 @@ mod merge;
 pub mod next_apply;
 mod own;
 mod plan;
+pub mod policy;
 pub mod probes;
 mod proposal;
 mod provenance;
@@ -58,4 +59,6 @@ pub use stage::resemble::MatchGroup;
 pub use stage::text::GroupText;
 pub use stage::waivers::Waive;
 pub use stage::{DeclareMode, Stager};
-pub use validate::{Assessment, CUTS_TRAFFIC, FlowCheck, GroupEffect, TRACKED, assess, findings_added};
+pub use validate::{
+    Assessment, CUTS_TRAFFIC, FlowCheck, GroupEffect, TRACKED, assess, findings_added, findings_while_staging,
+};

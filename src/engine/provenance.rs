@@ -33,11 +33,13 @@ pub struct UnfinishedRun {
     pub terms: RunTerms,
 }
 
-/// The `--confirm` and `--reason` of a run.
+/// The `--confirm`, `--reason` and `--override-policy` of a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunTerms {
     pub window: Option<SignedDuration>,
     pub reason: Option<String>,
+    /// Why the policy is overridden. Leftover edits do not keep this, so each run needs its own decision.
+    pub policy_override: Option<String>,
 }
 
 /// Why a run was made.
@@ -148,6 +150,7 @@ impl Changeset {
         RunTerms {
             window: runs.iter().rev().find_map(|run| run.terms.window),
             reason: runs.iter().rev().find_map(|run| run.terms.reason.clone()),
+            policy_override: None,
         }
     }
 

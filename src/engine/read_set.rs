@@ -33,7 +33,8 @@ pub struct ReadSet {
     /// These prefix lists, by ID or name, to change: with their entries, and once they are at rest.
     pub lists: BTreeSet<String>,
     pub interfaces: BTreeSet<InterfaceId>,
-    /// The ends of paths, as `reach` takes them. With any, all that lies between them is read, and no other dataset.
+    /// The ends of paths, as `reach` takes them. With any, all that lies between them is read. Of the datasets, only
+    /// [`Dataset::PeerGroups`] then counts.
     pub ends: BTreeSet<String>,
     pub datasets: BTreeSet<Dataset>,
     /// The datasets without which the read fails.
@@ -64,7 +65,8 @@ impl ReadSet {
     }
 
     pub fn to_reach<T: ToString>(ends: impl IntoIterator<Item = T>) -> Self {
-        Self { ends: ends.into_iter().map(|word| word.to_string()).collect(), ..Self::default() }
+        let ends = ends.into_iter().map(|word| word.to_string()).collect();
+        Self { ends, ..Self::default() }.with([Dataset::PeerGroups])
     }
 
     /// What it takes to follow paths as they will be after these edits. Only an attached group can bring in rules that

@@ -35,6 +35,7 @@ pub enum MissingSetting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
     ChooseOneSite,
+    OverridePolicy,
 }
 
 /// An operation that could not be completed.

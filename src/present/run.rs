@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::payload::{CliTarget, PayloadView};
 use super::{Line, Tone, edits, line, plain, review};
 use crate::engine::Change;
+use crate::engine::policy::PolicyOverride;
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot, time};
 use crate::rollout::{
@@ -213,6 +214,10 @@ pub fn summary(run: &Run) -> Vec<Line> {
         fact("Where", &format!("account {}, {}", run.site.account, run.site.region)),
     ];
     lines.extend(run.authors.iter().map(|author| fact("Author", &format!("{author}, who wrote the change file"))));
+    if let Some(PolicyOverride { why, breaches }) = &run.policy_override {
+        lines.push(fact("Policy", &format!("overridden: {why}")));
+        lines.extend(breaches.iter().map(|breach| fact("", breach)));
+    }
     if let Some(whole) = run.fleet {
         lines.push(fact(
             "Part",

@@ -54,8 +54,11 @@ impl Run {
     }
 
     fn as_unfinished(&self) -> UnfinishedRun {
-        let terms =
-            RunTerms { window: self.confirm_window.as_ref().map(|hold| hold.window), reason: self.reason.clone() };
+        let terms = RunTerms {
+            window: self.confirm_window.as_ref().map(|hold| hold.window),
+            reason: self.reason.clone(),
+            policy_override: None,
+        };
         UnfinishedRun { id: self.id, fleet: self.fleet, started: self.started, cause: self.cause, terms }
     }
 

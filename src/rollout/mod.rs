@@ -24,6 +24,7 @@ mod journal;
 mod ledger;
 mod leftovers;
 mod marks;
+mod policy;
 mod prepared;
 mod recover;
 mod revert;

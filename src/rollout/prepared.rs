@@ -13,7 +13,7 @@ use crate::engine::marking::MarkTiming;
 use crate::engine::{Assessment, CUTS_TRAFFIC, Call, Edit, Merged, RunCause, revert};
 use crate::model::marks::Note;
 use crate::model::text::count;
-use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
+use crate::model::{Failure, FleetRunId, Hint, Now, ResourceId, RunId, Site, Snapshot};
 
 /// A read that is younger than this need not be made again before sending.
 const FRESH: Duration = Duration::from_secs(1);
@@ -109,6 +109,10 @@ pub struct Prepared {
     /// What dry runs have shown: whether this caller may tag each kind of resource, by its noun.
     pub may_tag: BTreeMap<&'static str, bool>,
     pub confirm_window: Option<ConfirmWindow>,
+    /// What the policy has against the edits, whatever the terms of the run.
+    pub policy_findings: Vec<Finding>,
+    /// Why the user overrides the policy, if they do.
+    pub policy_override: Option<String>,
     /// When the read began.
     pub read_at: Now,
     /// What the journals held then.
@@ -169,8 +173,10 @@ impl Approved {
         let mut run = Run::default();
         run.site = prepared.site.clone();
         run.actor = actor;
+        run.person = Some(prepared.signature.by.clone());
         run.authors = edits.authors();
         run.reason = prepared.signature.why.clone();
+        run.policy_override = prepared.overridden_policy();
         run.digest = prepared.digest();
         run.confirm_window = prepared.confirm_window.clone();
         run.steps = prepared.payloads.iter().map(|payload| prepared.step_for(payload)).collect();
@@ -261,8 +267,10 @@ impl Prepared {
                 "someone else has changed the same things, which gives {conflicts}. {remedy}"
             )));
         }
-        if let Some(error) = self.assessment.with(Severity::Error).next() {
-            return Err(Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message)));
+        // An override would not help against any other error, so those come first.
+        if let Some(error) = self.assessment.with(Severity::Error).min_by_key(|error| error.is_about_policy()) {
+            let failure = Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message));
+            return Err(if error.is_about_policy() { failure.with_hint(Hint::OverridePolicy) } else { failure });
         }
         if expected_digest.is_some() {
             check_digest(&self.digest(), expected_digest)?;
@@ -294,7 +302,9 @@ impl Prepared {
         }
         let was_seen =
             |finding: &Finding| reviewed.assessment.findings.iter().any(|seen| is_same_finding(seen, finding));
-        self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning).all(was_seen)
+        // An overridden breach is only a warning, but the override was for the breaches that were shown.
+        let matters = |finding: &&Finding| finding.severity != Severity::Warning || finding.is_about_policy();
+        self.assessment.findings.iter().filter(matters).all(was_seen)
     }
 
     fn step_for(&self, payload: &Payload) -> RunStep {

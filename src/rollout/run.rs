@@ -6,6 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, RolloutEffect, RunMark, RunName, StopCause};
+use crate::engine::policy::PolicyOverride;
 use crate::engine::revert::RevertForecast;
 use crate::engine::{
     Change, Changeset, Expiring, GroupChange, GroupOp, IdBinding, Landed, OwnWrites, RunCause, UnsentChanges,
@@ -165,9 +166,12 @@ pub struct Run {
     pub started: Timestamp,
     /// The caller's ARN and the local user.
     pub actor: String,
+    /// The name under which colleagues know the sender. Older journals lack it.
+    pub person: Option<String>,
     /// Who wrote the change files that it sent.
     pub authors: Vec<String>,
     pub reason: Option<String>,
+    pub policy_override: Option<PolicyOverride>,
     pub digest: String,
     pub purpose: RunSource,
     pub cause: RunCause,
@@ -344,6 +348,10 @@ impl Run {
         }
         self.length = recorded.length;
         recorded.result
+    }
+
+    pub fn sender(&self) -> &str {
+        self.person.as_deref().unwrap_or(&self.actor)
     }
 
     /// What to call it in a command that is to cover all of its sites.

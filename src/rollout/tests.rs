@@ -63,6 +63,8 @@ fn plan(changes: &[Change]) -> Prepared {
         read_at: Now { wall: noon(), steady: Duration::ZERO },
         mark: JournalVersion::Quiet(None),
         read_was_stale: false,
+        policy_findings: Vec::new(),
+        policy_override: None,
     }
 }
 

@@ -85,6 +85,8 @@ pub struct Config {
     pub read_back_seconds: u16,
     pub cache: bool,
     pub expire_in_background: bool,
+    /// The team's policy file. A relative path starts at the config's folder.
+    pub policy: Option<String>,
     quota: Option<u32>,
     account: BTreeMap<String, Settings>,
     profile: BTreeMap<String, Settings>,
@@ -106,6 +108,7 @@ impl Default for Config {
             read_back_seconds: 15,
             cache: true,
             expire_in_background: true,
+            policy: None,
             quota: None,
             account: BTreeMap::new(),
             profile: BTreeMap::new(),

@@ -13,6 +13,7 @@ use super::relied::ReliedShape;
 use super::shapes::{ChangeShape, EditShape, RunCauseShape, SiteShape, is_default};
 use super::{StoreError, locks};
 use crate::engine::marking::MarkTiming;
+use crate::engine::policy::PolicyOverride;
 use crate::engine::revert::RevertForecast;
 use crate::engine::{Change, Changeset, Edit, RunCause};
 use crate::model::{AccountId, FleetRunId, RunId, Site};
@@ -28,11 +29,15 @@ struct HeaderShape {
     run: String,
     started: Timestamp,
     actor: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    person: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     authors: Vec<String>,
     #[serde(flatten)]
     site: SiteShape,
     reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    policy_override: Option<PolicyOverrideShape>,
     digest: String,
     confirm_seconds: Option<i64>,
     #[serde(flatten)]
@@ -52,6 +57,12 @@ struct HeaderShape {
     steps: Vec<StepShape>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<MarkShape>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PolicyOverrideShape {
+    why: String,
+    breaches: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,8 +130,13 @@ impl From<&Run> for HeaderShape {
             started: run.started,
             actor: run.actor.clone(),
             site: (&run.site).into(),
+            person: run.person.clone(),
             authors: run.authors.clone(),
             reason: run.reason.clone(),
+            policy_override: run
+                .policy_override
+                .clone()
+                .map(|PolicyOverride { why, breaches }| PolicyOverrideShape { why, breaches }),
             digest: run.digest.clone(),
             confirm_seconds: run.confirm_window.as_ref().map(|hold| hold.window.as_secs()),
             relied: ReliedShape::new(relied),
@@ -153,8 +169,11 @@ impl HeaderShape {
         run.id = id;
         run.started = self.started;
         run.actor = self.actor;
+        run.person = self.person;
         run.authors = self.authors;
         run.reason = self.reason;
+        run.policy_override =
+            self.policy_override.map(|PolicyOverrideShape { why, breaches }| PolicyOverride { why, breaches });
         run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.confirm_window =

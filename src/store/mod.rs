@@ -16,6 +16,7 @@ mod json;
 mod locks;
 mod network_shapes;
 pub mod peer_file;
+pub mod policy_file;
 pub mod ranges_file;
 mod relied;
 mod reserve;

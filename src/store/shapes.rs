@@ -355,7 +355,11 @@ impl From<UnfinishedRunShape> for UnfinishedRun {
             fleet: shape.fleet_run.map(FleetRunId),
             started: shape.started,
             cause: shape.cause.into(),
-            terms: RunTerms { window: shape.confirm_seconds.map(SignedDuration::from_secs), reason: shape.reason },
+            terms: RunTerms {
+                window: shape.confirm_seconds.map(SignedDuration::from_secs),
+                reason: shape.reason,
+                policy_override: None,
+            },
         }
     }
 }

@@ -25,8 +25,8 @@ use crate::store::Folders;
 use crate::store::config::Config;
 use crate::workflow::fleet::{Fleet, Member};
 use crate::workflow::{
-    self, DataSource, Environment, RolloutChannel, Session, SessionOptions, StageTarget, StagedIntent, Watchdog,
-    WatchdogLauncher, WatchdogOrder, Workspace, load,
+    self, DataSource, Environment, PolicySource, RolloutChannel, Session, SessionOptions, StageTarget, StagedIntent,
+    Watchdog, WatchdogLauncher, WatchdogOrder, Workspace, load,
 };
 
 tokio::task_local! {
@@ -111,6 +111,7 @@ impl Rig {
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let watchdogs = Arc::new(TaskLauncher::default());
         let environment = Arc::new(Environment {
+            policy: PolicySource::default(),
             folders: Folders::at(home.path(), home.path(), home.path()),
             config,
             user: Some(user.to_owned()),
@@ -334,7 +335,11 @@ impl Rig {
     }
 
     pub async fn with_terms(&self, prepared: Prepared, seconds: Option<i64>, reason: Option<&str>) -> Prepared {
-        let terms = RunTerms { window: seconds.map(SignedDuration::from_secs), reason: reason.map(str::to_owned) };
+        let terms = RunTerms {
+            window: seconds.map(SignedDuration::from_secs),
+            reason: reason.map(str::to_owned),
+            policy_override: None,
+        };
         Box::pin(workflow::ready_to_send(&self.session, prepared, &terms)).await.unwrap()
     }
 

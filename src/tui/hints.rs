@@ -8,6 +8,9 @@ pub fn message(failure: &Failure) -> String {
         Some(Hint::ChooseOneSite) => {
             format!("{}. Pick a row of the fleet and press enter to open one first", failure.message)
         }
+        Some(Hint::OverridePolicy) => {
+            format!("{} In an emergency, use the review's override key.", failure.message)
+        }
         None => failure.message.clone(),
     }
 }

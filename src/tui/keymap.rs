@@ -79,6 +79,7 @@ pub enum Action {
     Discard,
     Timer,
     Reason,
+    OverridePolicy,
 }
 
 /// The kind of screen on which a key works.
@@ -115,7 +116,7 @@ impl KeyContext {
 type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [DefaultBinding; 63] = [
+const TABLE: [DefaultBinding; 64] = [
     (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, permanently or for a time"),
     (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule. With marked rules, set their description"),
     (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked rules or the group. Press it again to keep them"),
@@ -153,6 +154,7 @@ const TABLE: [DefaultBinding; 63] = [
     (Action::Discard, KeyContext::Review, "discard", "d", "Unstage the edit, or the marked edits"),
     (Action::Timer, KeyContext::Review, "timer", "t", "Set a timer: revert after 1, 5 or 15 minutes unless you keep the change"),
     (Action::Reason, KeyContext::Review, "reason", "w", "Give a reason, which is saved in the history"),
+    (Action::OverridePolicy, KeyContext::Review, "override-policy", "O", "Override the team's policy in an emergency, and say why"),
     (Action::Fix, KeyContext::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
     (Action::Waive, KeyContext::List, "waive", "w", "Waive the finding: accept it, with a reason"),
     (Action::UndoRun, KeyContext::List, "undo-run", "U", "Undo this run: stage the reverse of what it sent"),

@@ -46,7 +46,7 @@ pub struct ReviewChoices {
 
 impl ReviewChoices {
     pub fn terms(&self) -> RunTerms {
-        RunTerms { window: self.window, reason: self.reason.clone() }
+        RunTerms { window: self.window, reason: self.reason.clone(), policy_override: None }
     }
 
     /// A timer left on would revert the next run, which nobody asked for.

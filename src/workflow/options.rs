@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::CodeLibrary;
 use super::watchdog::{ProcessLauncher, WatchdogLauncher};
+use super::{CodeLibrary, PolicySource};
 use crate::aws::{ConnectOptions, ConnectionPools, RequestLog, SignIns};
 use crate::clock::Clock;
 use crate::demo::StandIn;
@@ -29,6 +29,7 @@ pub struct Environment {
     pub sign_ins: SignIns,
     pub connections: ConnectionPools,
     pub code: CodeLibrary,
+    pub policy: PolicySource,
 }
 
 impl Environment {
@@ -58,6 +59,7 @@ impl Environment {
             sign_ins: SignIns::default(),
             connections: ConnectionPools::default(),
             code: CodeLibrary::default(),
+            policy: PolicySource::default(),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::code::off_thread;
 use super::prepare::new_exposures;
-use super::{SiteData, Sites, StagedEdits};
+use super::{SiteData, Sites, StagedEdits, policy};
 use crate::engine::{Merged, ReadSet, RunCause, assess};
 use crate::model::marks::Note;
 use crate::model::{Dataset, Failure, Known, Problem, ResourceId, Site};
@@ -26,6 +26,8 @@ pub enum Refresh {
 
 pub struct PlanReview {
     pub prepared: Prepared,
+    /// For each finding, the address of its resource in the code.
+    pub addresses: Vec<String>,
     pub secrets: Secrets,
     /// Why the verdict is from the plan alone, if it is.
     pub why_offline: Option<String>,
@@ -51,6 +53,9 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         None => (Site::default(), plan.before.clone(), sites.options.environment.config.review_context()),
     };
     review_context.code = Known::Unread;
+    if live.is_none() {
+        review_context.policy = sites.options.environment.policy.at(None, None);
+    }
     let live = live.map(|site| site.snapshot);
 
     let (changeset, mut findings) = plan.against(&snapshot, now.wall);
@@ -72,6 +77,8 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         signature: Note::default(),
         may_tag: BTreeMap::new(),
         confirm_window: None,
+        policy_findings: Vec::new(),
+        policy_override: None,
         read_at: now,
         mark: JournalVersion::Busy,
         read_was_stale: false,
@@ -80,7 +87,19 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         let exposures = Box::pin(new_exposures(&*sites.session().await?, &prepared)).await;
         prepared.assessment.add_findings(exposures);
     }
-    Ok(PlanReview { prepared, secrets: plan.secrets, why_offline })
+    let why_no_paths = match &why_offline {
+        _ if prepared.merged.changeset.is_empty() && !plan.changes_paths => None,
+        Some(_) => Some("that takes a read of AWS, and this review is from the plan alone"),
+        None if plan.changes_paths => Some("the plan changes routes, gateways, network ACLs or load balancers too"),
+        None => None,
+    };
+    match why_no_paths {
+        Some(cause) => policy::judge_without_paths(&mut prepared, cause),
+        None if prepared.merged.changeset.is_empty() => {}
+        None => Box::pin(policy::judge(&*sites.session().await?, &mut prepared, None)).await,
+    }
+    let addresses = prepared.assessment.findings.iter().map(|finding| plan.address_of(finding).to_owned()).collect();
+    Ok(PlanReview { prepared, addresses, secrets: plan.secrets, why_offline })
 }
 
 async fn read_aws(sites: &Sites, plan: &Plan) -> Result<SiteData, Failure> {

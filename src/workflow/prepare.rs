@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::sign::sign;
-use super::{LiveRead, Patience, Session, Workspace, load};
+use super::{LiveRead, Patience, Session, Workspace, load, policy};
 use crate::analysis::{Finding, ReviewContext};
 use crate::engine::revert::RevertPlan;
 use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, RunCause, assess, exposing, marking};
@@ -24,7 +24,7 @@ pub async fn prepare(
     window: Option<SignedDuration>,
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    let mut prepared = assess_afresh(session, edits, selection, window, read).await?;
+    let mut prepared = Box::pin(assess_with_policy(session, edits, selection, window, read)).await?;
     let exposures = Box::pin(new_exposures(session, &prepared)).await;
     prepared.assessment.add_findings(exposures);
     sign(session, prepared).await
@@ -52,12 +52,34 @@ pub(super) async fn prepare_again(
     reviewed: &Prepared,
     edits: &Changeset,
 ) -> Result<Prepared, Failure> {
-    let mut prepared = assess_afresh(session, edits, reviewed.selection.clone(), reviewed.window(), None).await?;
+    let selection = reviewed.selection.clone();
+    let mut prepared = Box::pin(assess_with_policy(session, edits, selection, reviewed.window(), None)).await?;
     prepared.signature = reviewed.signature.clone();
     prepared.may_tag = reviewed.may_tag.clone();
+    prepared.hold_to_policy(reviewed.policy_override.clone());
     let exposures = reviewed.assessment.findings.iter().filter(|finding| finding.code == exposing::EXPOSES);
     prepared.assessment.add_findings(exposures.cloned().collect());
     sign(session, prepared).await
+}
+
+async fn assess_with_policy(
+    session: &Session,
+    edits: &Changeset,
+    selection: EditSource,
+    window: Option<SignedDuration>,
+    mut read: Option<LiveRead>,
+) -> Result<Prepared, Failure> {
+    let at_hand = read.as_mut().map(|read| read.paths.take());
+    let paths = async {
+        match at_hand {
+            Some(paths) => Ok(paths),
+            None if policy::can_read_early(edits) => Ok(policy::read_paths_early(session).await),
+            None => Ok(None),
+        }
+    };
+    let (mut prepared, paths) = tokio::try_join!(assess_afresh(session, edits, selection, window, read), paths)?;
+    policy::judge(session, &mut prepared, paths).await;
+    Ok(prepared)
 }
 
 /// The plan without its bodies.
@@ -138,6 +160,8 @@ fn assessed(
         signature,
         may_tag: BTreeMap::new(),
         confirm_window: None,
+        policy_findings: Vec::new(),
+        policy_override: None,
         read_at: read.began,
         mark: JournalVersion::Busy,
         read_was_stale: false,

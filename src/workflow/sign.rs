@@ -24,7 +24,9 @@ pub async fn ready_to_send(session: &Session, mut prepared: Prepared, terms: &Ru
     if prepared.window() != terms.window {
         prepared.set_window(terms.window);
     }
-    prepared.signature.why = terms.reason.clone().or_else(|| prepared.merged.changeset.terms().reason);
+    let reason = terms.reason.clone().or_else(|| prepared.merged.changeset.terms().reason);
+    prepared.signature.why = reason.or_else(|| terms.policy_override.clone());
+    prepared.hold_to_policy(terms.policy_override.clone());
 
     let untried = resources_to_try(&prepared);
     let tries = untried.into_iter().map(|(noun, resource)| async move { (noun, may_tag(session, resource).await) });

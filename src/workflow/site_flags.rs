@@ -32,6 +32,10 @@ fn flags_text(options: &SessionOptions, selector: &TargetSelector) -> String {
     if options.source.is_demo() {
         text += " --demo";
     }
+    let policy = &options.environment.policy;
+    if let (Some(path), true) = (policy.path(), policy.is_from_flag) {
+        text += &flag("policy", &[path.display().to_string()]);
+    }
     text += &flag("profile", options.target.profile.as_slice());
     text += &flag("profiles", &selector.profiles);
     text += &flag("org", selector.org.as_slice());

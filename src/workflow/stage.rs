@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{LiveRead, Session, Workspace, load};
+use super::{LiveRead, Session, Workspace, load, policy};
 use crate::analysis::ReviewContext;
 use crate::engine::{
     Changeset, Delta, Edit, EditId, Intent, ReadSet, RunCause, StagingContext, StagingResult, merge, obsolete_edits,
@@ -79,7 +79,12 @@ pub async fn stage(
             read => Ok(read),
         }
     };
-    let (first_read, my_ip, ()) = tokio::try_join!(first_read, my_ip, recovery)?;
+    let paths = async {
+        let is_for_review = destination == StageTarget::Alone && intent.may_edit_only_rules();
+        Ok(if is_for_review { policy::read_paths_early(session).await } else { None })
+    };
+    let (first_read, my_ip, (), paths) = tokio::try_join!(first_read, my_ip, recovery, Box::pin(paths))?;
+    let first_read = first_read.map(|read| LiveRead { paths, ..read });
     let workspace = session.workspace().await?;
     let with_history = workspace.with_history(intent);
     let intent = with_history.as_ref().unwrap_or(intent);

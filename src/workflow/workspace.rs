@@ -6,13 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::identity::Identity;
-use super::{CodeSource, DataSource, Session};
+use super::{CodeSource, DataSource, Environment, Session};
 use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
+use crate::analysis::policy::Policy;
 use crate::aws::{SessionMode, WriteAccess};
 use crate::demo::DEMO_SESSION;
 use crate::engine::{Change, OwnWrites, Undo};
-use crate::model::{ExpiryJob, Failure, Known, RunId, Site, SiteName, Snapshot};
+use crate::model::{AccountId, ExpiryJob, Failure, Known, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{RecentRuns, Remover, Run};
 use crate::store::config::Settings;
 use crate::store::{SiteFiles, TrailCache, snapshot_file};
@@ -29,6 +30,7 @@ pub struct Workspace {
     profile: Option<String>,
     user: Option<String>,
     review_context: ReviewContext,
+    environment: Arc<Environment>,
     uses_cache: bool,
     expires_in_background: bool,
 }
@@ -119,6 +121,7 @@ impl Workspace {
             code: CodeSource::new(options, Some(&identity.account), profile),
             read_only,
             review_context,
+            environment: Arc::clone(&options.environment),
             uses_cache: config.cache && matches!(options.source, DataSource::Aws),
             expires_in_background: config.expire_in_background,
             profile: profile.map(str::to_owned),
@@ -186,6 +189,7 @@ impl Workspace {
         let mut review_context = ReviewContext { evidence, ..self.review_context.clone() };
         if reverting.is_none() {
             review_context.code = self.code.current();
+            review_context.policy = self.policy();
         }
         review_context.settings.learned_quotas = learned_quotas;
         ledger.mark_unconfirmed(reverting, &mut review_context);
@@ -195,6 +199,17 @@ impl Workspace {
         };
         let own_waiting_keys = ledger.states.iter().filter_map(|state| state.run.waiting_key()).cloned().collect();
         LocalState { review_context, own, own_waiting_keys }
+    }
+
+    /// The sections that hold here. A guessed account rules out none, unless a snapshot names it.
+    pub fn policy(&self) -> Known<Arc<Policy>> {
+        let site = self.site();
+        let is_a_snapshot = matches!(self.read_only, Some(ReadOnlyCause::Snapshot));
+        let is_certain =
+            self.identity.arn.is_some() || (is_a_snapshot && AccountId::parse(site.account.as_str()).is_some());
+        let account = if is_certain { Some(&site.account) } else { None };
+        let region = if is_a_snapshot && !is_certain { None } else { Some(site.region.as_str()) };
+        self.environment.policy.at(account, region)
     }
 
     fn evidence(&self) -> Known<Arc<LazyEvidence>> {

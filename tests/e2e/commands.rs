@@ -372,6 +372,13 @@ fn the_files_with_marks_and_authors_open_whole() {
 }
 
 #[test]
+fn a_run_that_overrode_a_policy_opens_whole() {
+    let user = with_the_files_of("v6");
+    user.ok("sgtui --demo history 1").says("overridden: the VPN is down").says("no ssh");
+    user.ok("sgtui --demo undo 1 --apply --yes").says("RevokeSecurityGroupIngress");
+}
+
+#[test]
 fn a_snapshot_with_routes_and_load_balancers_opens_whole() {
     let user = with_the_files_of("v5");
     user.ok("sgtui --snapshot snapshot.json reach internet storefront https --exit-code").says("storefront-1");

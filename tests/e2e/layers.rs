@@ -12,7 +12,7 @@ const LAYERS: [(&str, &str); 13] = [
     ("aws", "model engine clock"),
     ("demo", "model clock"),
     ("store", "model analysis engine rollout terraform threads"),
-    ("workflow", "model analysis engine rollout terraform aws demo store clock"),
+    ("workflow", "model analysis engine rollout terraform aws demo store clock threads"),
     ("present", "model analysis engine rollout terraform store workflow"),
     ("commands", "model analysis engine rollout terraform store workflow present"),
     ("tui", "model analysis engine rollout store workflow present commands signals"),

@@ -13,7 +13,7 @@ pub use declaration::{Binding, Declaration, DeclaredTags, Doubt, Owner, Separate
 pub use next_apply::{NextApply, Outlook};
 pub use part::{LivePart, Part, PartKey, RuleIdentity, live_parts};
 
-use crate::model::ResourceId;
+use crate::model::{Group, LiveRule, ResourceId, Snapshot};
 
 #[derive(Debug, Default)]
 pub struct Ownership {
@@ -37,6 +37,16 @@ impl Ownership {
 
     pub fn declarations(&self, resource: &ResourceId) -> &[Declaration] {
         self.declarations.get(resource).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn line_of(&self, resource: &ResourceId) -> Option<SourceLine> {
+        self.owner(resource)?.source.line.clone()
+    }
+
+    /// `None` for a rule that was made by hand.
+    pub fn line_of_rule(&self, group: &Group, live: &LiveRule, snapshot: &Snapshot) -> Option<SourceLine> {
+        let declaration = self.of_rule(group, live, snapshot).declared_by?;
+        declaration.source_of(&PartKey::Rule(live.rule.key.clone())).line
     }
 
     /// Whether the code has the resource, or any part of it.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 use nucleo_matcher::Utf32Str;
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
@@ -136,17 +137,9 @@ impl<'a> Matcher<'a> {
         {
             refuse!("this query needs the paths from the internet, but {cause}");
         }
-        let asks_addresses = has(|test| {
-            matches!(
-                test,
-                Predicate::Address(_)
-                    | Predicate::Covers(_)
-                    | Predicate::Within(_)
-                    | Predicate::Peer(Peer::Net(_))
-                    | Predicate::Is(RuleState::World | RuleState::Risky)
-            )
-        });
-        if asks_addresses && let Some(cause) = unknown::entries(snapshot, |_| true) {
+        if self.query.asks_addresses()
+            && let Some(cause) = unknown::entries(snapshot, |_| true)
+        {
             refuse!("this query needs the addresses behind each rule, but {cause}");
         }
         Ok(())
@@ -176,17 +169,53 @@ impl<'a> Matcher<'a> {
         move |candidate| {
             self.query.condition.holds(&|index| {
                 let term = &self.query.terms[index];
-                let passes = by_group[index] || self.rule_satisfies(&term.test, group, candidate);
+                let passes = by_group[index] || self.rule_satisfies(&term.test, group, candidate, None);
                 passes != term.negated
             })
         }
     }
 
-    fn rule_satisfies(&self, test: &Predicate, group: &Group, candidate: &Candidate) -> bool {
+    /// Like [`Self::within`], for one of a rule's ranges at a time. A rule without a range is neither inside nor outside
+    /// any other, so it passes no term about addresses, even with `!`.
+    pub fn by_address_within(&self, group: &'a Group) -> impl Fn(&LiveRule, Option<&IpNet>) -> bool {
+        let by_group: Vec<bool> = self.satisfied_by.iter().map(|groups| groups.contains(&group.id)).collect();
+        move |live, net| {
+            let candidate = Candidate { rule: &live.rule, live: Some(live), is_staged: false };
+            self.query.condition.holds(&|index| {
+                let term = &self.query.terms[index];
+                if net.is_none() && matches!(term.test, Predicate::Within(_) | Predicate::Covers(_)) {
+                    return false;
+                }
+                let passes = by_group[index] || self.rule_satisfies(&term.test, group, &candidate, net);
+                passes != term.negated
+            })
+        }
+    }
+
+    pub fn query(&self) -> &Query {
+        self.query
+    }
+
+    /// What the query asks about the group that the snapshot does not tell.
+    pub fn doubt_about(&self, group: &Group) -> Option<String> {
+        let has = |holds: fn(&Predicate) -> bool| self.query.terms.iter().any(|term| holds(&term.test));
+        let is_only_an_id = group.name == group.id.as_str();
+        if is_only_an_id && has(|test| matches!(test, Predicate::Group(_) | Predicate::Tag(..) | Predicate::Word(_))) {
+            return Some(format!("the name and the tags of {} are unknown", group.id));
+        }
+        if self.snapshot.vpc_of(group).is_none() && has(|test| matches!(test, Predicate::Vpc(_))) {
+            return Some(format!("the VPC of {} is unknown", group.name));
+        }
+        let lacks_interfaces = self.query.needs_usage() && self.snapshot.interfaces_of(&group.id).is_none();
+        lacks_interfaces.then(|| format!("the network interfaces of {} are unknown", group.name))
+    }
+
+    /// With `only`, the peer is taken to have just that one of its ranges.
+    fn rule_satisfies(&self, test: &Predicate, group: &Group, candidate: &Candidate, only: Option<&IpNet>) -> bool {
         let rule = candidate.rule;
         let key = &candidate.rule.key;
         let snapshot = self.snapshot;
-        let nets = || snapshot.nets_of(&key.peer).unwrap_or_default();
+        let nets = || only.map_or_else(|| snapshot.nets_of(&key.peer).unwrap_or_default(), std::slice::from_ref);
         match test {
             Predicate::Word(word) => self.mentions(word, group, candidate),
             Predicate::Port(ports) => key.traffic.ports().is_some_and(|own| own.overlaps(*ports)),
@@ -200,8 +229,10 @@ impl<'a> Matcher<'a> {
             Predicate::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
             Predicate::PeerNamed(name) => self.is_peer_called(&key.peer, name, group),
             Predicate::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
-            Predicate::Is(RuleState::World) => exposure::is_open_to_world(&key.peer, snapshot),
-            Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.review_context),
+            Predicate::Is(RuleState::World) => nets().iter().any(exposure::is_world),
+            Predicate::Is(RuleState::Risky) => {
+                nets().iter().any(exposure::is_world) && exposure::is_sensitive(key, self.review_context)
+            }
             Predicate::Is(RuleState::Exposed) => {
                 candidate.live.is_some_and(|live| self.exposed.has_rule(&group.id, &live.id))
             }

@@ -173,6 +173,27 @@ impl Query {
         self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Staged))
     }
 
+    /// Whether the answer depends on the addresses behind a rule's peer.
+    pub fn asks_addresses(&self) -> bool {
+        self.terms.iter().any(|term| {
+            matches!(
+                term.test,
+                Predicate::Address(_)
+                    | Predicate::Covers(_)
+                    | Predicate::Within(_)
+                    | Predicate::Peer(Peer::Net(_))
+                    | Predicate::Is(RuleState::World | RuleState::Risky)
+            )
+        })
+    }
+
+    /// The name of a state that it asks for, and that a rule does not have before it is sent.
+    pub fn state_of_a_live_rule(&self) -> Option<&'static str> {
+        let is_known_beforehand = |state| matches!(state, RuleState::World | RuleState::Risky | RuleState::Temporary);
+        let is_asked = |state| self.terms.iter().any(|term| term.test == Predicate::Is(state));
+        STATES.iter().find(|(_, state)| !is_known_beforehand(*state) && is_asked(*state)).map(|(name, _)| *name)
+    }
+
     pub fn needs_evidence(&self) -> bool {
         self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Idle))
     }

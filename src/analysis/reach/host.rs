@@ -12,7 +12,7 @@ use crate::model::{Family, Interface, WorkloadKind};
 
 pub struct Hosts<'a> {
     pub addresses: IntervalSet,
-    family: Family,
+    pub family: Family,
     /// It stands for all of them, apart from its address and its name.
     model: Party<'a>,
     /// By the first address of each.

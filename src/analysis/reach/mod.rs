@@ -30,6 +30,7 @@ mod tracer;
 mod transit;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 pub use edge::vpcs_with_entrance;
 use end::{Certainty, End};
@@ -43,7 +44,7 @@ use span::{Case, Cases, Choices};
 use summary::Summary;
 use tracer::Tracer;
 
-use super::ranges::Interval;
+use super::ranges::{Interval, IntervalSet};
 use crate::model::{Family, Problem, Traffic, refuse};
 
 /// A question with more cases than this is left unknown, so that it never takes long.
@@ -76,6 +77,19 @@ pub struct ReachReport {
     /// What is missing that sgtui does not edit, such as a route or a listener.
     pub missing_parts: Vec<String>,
     pub notes: Vec<String>,
+    /// How every packet fares, for comparing two answers exactly.
+    pub cases: Vec<CaseResult>,
+}
+
+/// Some packets that all fare alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CaseResult {
+    pub answer: Reachability,
+    pub family: Family,
+    /// Their sources, their destinations and their traffic.
+    pub packets: [IntervalSet; 3],
+    /// The target that a load balancer passes them on to.
+    pub onward: Option<IpAddr>,
 }
 
 impl ReachQuestion<'_> {
@@ -219,6 +233,11 @@ impl Inquiry {
         for (path, answer) in paths_of(from, to, case, traffic, network) {
             if answer != path.answer() {
                 self.summary.note("AWS picks one of several ways here, and they do not all let the traffic through.");
+            }
+            if let Some(packets) = case.packets(&from.addresses, &to.addresses) {
+                let target = path.forwarded.last().map(|last| last.address);
+                let onward = if answer == Reachability::Yes { target } else { None };
+                self.summary.cases.push(CaseResult { answer, family: from.family, packets, onward });
             }
             self.summary.add(path, answer, |path| {
                 let traffic = case.traffic.interval().describe_traffic();

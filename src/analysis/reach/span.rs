@@ -112,6 +112,16 @@ pub struct Case {
     pub traffic: Span,
 }
 
+impl Case {
+    /// Once it has been followed. A span can include addresses that no host has, so those are left out.
+    pub fn packets(&self, sources: &IntervalSet, destinations: &IntervalSet) -> Option<[IntervalSet; 3]> {
+        let as_set = |span: &Span| IntervalSet::One(span.interval());
+        let sources = sources.intersection(&as_set(&self.source))?;
+        let destinations = destinations.intersection(&as_set(&self.destination))?;
+        Some([sources, destinations, as_set(&self.traffic)])
+    }
+}
+
 /// Splits a question into its cases. Each case must have been followed before the next is asked for.
 pub struct Cases<'a> {
     sources: &'a IntervalSet,

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::ReachReport;
 use super::path::{MissingRule, Path, ReachStep, Reachability};
+use super::{CaseResult, ReachReport};
 
 /// How many examples and further obstacles are kept.
 const MOST_KEPT: usize = 6;
@@ -15,6 +15,7 @@ pub struct Summary {
     missing_rules: Vec<MissingRule>,
     missing_parts: Vec<String>,
     notes: Vec<String>,
+    pub cases: Vec<CaseResult>,
 }
 
 /// The cases that have one answer.
@@ -102,6 +103,7 @@ impl Summary {
             missing_rules: self.missing_rules,
             missing_parts: self.missing_parts,
             notes: self.notes,
+            cases: self.cases,
         }
     }
 }

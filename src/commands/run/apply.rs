@@ -5,8 +5,8 @@ use jiff::SignedDuration;
 
 use super::plan::EditSelection;
 use crate::engine::Intent;
-use crate::model::Failure;
 use crate::model::time::parse_duration;
+use crate::model::{Failure, Problem, refuse};
 use crate::workflow::Sites;
 use crate::workflow::fleet::FleetPlan;
 
@@ -33,9 +33,19 @@ pub struct ConsentFlags {
     /// A reason, such as a ticket number, to save in the history
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
+    /// In an emergency, send it even if it breaks the team's policy; WHY is saved in the history
+    #[arg(long, value_name = "WHY", value_parser = parse_why)]
+    pub override_policy: Option<String>,
     /// Set a timer, such as 5m. The change is reverted unless you keep it in time
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub confirm: Option<SignedDuration>,
+}
+
+pub(super) fn parse_why(text: &str) -> Result<String, Problem> {
+    if text.trim().is_empty() {
+        refuse!("say why you override the policy");
+    }
+    Ok(text.trim().to_owned())
 }
 
 impl ApplyArgs {

@@ -158,6 +158,23 @@ impl RunRow<'_> {
         }
     }
 
+    fn why_cell(&self) -> Line {
+        let reason = self.first.reason.as_deref().unwrap_or_default();
+        let Some(overridden) = self.run.site_runs().find_map(|part| part.policy_override.as_ref()) else {
+            return plain(reason);
+        };
+        let rest = if reason.is_empty() || reason == overridden.why { String::new() } else { format!(" ({reason})") };
+        line(Tone::Warning, "policy overridden: ").and(Tone::Plain, format!("{}{rest}", overridden.why))
+    }
+
+    /// Empty unless two people had a part in the run.
+    fn who_cell(&self) -> Line {
+        if self.first.authors.is_empty() {
+            return Line::default();
+        }
+        plain(format!("written by {}, applied by {}", self.first.authors.join(" and "), self.first.sender()))
+    }
+
     fn change_count(&self) -> usize {
         let steps = self.run.site_runs().flat_map(|site_run| &site_run.steps);
         steps.map(|step| step.effects.len()).sum()
@@ -182,6 +199,7 @@ impl<'a> TableRow for RunRow<'a> {
         Column("WHERE", Name),
         Column("WHAT", Name),
         Column("WHY", Text),
+        Column("WHO", Spare),
         Column("WHEN", Spare),
     ];
 
@@ -200,7 +218,8 @@ impl<'a> TableRow for RunRow<'a> {
             plain(self.change_count().to_string()),
             self.where_cell(),
             self.gist_cell(),
-            plain(self.first.reason.as_deref().unwrap_or_default()),
+            self.why_cell(),
+            self.who_cell(),
             line(Tone::Dim, time::rfc3339(self.first.started)),
         ]
     }
@@ -211,7 +230,8 @@ impl<'a> TableRow for RunRow<'a> {
 
     fn details(&self) -> Vec<Line> {
         let no_names = Snapshot::default();
-        let mut details = Vec::from_iter(self.first.reason.as_ref().map(plain));
+        let why = self.why_cell();
+        let mut details = if why.width() > 0 { vec![why] } else { Vec::new() };
         let mut changes = Vec::new();
         for part in &self.run.parts {
             for step in part.run().iter().flat_map(|site_run| &site_run.steps) {

@@ -1,10 +1,12 @@
 //! `plan`: shows what an `apply` would send, and writes it to a change file.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::SignedDuration;
 
+use super::apply::parse_why;
 use crate::analysis::Severity;
 use crate::commands::edit::prepare_alone;
 use crate::commands::record::record;
@@ -46,6 +48,9 @@ pub struct PlanArgs {
     /// Also write the change to a file, for someone else to read and apply
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write the file or the script even if the plan breaks the team's policy
+    #[arg(long, value_name = "WHY", value_parser = parse_why)]
+    override_policy: Option<String>,
 }
 
 impl EditSelection {
@@ -110,7 +115,15 @@ impl PlanArgs {
         if !sites.spread().is_fleet() {
             sites.member().await?.workspace.code.wait(Patience::Question).await;
         }
-        let plan = self.selection.prepare(&sites, files, None).await?;
+        let mut plan = self.selection.prepare(&sites, files, None).await?;
+        for (_, prepared) in &mut plan.parts {
+            // A script is sent without sgtui, so this is the last moment at which the policy has a say.
+            if self.script {
+                prepared.hold_to_policy(self.override_policy.clone());
+            } else {
+                prepared.show_policy_findings(Vec::new(), self.override_policy.clone());
+            }
+        }
         reply.notes(fleet_run::preface(&plan));
 
         if self.out.as_deref().is_some_and(is_stdout) {
@@ -122,6 +135,9 @@ impl PlanArgs {
             self.show(&plan, &sites, reply);
         }
         plan.check(None)?;
+        if self.out.is_none() && !self.script {
+            reply.notes(terms_to_meet(&plan));
+        }
         if let Some(path) = &self.out {
             hand_over(&plan, path, &sites, reply)?;
         }
@@ -144,6 +160,12 @@ impl PlanArgs {
             }
         }
     }
+}
+
+/// What the policy will ask of whoever sends the plan.
+fn terms_to_meet(plan: &FleetPlan) -> Vec<Line> {
+    let unmet: BTreeSet<String> = plan.plans().flat_map(Prepared::unmet_terms).map(|(_, detail)| detail).collect();
+    unmet.into_iter().map(|detail| plain(format!("Before you send this: {detail}"))).collect()
 }
 
 /// For when stdout holds something else than the review.

@@ -14,9 +14,10 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::plan::CallPhase;
-use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge, next_apply};
+use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge, next_apply, policy};
 use crate::analysis::access::co_attached_groups;
 use crate::analysis::effect::AccessChange;
+use crate::analysis::policy::Policy;
 use crate::analysis::{Finding, ReviewContext, Severity, colleagues};
 use crate::model::{AccountId, Group, GroupId, ResourceId, Rule, Snapshot, Tags};
 
@@ -112,6 +113,19 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, review_context: &ReviewConte
     Assessment { plan, findings: checks.findings, effects: checks.effects, replayed }
 }
 
+/// What can be found without reading more. That leaves out the paths, and the policy's demands on the run.
+pub fn findings_while_staging(
+    edits: &Changeset,
+    snapshot: &Snapshot,
+    review_context: &ReviewContext,
+    now: Timestamp,
+) -> Vec<Finding> {
+    let merged = merge(edits, snapshot);
+    let mut assessment = assess(&merged, snapshot, review_context, now);
+    assessment.add_findings(policy::check_rules(&merged.clean(), snapshot, review_context, now));
+    assessment.findings
+}
+
 /// The findings that concern what `delta` has just staged.
 pub fn findings_added(
     delta: &Delta,
@@ -121,9 +135,9 @@ pub fn findings_added(
     now: Timestamp,
 ) -> Vec<Finding> {
     let added = || delta.added.iter().map(|edit| &edit.change);
+    let findings = |edits: &Changeset| findings_while_staging(edits, snapshot, review_context, now);
     // Other kinds reach into any group, so what is new is told by comparing.
     if added().any(|change| change.resource().group().is_none()) {
-        let findings = |edits: &Changeset| assess(&merge(edits, snapshot), snapshot, review_context, now).findings;
         let old = findings(&delta.reversed().applied_to(changeset));
         return findings(changeset).into_iter().filter(|found| !old.contains(found)).collect();
     }
@@ -141,7 +155,7 @@ pub fn findings_added(
             || resource.group().is_none_or(GroupId::is_staged)
     };
     let concerned = changeset.only(|edit| is_concerned(edit.change.resource()));
-    let mut findings = assess(&merge(&concerned, snapshot), snapshot, review_context, now).findings;
+    let mut findings = findings(&concerned);
 
     let was_edited = |found: &Finding, rule: &Rule| {
         added().any(|change| {
@@ -150,7 +164,7 @@ pub fn findings_added(
     };
     findings.retain(|found| match &found.rule {
         Some(rule) => rules.contains(&(found.resource.clone(), &rule.key)) || was_edited(found, rule),
-        None => resources.contains(&found.resource),
+        None => resources.contains(&found.resource) || found.resource == Policy::as_resource(),
     });
     findings
 }

@@ -33,6 +33,8 @@ pub struct RunJson {
     account: String,
     region: String,
     reason: Option<String>,
+    /// Why the team's policy was overridden, if it was.
+    policy_override: Option<String>,
     digest: String,
     /// The run that this one reverts.
     reverts: Option<String>,
@@ -65,6 +67,7 @@ impl RunJson {
             account: run.site.account.to_string(),
             region: run.site.region.clone(),
             reason: run.reason.clone(),
+            policy_override: run.policy_override.as_ref().map(|own| own.why.clone()),
             digest: run.digest.clone(),
             reverts: run.reverts().map(|of| of.to_string()),
             skipped: run.skipped.clone(),

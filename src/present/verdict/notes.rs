@@ -32,11 +32,22 @@ pub fn points(plans: &[SitePlan]) -> Vec<VerdictItem> {
     points
 }
 
+fn about_the_policy(prepared: &Prepared) -> Option<String> {
+    if let Some(overridden) = prepared.overridden_policy() {
+        return Some(format!("You are overriding the policy: {}. The history will show that.", overridden.why));
+    }
+    let policy = prepared.review_context.policy.get()?;
+    let has_findings = prepared.assessment.findings.iter().any(|finding| finding.is_about_policy());
+    let is_judged = prepared.judged_edits().is_some() && !policy.sections.is_empty();
+    (is_judged && !has_findings).then(|| format!("These edits pass the policy in {}.", policy.file))
+}
+
 fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
     let mut notes: Vec<String> = temporary::who_removes(prepared).into_iter().collect();
     notes.extend(temporary::overdue(prepared));
     notes.extend(kept_by_code(prepared));
+    notes.extend(about_the_policy(prepared));
     notes.extend(flow_log_basis(prepared));
     notes.extend(prepared.merged.notes.iter().cloned());
     notes.extend(snapshot.gaps());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::analysis::ownership::{Part, PartKey};
 use crate::model::{
     Acl, Family, Group, Interface, Interfaces, Known, ListEntry, LiveRule, PrefixList, PrefixListId, ResourceId,
-    RuleId, Snapshot, VpcId,
+    RuleId, Snapshot, Tags, VpcId,
 };
 use crate::terraform::attributes::Fields;
 
@@ -14,6 +14,7 @@ use crate::terraform::attributes::Fields;
 #[derive(Default)]
 pub struct Seen {
     pub name: Option<String>,
+    tags: Tags,
     vpc: Option<VpcId>,
     max_entries: Option<u32>,
     family: Family,
@@ -24,6 +25,7 @@ pub struct Seen {
 impl Seen {
     pub fn describe(&mut self, address: &str, fields: Fields) {
         self.name = Some(fields.text("name").unwrap_or(address).to_owned());
+        self.tags = tags_in(fields);
         self.vpc = fields.text("vpc_id").map(VpcId::new);
         self.max_entries = fields.number("max_entries").map(i32::unsigned_abs);
         self.family = if fields.text("address_family") == Some("IPv6") { Family::V6 } else { Family::V4 };
@@ -44,7 +46,8 @@ impl Seen {
         for (number, (part, id)) in (0..).zip(self.parts.values()) {
             rules.extend(part.as_rule().map(|rule| LiveRule::new(id.clone().unwrap_or(RuleId::Unnamed(number)), rule)));
         }
-        Group { id: id.clone(), name: self.name_or(id.as_str()), vpc: self.vpc, ..Group::default() }.with_rules(rules)
+        Group { id: id.clone(), name: self.name_or(id.as_str()), vpc: self.vpc, tags: self.tags, ..Group::default() }
+            .with_rules(rules)
     }
 
     pub fn into_list(self, id: &PrefixListId) -> PrefixList {
@@ -61,6 +64,12 @@ impl Seen {
         };
         list.with_entries(self.parts.values().filter_map(entry))
     }
+}
+
+/// `tags_all` has the provider's default tags too, but is unknown for some new resources.
+fn tags_in(fields: Fields) -> Tags {
+    let pairs = ["tags_all", "tags"].into_iter().filter_map(|name| fields.0.get(name)?.as_object()).flatten();
+    pairs.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect()
 }
 
 pub fn snapshot(seen: BTreeMap<ResourceId, Seen>) -> Snapshot {

@@ -36,6 +36,28 @@ struct Resource<'a> {
     unknown: Value,
 }
 
+/// The starts of the types that decide where a packet goes, apart from groups and prefix lists.
+const TYPES_ON_PATHS: [&str; 14] = [
+    "aws_alb",
+    "aws_default_network_acl",
+    "aws_default_route_table",
+    "aws_ec2_transit_gateway",
+    "aws_egress_only",
+    "aws_eip",
+    "aws_internet_gateway",
+    "aws_lb",
+    "aws_main_route_table",
+    "aws_nat_gateway",
+    "aws_network_acl",
+    "aws_route_table",
+    "aws_vpc_block_public_access",
+    "aws_vpc_peering",
+];
+
+fn is_on_paths(type_name: &str) -> bool {
+    type_name == "aws_route" || TYPES_ON_PATHS.iter().any(|start| type_name.starts_with(start))
+}
+
 fn unknown_group() -> GroupId {
     GroupId::staged(UNKNOWN_GROUP, 0)
 }
@@ -60,6 +82,7 @@ pub fn collect<'a>(file: &'a PlanFile<'a>) -> Result<Plan, Problem> {
         if change.type_name == "aws_vpc" && change.action() == Action::Create {
             collector.resolver.ids.insert(&change.address, NEW_VPC.to_owned());
         }
+        collector.plan.changes_paths |= change.action() != Action::Nothing && is_on_paths(&change.type_name);
         match change.kind() {
             Some(ResourceType::Instance) if lacks_an_interface(change) => collector.other_resource(change)?,
             Some(kind) => changing.extend(collector.look_at(change, kind)?),

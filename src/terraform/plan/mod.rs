@@ -63,6 +63,8 @@ pub struct Plan {
     pub secrets: Secrets,
     /// Only a refresh finds drift. A plan without any may have been refreshed or not.
     pub shows_a_refresh: bool,
+    /// It changes more of the network than sgtui can foresee, so the paths after it are unknown.
+    pub changes_paths: bool,
     /// The resources of which the plan shows every part.
     whole: BTreeSet<ResourceId>,
     steps: BTreeMap<ResourceId, Steps>,
@@ -75,6 +77,19 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The address of the resource that a finding is about, if the plan has one.
+    pub fn address_of<'a>(&'a self, finding: &'a Finding) -> &'a str {
+        let steps = self
+            .steps
+            .get(&finding.resource)
+            .into_iter()
+            .flat_map(|steps| steps.additions.iter().chain(&steps.removals));
+        let key = finding.rule.as_ref().map(|rule| PartKey::Rule(rule.key.clone()));
+        let mut steps = steps.filter(|step| key.as_ref().is_none_or(|key| step.part.key == *key));
+        // A finding on something without an ID has the address in its place.
+        steps.next().map_or(finding.resource.as_str(), |step| &step.address)
+    }
+
     pub fn parse(text: &str) -> Result<Self, Problem> {
         collect::collect(&file::PlanFile::parse(text)?)
     }

@@ -22,7 +22,7 @@ pub use complete::suggestions;
 pub use execute::{execute, stage};
 
 /// The flags that say how to send a plan. In the console the review does that.
-const SENDING_FLAGS: [&str; 6] = ["apply", "yes", "accept-risk", "expect", "reason", "confirm"];
+const SENDING_FLAGS: [&str; 7] = ["apply", "yes", "accept-risk", "expect", "reason", "confirm", "override-policy"];
 /// The flags that are about a shell's input, output and exit code.
 const SCRIPTING_FLAGS: [&str; 6] = ["exit-code", "script", "out", "view", "file", "write"];
 /// The flags that choose accounts and regions. In the console a command is about those on screen.
@@ -131,7 +131,7 @@ fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, app: &AppSt
             let key = app.keymap.key(Action::Review);
             refuse!(
                 "--{flag} works only in a shell. Here, stage the edit without it, and press {key} to review and \
-                 send. The review can set a timer and a reason"
+                 send. The review can set a timer and a reason, and override the policy"
             );
         }
         if SCRIPTING_FLAGS.contains(&flag) {

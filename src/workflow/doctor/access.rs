@@ -28,6 +28,10 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
     }
 
     let is_any_broken = checks.iter().any(|check| check.health == Health::Broken);
+    checks.extend(super::policy::check_file(session));
+    if !is_any_broken {
+        checks.extend(Box::pin(super::policy::check_names(session)).await?);
+    }
     if let Some(word) = group
         && !is_any_broken
     {

@@ -1,6 +1,7 @@
 //! `doctor`: whether sgtui can work here, and whether EC2 behaves as it expects.
 
 mod access;
+mod policy;
 mod trial;
 
 pub use access::examine;

@@ -99,6 +99,10 @@ impl FleetPlan {
         self.plans().find_map(|prepared| prepared.signature.why.as_deref())
     }
 
+    pub fn policy_override(&self) -> Option<String> {
+        self.plans().find_map(|prepared| prepared.policy_override.clone())
+    }
+
     /// See [`workflow::ready_to_send`].
     pub async fn ready_to_send(mut self, terms: &RunTerms) -> Result<Self, Failure> {
         let at_site = |(member, prepared): (Member, Prepared)| async move {

@@ -17,8 +17,8 @@ use crate::analysis::reach::EndWord;
 use crate::aws::{Aws, GroupFilter, InterfaceField, PageLimit};
 use crate::engine::{GroupsToRead, ReadSet};
 use crate::model::{
-    AwsError, ErrorKind, Failure, Group, GroupId, Interface, Interfaces, Known, LoadBalancer, PrefixList, PrefixListId,
-    Service, Snapshot, is_interface_or_instance_id,
+    AwsError, Dataset, ErrorKind, Extent, Failure, Group, GroupId, Interface, Interfaces, Known, LoadBalancer,
+    PrefixList, PrefixListId, Service, Snapshot, is_interface_or_instance_id,
 };
 use crate::workflow::Session;
 
@@ -98,7 +98,9 @@ pub async fn load(session: &Session, read_set: &ReadSet) -> Result<Snapshot, Fai
             || snapshot.topology.routed_lists().any(|id| *id == list.id)
     };
     let lists = lists::with_entries(aws, snapshot.lists().cloned().collect(), is_used);
-    let (lists, others) = tokio::join!(lists, groups_for_labels(aws, &snapshot));
+    let others =
+        async { if read_set.has(Dataset::PeerGroups) { groups_for_labels(aws, &snapshot).await } else { Vec::new() } };
+    let (lists, others) = tokio::join!(lists, others);
     snapshot.prefix_lists = snapshot.prefix_lists.map(|_| Arc::new(lists));
     for group in others {
         snapshot.insert_if_new(Arc::new(group));
@@ -124,44 +126,72 @@ async fn groups_for_labels(aws: &Aws, snapshot: &Snapshot) -> Vec<Group> {
 
 /// The ends with their interfaces and rules, and the prefix lists that those rules use.
 async fn hosts(session: &Session, read_set: &ReadSet) -> Result<(Snapshot, BTreeSet<PrefixListId>), Failure> {
-    let aws = &session.aws;
     let words = EndWords::of(read_set);
-    let mut named = Box::pin(look_up_names(aws, &words, read_set)).await?;
-    let complete: BTreeSet<GroupId> = named.groups.keys().cloned().collect();
+    let named = Box::pin(look_up_names(&session.aws, &words, read_set)).await?;
 
-    let found = Box::pin(interfaces_of_ends(aws, &words, read_set, &mut named)).await;
-    named.interfaces = Known::from(found).map(|found| Arc::new(Interfaces::new(found, Some(complete.clone()))));
-
-    let mut with_rules =
-        ReadSet::groups(complete.iter().chain(named.all_interfaces().iter().flat_map(|own| &own.groups)));
-    for placement in named.placements().iter().filter(|own| words.names.iter().any(|word| own.workload.is_called(word)))
-    {
-        for id in &placement.groups {
-            with_rules.add_id(id);
-        }
-    }
-    for balancer in named.all_balancers().iter().filter(|balancer| balancer.listeners.is_read()) {
-        for id in &balancer.groups {
-            with_rules.add_group(id);
-        }
-    }
+    let mut known_now = ReadSet::groups(named.groups.keys());
     if let GroupsToRead::Named(others) = &read_set.groups {
         for word in others {
-            with_rules.add_group(word);
+            known_now.add_group(word);
         }
     }
-    with_rules.peers = read_set.peers.clone();
+    known_now.peers = read_set.peers.clone();
+    let ((mut first, mut lists), (rest, more_lists)) = tokio::try_join!(
+        Box::pin(rules_of(session, &known_now)),
+        Box::pin(interfaces_with_other_groups(session, &words, read_set, named))
+    )?;
 
+    lists.extend(more_lists);
+    if let Extent::Part { absent } = &rest.extent {
+        for id in absent {
+            first.remove(id);
+        }
+    }
+    first.groups.extend(rest.groups.iter().map(|(id, group)| (id.clone(), Arc::clone(group))));
+    Ok((Snapshot { groups: first.groups, extent: first.extent, ..rest }, lists))
+}
+
+async fn rules_of(session: &Session, read_set: &ReadSet) -> Result<(Snapshot, BTreeSet<PrefixListId>), Failure> {
     let (announce, listed) = oneshot::channel();
+    let snapshot = Box::pin(groups::with_rules(session, read_set, announce, &|_| ())).await?;
+    Ok((snapshot, listed.await.unwrap_or_default().prefix_lists))
+}
+
+/// Adds the interfaces to `named`. In place of its groups, the result has the others that those interfaces have.
+async fn interfaces_with_other_groups(
+    session: &Session,
+    words: &EndWords,
+    read_set: &ReadSet,
+    mut named: Snapshot,
+) -> Result<(Snapshot, BTreeSet<PrefixListId>), Failure> {
+    let aws = &session.aws;
+    let complete: BTreeSet<GroupId> = named.groups.keys().cloned().collect();
+    let found = Box::pin(interfaces_of_ends(aws, words, read_set, &mut named)).await;
+    named.interfaces = Known::from(found).map(|found| Arc::new(Interfaces::new(found, Some(complete.clone()))));
+
+    let mut others: BTreeSet<GroupId> = named.all_interfaces().iter().flat_map(|own| &own.groups).cloned().collect();
+    for placement in named.placements().iter().filter(|own| words.names.iter().any(|word| own.workload.is_called(word)))
+    {
+        others.extend(placement.groups.iter().cloned());
+    }
+    for balancer in named.all_balancers().iter().filter(|balancer| balancer.listeners.is_read()) {
+        others.extend(balancer.groups.iter().map(GroupId::new));
+    }
+    let others = ReadSet::groups(others.difference(&complete));
+
     let tasks =
         if paths::has_nameless_task(&named) && named.service_uses.0.is_empty() { &[Service::Ecs][..] } else { &[] };
-    let (snapshot, names, members, services) = tokio::join!(
-        Box::pin(groups::with_rules(session, &with_rules, announce, &|_| ())),
-        Box::pin(names_of_instances(aws, &named)),
+    // Only a path that is shown needs names.
+    let names = async {
+        if read_set.has(Dataset::PeerGroups) { names_of_instances(aws, &named).await } else { BTreeMap::new() }
+    };
+    let (rules, names, members, services) = tokio::join!(
+        Box::pin(rules_of(session, &others)),
+        Box::pin(names),
         Box::pin(members_of_rival_groups(aws, &named)),
         Box::pin(aws.uses_of(tasks))
     );
-    let Snapshot { groups, extent, .. } = snapshot?;
+    let (Snapshot { groups, extent, .. }, lists) = rules?;
     named.service_uses.0.extend(services.0.into_iter().filter(|(_, uses)| uses.is_read()));
     if let Some(known) = named.instance_names.get_mut() {
         Arc::make_mut(known).extend(names);
@@ -170,7 +200,7 @@ async fn hosts(session: &Session, read_set: &ReadSet) -> Result<(Snapshot, BTree
         let (counted, members): (Vec<_>, Vec<_>) = members.into_iter().unzip();
         *interfaces = Arc::new(interfaces.with_members_of(counted, members.concat()));
     }
-    Ok((Snapshot { groups, extent, ..named }, listed.await.unwrap_or_default().prefix_lists))
+    Ok((Snapshot { groups, extent, ..named }, lists))
 }
 
 /// The groups, instances and workloads that have one of the names. Groups come without their rules.

@@ -16,6 +16,7 @@ use futures_util::FutureExt;
 use groups::{ListedGroups, id_filter, is_name, name_filter};
 use tokio::sync::oneshot;
 
+use super::policy::PathsRead;
 use super::{DataSource, Session};
 use crate::aws::{Aws, GroupFilter, PageLimit};
 use crate::engine::{GroupsToRead, ReadSet};
@@ -28,6 +29,8 @@ use crate::model::{
 pub struct LiveRead {
     pub snapshot: Snapshot,
     pub began: Now,
+    /// What the policy's expectations need, if that was read beside it.
+    pub(super) paths: Option<PathsRead>,
 }
 
 /// Loads while finding out whose account it is.
@@ -35,7 +38,7 @@ pub async fn read(session: &Session, read_set: &ReadSet) -> Result<LiveRead, Fai
     let began = session.now();
     let (mut snapshot, workspace) = tokio::try_join!(load(session, read_set), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
-    Ok(LiveRead { snapshot, began })
+    Ok(LiveRead { snapshot, began, paths: None })
 }
 
 /// Runs `work` on a read. While its failure may come of a read that lags, this reads and runs it again.

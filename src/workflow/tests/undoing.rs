@@ -217,7 +217,7 @@ async fn a_repeated_command_is_a_retry_unless_both_runs_give_different_reasons()
         rig.inject("write", FaultKind::Deny, 1, 1);
         for reason in [first_reason, Some("INC-2")] {
             let consent = Consent { accepts_risk: true, ..Consent::default() };
-            let terms = crate::engine::RunTerms { window: None, reason: reason.map(str::to_owned) };
+            let terms = crate::engine::RunTerms { reason: reason.map(str::to_owned), ..Default::default() };
             let plan = rig.plan_here(&offboarding, None).await.unwrap().ready_to_send(&terms).await.unwrap();
             Box::pin(fleet::apply(plan, consent, RolloutChannel::new().0)).await.unwrap();
         }

@@ -6,7 +6,7 @@ use super::Browse;
 use crate::analysis::audit;
 use crate::analysis::flows::RuleUsage;
 use crate::analysis::ownership::{PartKey, SourceLine};
-use crate::engine::{RuleRow, assess, merge};
+use crate::engine::{RuleRow, findings_while_staging};
 use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Problem, Rule, Snapshot, refuse, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
@@ -57,7 +57,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, scope: DetailScope
 /// The codes of the findings on the staged edits, and then on the selected rule, or without one on the whole group.
 pub fn finding_codes(browse: &Browse, app: &AppState) -> Vec<&'static str> {
     let AppState { snapshot, review_context, changeset, now, .. } = app;
-    let staged = assess(&merge(changeset, snapshot), snapshot, review_context, *now).findings;
+    let staged = findings_while_staging(changeset, snapshot, review_context, *now);
     let mut codes: Vec<&str> = staged.iter().map(|finding| finding.code).collect();
 
     let Some(group) = browse.group_in(app) else { return codes };
@@ -77,10 +77,9 @@ pub fn line_in_code(browse: &Browse, app: &AppState) -> Result<SourceLine, Probl
     let Some(group) = selected.as_ref().map(|(group, _)| *group).or(browse.group_in(app)) else {
         refuse!("pick a group first")
     };
-    let of_rule = selected.and_then(|(_, row)| row.live).and_then(|live| {
-        code.of_rule(group, live, &app.snapshot).declared_by?.source_of(&PartKey::Rule(live.rule.key.clone())).line
-    });
-    let line = of_rule.or_else(|| code.owner(&(&group.id).into())?.source.line.clone());
+    let live = selected.and_then(|(_, row)| row.live);
+    let of_rule = live.and_then(|live| code.line_of_rule(group, live, &app.snapshot));
+    let line = of_rule.or_else(|| code.line_of(&(&group.id).into()));
     line.ok_or_else(|| Problem::new(format!("the code does not have the group {}", group.name)))
 }
 

@@ -72,6 +72,9 @@ impl ConfirmDialog {
             Some((member, prepared)) => site_facts(member, prepared),
             None => fleet_facts(&self.plan, app),
         };
+        if let Some(overridden) = self.plan.plans().find_map(|prepared| prepared.overridden_policy()) {
+            facts.push(fact("Policy", format!("overridden: {}", overridden.why)));
+        }
         if let Some(reason) = self.plan.reason() {
             facts.push(fact("Why", reason.to_owned()));
         }

@@ -27,6 +27,8 @@ pub enum PromptKind {
     Command(BrowseSelection),
     /// With the plan under review.
     Reason(Arc<FleetPlan>),
+    /// Asks why the policy is to be overridden for this plan.
+    Override(Arc<FleetPlan>),
 }
 
 /// A line of input in the footer.
@@ -53,7 +55,7 @@ impl FooterPrompt {
                 let terms = Query::vocabulary().filter(|term| term.starts_with(word) && term != word);
                 Suggestions::matching(word, terms.map(|term| Completion::word(&term, "")))
             }
-            PromptKind::Search(_) | PromptKind::Reason(_) => Suggestions::default(),
+            PromptKind::Search(_) | PromptKind::Reason(_) | PromptKind::Override(_) => Suggestions::default(),
         };
     }
 
@@ -86,8 +88,15 @@ impl FooterPrompt {
             PromptKind::Command(focus) => command_line::run(text, focus, ctx),
             PromptKind::Reason(plan) => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
-                let terms = RunTerms { window: plan.window(), reason: reason.clone() };
+                let terms =
+                    RunTerms { window: plan.window(), reason: reason.clone(), policy_override: plan.policy_override() };
                 ctx.ask(Request::Choose(ReviewChoices { reason, ..ctx.app.choices.clone() }));
+                ctx.ask(Request::Start(Job::SetTerms(Arc::clone(plan), terms)));
+                Ok(())
+            }
+            PromptKind::Override(plan) => {
+                let policy_override = Some(text.trim().to_owned()).filter(|why| !why.is_empty());
+                let terms = RunTerms { window: plan.window(), reason: ctx.app.choices.reason.clone(), policy_override };
                 ctx.ask(Request::Start(Job::SetTerms(Arc::clone(plan), terms)));
                 Ok(())
             }
@@ -112,7 +121,7 @@ impl FooterPrompt {
             PromptKind::Search(_) if text.is_empty() => {
                 help.push(line(Tone::Dim, "A name, an address, or terms: port:22 dir:in is:world peer:app !is:stale"));
             }
-            PromptKind::Search(_) | PromptKind::Reason(_) => {}
+            PromptKind::Search(_) | PromptKind::Reason(_) | PromptKind::Override(_) => {}
         }
         help
     }
@@ -153,6 +162,7 @@ impl Screen for FooterPrompt {
             PromptKind::Search(_) => " /",
             PromptKind::Command(_) => " :",
             PromptKind::Reason(_) => " Reason, for the history: ",
+            PromptKind::Override(_) => " Why override the policy? ",
         };
         Footer::Typing { sign, field: &self.field, help: self.help() }
     }

@@ -175,7 +175,8 @@ impl Review {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
         ctx.ask(Request::Choose(ReviewChoices { window, ..ctx.app.choices.clone() }));
-        let terms = RunTerms { window, reason: ctx.app.choices.reason.clone() };
+        let terms =
+            RunTerms { window, reason: ctx.app.choices.reason.clone(), policy_override: self.plan.policy_override() };
         ctx.ask(Request::Start(Job::SetTerms(Arc::clone(&self.plan), terms)));
     }
 
@@ -184,6 +185,10 @@ impl Review {
         let mut findings: Vec<_> = self.plan.plans().flat_map(|prepared| &prepared.assessment.findings).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings.into_iter().map(|finding| finding.code).collect()
+    }
+
+    fn has_policy_findings(&self) -> bool {
+        self.plan.plans().flat_map(|prepared| &prepared.assessment.findings).any(|finding| finding.is_about_policy())
     }
 
     fn has_conflicts(&self) -> bool {
@@ -301,6 +306,13 @@ impl Screen for Review {
             Action::Reason => {
                 FooterPrompt::open(PromptKind::Reason(Arc::clone(&self.plan)), &choices.reason.unwrap_or_default(), ctx)
             }
+            Action::OverridePolicy if !self.has_policy_findings() => {
+                ctx.say("The policy has nothing against this plan.")
+            }
+            Action::OverridePolicy => {
+                let why = self.plan.policy_override().unwrap_or_default();
+                FooterPrompt::open(PromptKind::Override(Arc::clone(&self.plan)), &why, ctx)
+            }
             Action::Copy => {
                 let lines = calls_to_copy(&self.plan, choices.view);
                 ctx.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
@@ -376,6 +388,7 @@ impl Screen for Review {
             &[
                 (can_go_on, Action::Open, next_step.hint()),
                 (has_findings, Action::Explain, "explain"),
+                (self.has_policy_findings() && !app.is_read_only(), Action::OverridePolicy, "override"),
                 (is_on_fold, Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (!app.is_read_only(), Action::Timer, "timer"),

@@ -1,0 +1,103 @@
+//! An `[[expect]]` of the policy: a question for `reach`, with the answer that it must have.
+
+use crate::analysis::ranges;
+use crate::analysis::reach::{CaseResult, Network, ReachQuestion, ReachReport, Reachability, reach};
+use crate::model::text::some_of;
+use crate::model::{Problem, Traffic};
+
+#[derive(Debug)]
+pub struct Expectation {
+    pub from: String,
+    pub to: String,
+    pub traffic: Traffic,
+    /// Yes or no.
+    pub answer: Reachability,
+}
+
+/// How an expectation fares. The texts say why.
+#[derive(Debug, PartialEq, Eq)]
+pub enum ExpectationOutcome {
+    /// Also if it was broken already, and is no worse.
+    Holds,
+    Broken(String),
+    Unchecked(String),
+}
+
+impl Expectation {
+    /// Fails if an end matches nothing, or more than one thing.
+    pub fn ask(&self, network: &Network) -> Result<ReachReport, Problem> {
+        let question = ReachQuestion { source: &self.from, target: &self.to, traffic: self.traffic, family: None };
+        reach(question, network)?.pop().ok_or_else(|| Problem::new("its ends have no addresses in common"))
+    }
+
+    /// With `before`, only the packets that it let fare as expected count as a breach.
+    pub fn judge(&self, network: &Network, before: Option<&Network>) -> ExpectationOutcome {
+        let report = match self.ask(network) {
+            Ok(report) => report,
+            Err(problem) => return ExpectationOutcome::Unchecked(problem.message),
+        };
+        if report.cases.iter().any(|case| self.is_broken_by(case)) {
+            let earlier = before.and_then(|before| self.ask(before).ok());
+            if earlier.is_none_or(|earlier| self.is_worse(&report.cases, &earlier.cases)) {
+                return ExpectationOutcome::Broken(self.describe_breach(&report));
+            }
+        }
+        let is_in_doubt = report.cases.iter().any(|case| case.answer == Reachability::Unknown);
+        if is_in_doubt || report.answer == Reachability::Unknown {
+            let cause = first_step(&report, Reachability::Unknown).or_else(|| report.notes.last().cloned());
+            return ExpectationOutcome::Unchecked(cause.unwrap_or_default());
+        }
+        ExpectationOutcome::Holds
+    }
+
+    fn is_broken_by(&self, case: &CaseResult) -> bool {
+        case.answer != self.answer && case.answer != Reachability::Unknown
+    }
+
+    fn is_worse(&self, now: &[CaseResult], before: &[CaseResult]) -> bool {
+        if now == before {
+            return false;
+        }
+        let is_new_breach = |case: &CaseResult| self.is_broken_by(case) && !is_among(case, before);
+        // A client that could not reach one target of a load balancer may now lose another too.
+        let has_lost_its_target = |case: &CaseResult| {
+            self.answer == Reachability::Yes && case.onward.is_some() && !is_among(case, now) && is_failing(case, now)
+        };
+        now.iter().any(is_new_breach) || before.iter().any(has_lost_its_target)
+    }
+
+    fn describe_breach(&self, report: &ReachReport) -> String {
+        let Self { from, to, traffic, .. } = self;
+        let (verb, examples) = match self.answer {
+            Reachability::Yes => ("cannot", &report.failing),
+            _ => ("can", &report.passing),
+        };
+        let mut text = format!("The result is that {from} {verb} reach {to} on {traffic}");
+        if !examples.is_empty() {
+            text += &format!(" in some cases, such as {}", some_of(examples.iter().take(1), 1));
+        }
+        match first_step(report, Reachability::No) {
+            Some(obstacle) if self.answer == Reachability::Yes => format!("{text}. It is stopped at {obstacle}."),
+            _ => format!("{text}."),
+        }
+    }
+}
+
+/// Whether the same packets fare the same way in `others`.
+fn is_among(case: &CaseResult, others: &[CaseResult]) -> bool {
+    let is_alike =
+        |other: &&CaseResult| (other.answer, other.family, other.onward) == (case.answer, case.family, case.onward);
+    let covers: Vec<_> = others.iter().filter(is_alike).map(|other| other.packets.clone()).collect();
+    ranges::is_covered(case.packets.clone(), &covers)
+}
+
+fn is_failing(case: &CaseResult, others: &[CaseResult]) -> bool {
+    let shares_packets =
+        |other: &CaseResult| case.packets.iter().zip(&other.packets).all(|(own, theirs)| own.intersects(theirs));
+    others.iter().any(|other| other.answer == Reachability::No && other.family == case.family && shares_packets(other))
+}
+
+fn first_step(report: &ReachReport, answer: Reachability) -> Option<String> {
+    let step = report.steps.iter().chain(&report.other_obstacles).find(|step| step.answer == answer)?;
+    Some(format!("{}: {}", step.checkpoint, step.reason))
+}
