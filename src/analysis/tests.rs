@@ -169,6 +169,7 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
             "stale-reference",
             "nearly-full",
             "default-group-rules",
+            "acl-admin-ports",
             "covered",
             "unused-group",
             "no-description"
@@ -181,7 +182,7 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
         }
     }
     assert!(rig.apply().await.run.is_complete());
-    assert_eq!(codes(&audit().await), ["wide-range", "nearly-full"]);
+    assert_eq!(codes(&audit().await), ["wide-range", "nearly-full", "acl-admin-ports"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,6 +13,9 @@ pub fn has_no_rules(snapshot: &Snapshot) -> bool {
 
 /// What could hide a danger from the audit.
 pub fn in_audit(snapshot: &Snapshot, review_context: &ReviewContext) -> Option<String> {
+    if let Some(cause) = review_context.policy.failure() {
+        return Some(format!("the policy cannot be read: {cause}"));
+    }
     rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, review_context)))
 }
 
@@ -53,7 +56,7 @@ pub fn in_comparison(snapshot: &Snapshot) -> Option<String> {
     rules(snapshot).or_else(|| entries(snapshot, |_| true))
 }
 
-fn rules(snapshot: &Snapshot) -> Option<String> {
+pub fn rules(snapshot: &Snapshot) -> Option<String> {
     let unread = snapshot.groups().filter(|group| !group.rules.is_read());
     let unread = some_of(unread.map(|group| snapshot.group_label(&group.id)), 3);
     if !unread.is_empty() {

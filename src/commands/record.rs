@@ -46,6 +46,12 @@ impl<T: CsvCell> CsvCell for Option<T> {
     }
 }
 
+impl CsvCell for Vec<&str> {
+    fn cell(&self) -> Cow<'_, str> {
+        Cow::Owned(escape_formula(&self.join(", ")).into_owned())
+    }
+}
+
 /// Declares a struct and makes it a [`Record`]. With `extends`, its fields follow those of another record.
 macro_rules! record {
     (

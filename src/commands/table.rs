@@ -82,6 +82,8 @@ pub enum RowSubject {
         code: &'static str,
         fix: Option<Fix>,
     },
+    /// The code of a finding that is about no group.
+    OtherFinding(&'static str),
     /// By the name that `undo` takes, with its summary.
     Run(String, Vec<Line>),
     Difference(Box<Difference>),

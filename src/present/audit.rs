@@ -4,11 +4,12 @@ use jiff::Timestamp;
 
 use super::{Line, Tone, line};
 use crate::analysis::Severity;
-use crate::analysis::audit::{AuditIssue, audit};
+use crate::analysis::audit::{ACL_ADMIN_PORTS, AuditIssue, audit};
 use crate::analysis::exposure::Exposure;
+use crate::analysis::policy::POLICY_UNCHECKED;
 use crate::analysis::query::{Matcher, NameMatching, Query};
-use crate::model::text::count;
-use crate::model::time;
+use crate::model::text::{count, some_of};
+use crate::model::{ResourceId, time};
 use crate::workflow::SiteData;
 
 /// The findings that match, in the order of their rank across the sites.
@@ -28,14 +29,17 @@ impl<'a> AuditFindings<'a> {
         for read in readings {
             let matcher = Matcher::new(query, &read.snapshot, &read.review_context, now, NameMatching::Exact);
             let is_wanted = |issue: &AuditIssue| {
+                // A part of the policy that was not checked could hide a match.
+                let is_a_doubt = issue.finding.code == POLICY_UNCHECKED;
                 !ignored.iter().any(|code| code == issue.finding.code)
-                    && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
+                    && (query.is_empty() || is_a_doubt || issue.matches(&matcher, &read.snapshot))
             };
             let mut issues = audit(&read.snapshot, &read.review_context, now);
             issues.retain(is_wanted);
             all.extend(issues.into_iter().map(|issue| (read, issue)));
         }
         all.sort_by_cached_key(|(_, issue)| issue.rank());
+        fold_default_acls(&mut all);
         let waived = all.extract_if(.., |(_, issue)| issue.waiver.is_some()).collect();
         Self { open: all, waived }
     }
@@ -48,6 +52,29 @@ impl<'a> AuditFindings<'a> {
     pub fn counts(&self) -> String {
         format!("{} and {}", count(self.dangers(), "danger"), count(self.open.len() - self.dangers(), "warning"))
     }
+}
+
+/// AWS makes every default network ACL allow everything, so an organization would have one such row for each VPC.
+fn fold_default_acls(issues: &mut Vec<(&SiteData, AuditIssue)>) {
+    let is_on_a_default_acl = |(site, issue): &(&SiteData, AuditIssue)| match &issue.finding.resource {
+        ResourceId::Acl(id) => {
+            issue.finding.code == ACL_ADMIN_PORTS && site.snapshot.acl(id).is_some_and(|acl| acl.is_default)
+        }
+        _ => false,
+    };
+    let Some(first) = issues.iter().position(is_on_a_default_acl) else { return };
+    let others = issues.extract_if(first + 1.., |entry| is_on_a_default_acl(entry));
+    let others: Vec<ResourceId> = others.map(|(_, issue)| issue.finding.resource).collect();
+    if others.is_empty() {
+        return;
+    }
+    let (_, issue) = &mut issues[first];
+    issue.finding.message = format!(
+        "This default network ACL and {} ({}) allow SSH or RDP from anywhere. Deny both ports in an earlier rule.",
+        count(others.len(), "other"),
+        some_of(&others, 3)
+    );
+    issue.also_on = others;
 }
 
 pub fn exposure(exposure: Exposure) -> Line {

@@ -5,10 +5,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::audit::{AuditFindings, waiver};
 use super::edits::rule_text;
-use crate::analysis::audit::AuditIssue;
+use crate::analysis::audit::{AuditIssue, Control, ControlResult};
 use crate::analysis::{Severity, unknown};
 use crate::model::Site;
-use crate::model::text::{count, printable};
+use crate::model::text::{count, printable, some_of};
 use crate::model::{SiteName, time};
 use crate::workflow::SiteData;
 use crate::workflow::fleet::SiteError;
@@ -71,14 +71,18 @@ fn finding_row(reading: &SiteData, issue: &AuditIssue) -> Markup {
                 b class=(finding.severity) { (finding.severity) }
                 br;
                 (finding.code)
+                @for control in &issue.controls {
+                    br;
+                    span.id { (control.ids().join(", ")) }
+                }
             }
             td class={ "word " (exposure) } { (exposure) }
             (account_cell(&reading.name))
             td.word { (text(&reading.name.site.region)) }
             td {
-                (text(&reading.snapshot.group_label(&group)))
+                (text(&reading.snapshot.label_of(&finding.resource)))
                 br;
-                span.id { (text(group.as_str())) }
+                span.id { (text(finding.resource.as_str())) }
             }
             td {
                 @if let Some(rule) = &finding.rule {
@@ -116,6 +120,7 @@ impl HtmlReport<'_> {
                     h1 { "Security group audit" }
                     (self.introduction(&date))
                     (self.unread_section())
+                    (self.controls_section())
                     (self.findings_section())
                     (self.sites_section())
                 }
@@ -177,6 +182,52 @@ impl HtmlReport<'_> {
         }
     }
 
+    fn controls_section(&self) -> Markup {
+        html! {
+            h2 { "Controls" }
+            p {
+                "These are Security Hub's controls, with their numbers in the CIS AWS Foundations Benchmark v5.0.0. "
+                "Each is checked for whole accounts and regions. A waiver or a search does not make one pass."
+            }
+            table {
+                thead {
+                    tr {
+                        @for title in ["Control", "What it demands", "Result", "Why"] { th { (title) } }
+                    }
+                }
+                tbody {
+                    @for control in Control::ALL { (self.control_row(control)) }
+                }
+            }
+        }
+    }
+
+    /// One failure anywhere is a fail. A pass takes that everything was read.
+    fn control_row(&self, control: Control) -> Markup {
+        let mut failing = Vec::new();
+        let mut doubts: Vec<String> =
+            self.missed.iter().map(|missed| format!("{} was not audited", missed.place)).collect();
+        for reading in self.readings {
+            let place = if self.readings.len() > 1 { format!(" in {}", reading.name) } else { String::new() };
+            let ControlResult { failing: names, doubt } = control.check(&reading.snapshot, &reading.review_context);
+            failing.extend(names.iter().map(|name| format!("{name}{place}")));
+            doubts.extend(doubt.map(|doubt| format!("{doubt}{place}")));
+        }
+        let (result, why) = match (&failing[..], &doubts[..]) {
+            ([], []) => ("pass", String::new()),
+            ([], _) => ("unknown", some_of(doubts, 3)),
+            _ => ("fail", some_of(failing, 10)),
+        };
+        html! {
+            tr {
+                td.word { (control.ids().join(", ")) }
+                td { (control.demand()) }
+                td class={ "word " (result) } { b { (result) } }
+                td { (text(&why)) }
+            }
+        }
+    }
+
     fn findings_section(&self) -> Markup {
         let AuditFindings { open, waived } = self.findings;
         html! {
@@ -185,10 +236,10 @@ impl HtmlReport<'_> {
                 p { "None in what was read." }
             } @else {
                 p {
-                    "Dangers come first, each by its exposure: "
-                    b { "public" } " has a path from the internet, "
-                    b { "attached" } " is on an interface without one, and "
-                    b { "unattached" } " on none."
+                    "Dangers come first, sorted by exposure. "
+                    b { "public" } ": the internet has a path to it. "
+                    b { "attached" } ": it is in use, but has no such path. "
+                    b { "unattached" } ": it is on no interface."
                 }
                 (findings_table(open))
             }

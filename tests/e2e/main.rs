@@ -17,6 +17,7 @@ mod mock;
 mod moto;
 mod parity;
 mod paths;
+mod policy;
 mod schema;
 mod signin;
 mod spreadsheets;

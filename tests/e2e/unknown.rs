@@ -2,7 +2,7 @@
 
 use crate::support::User;
 
-const ALL_BUT_DANGER: &str = "--ignore overdue --ignore wide-range --ignore stale-reference --ignore nearly-full \
+const ALL_BUT_DANGER: &str = "--ignore acl-admin-ports --ignore overdue --ignore wide-range --ignore stale-reference --ignore nearly-full \
     --ignore default-group-rules --ignore covered --ignore unused-group --ignore no-description";
 
 /// The AWS CLI's listing of one group with these `permissions`. `more` holds further fields of the whole listing.

@@ -15,7 +15,7 @@ use crate::commands::{CommandResult, Exit, FrontEnd, Reply, query_text};
 use crate::engine::{ReadSet, RowId};
 use crate::model::Site;
 use crate::model::text::count;
-use crate::model::{AccountId, Failure, FailureKind, GroupId, Problem, SiteName, refuse, time};
+use crate::model::{AccountId, Dataset, Failure, FailureKind, GroupId, Problem, ResourceId, SiteName, refuse, time};
 use crate::present::audit::AuditFindings;
 use crate::present::report::HtmlReport;
 use crate::present::{self, Line, Tone, edits, line, name, plain, review};
@@ -44,7 +44,8 @@ impl Question for AuditArgs {
     const DOING: &'static str = "Auditing";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let search = Search::read(sites, &self.query, ReadSet::to_audit(), reply).await?;
+        let report_takes_stdout = self.report.as_deref().is_some_and(is_stdout);
+        let search = Search::read(sites, &self.query, read_set(sites), reply).await?;
         let has_matches = search.query.is_empty() || search.with_matches(|matches| matches.next().is_some());
         check_query(&search)?;
         if !has_matches && search.query.requires_two_names() {
@@ -56,7 +57,6 @@ impl Question for AuditArgs {
         if let Some(path) = &self.report {
             self.write_report(path, &search, &findings, reply)?;
         }
-        let report_takes_stdout = self.report.as_deref().is_some_and(is_stdout);
         if !report_takes_stdout {
             self.show(&search, &findings, reply);
         }
@@ -141,6 +141,13 @@ impl AuditArgs {
         }
         Ok(())
     }
+}
+
+/// An expectation of the policy can lead through an internal load balancer.
+fn read_set(sites: &Sites) -> ReadSet {
+    let policy = sites.options.environment.policy.read();
+    let has_expectations = policy.get().is_some_and(|policy| policy.expectations().next().is_some());
+    ReadSet::to_audit().with(has_expectations.then_some(Dataset::AllListeners))
 }
 
 /// A mistyped query must not pass for a clean result.
@@ -230,6 +237,7 @@ record!(FindingRecord<'a> {
     /// `danger` or `warning`.
     severity: String,
     code: &'a str,
+    /// For a finding on a network ACL, the ACL's ID. For one on the policy as a whole, `policy`.
     group_id: &'a str,
     group_name: &'a str,
     rule_id: Option<&'a str>,
@@ -239,12 +247,16 @@ record!(FindingRecord<'a> {
     profile: Option<&'a str>,
     region: Option<&'a str>,
     vpc_id: Option<&'a str>,
-    /// Of the group: `public`, `attached`, `unattached` or `unknown`.
+    /// `public`, `attached`, `unattached` or `unknown`.
     exposure: &'a str,
     /// The reason of its waiver.
     waived: Option<&'a str>,
     waived_until: Option<String>,
     waived_by: Option<&'a str>,
+    /// The Security Hub and CIS controls that fail because of it, such as `EC2.13` and `CIS 5.3`.
+    controls: Vec<&'a str>,
+    /// The other default network ACLs, where one finding stands for them all.
+    also_on: Vec<&'a str>,
 });
 
 impl<'a> TableRow for FindingRow<'a> {
@@ -296,7 +308,10 @@ impl<'a> TableRow for FindingRow<'a> {
         let finding = &self.issue.finding;
         let snapshot = &self.site.snapshot;
         let waiver = self.issue.waiver.as_ref();
-        let group = finding.resource.group().and_then(|id| snapshot.group(id));
+        let vpc = match &finding.resource {
+            ResourceId::Acl(id) => snapshot.acl(id).and_then(|acl| acl.vpc.as_ref()),
+            _ => self.issue.group(snapshot).and_then(|group| group.vpc.as_ref()),
+        };
         FindingRecord {
             severity: finding.severity.to_string(),
             code: finding.code,
@@ -308,11 +323,13 @@ impl<'a> TableRow for FindingRow<'a> {
             account_id: snapshot.account.as_ref().map(AccountId::as_str),
             profile: self.site.name.profile.as_deref(),
             region: snapshot.region.as_deref(),
-            vpc_id: group.and_then(|group| group.vpc.as_ref()).map(|vpc| vpc.as_str()),
+            vpc_id: vpc.map(|vpc| vpc.as_str()),
             exposure: self.issue.exposure.word(),
             waived: waiver.map(|waiver| waiver.why.as_str()),
             waived_until: waiver.and_then(|waiver| waiver.until).map(time::rfc3339),
             waived_by: waiver.and_then(|waiver| waiver.by.as_deref()),
+            controls: self.issue.control_ids(),
+            also_on: self.issue.also_on.iter().map(ResourceId::as_str).collect(),
         }
     }
 
@@ -326,18 +343,24 @@ impl<'a> TableRow for FindingRow<'a> {
         let snapshot = &self.site.snapshot;
         let group = self.group();
         let exposure = present::audit::exposure(self.issue.exposure);
-        let mut details = vec![
-            present::audit::remark(self.issue, &finding.message),
-            review::group_heading(&group, snapshot).then(exposure.indented(2)),
-        ];
+        let mut details = vec![present::audit::remark(self.issue, &finding.message)];
+        if self.issue.group(snapshot).is_some() {
+            details.push(review::group_heading(&group, snapshot).then(exposure.indented(2)));
+        }
         if let Some(rule) = &finding.rule {
             details.push(plain(edits::rule_text(rule, &group, snapshot)));
             details.extend(edits::entries_of(&rule.key.peer, snapshot).map(plain));
+        }
+        if !self.issue.controls.is_empty() {
+            details.push(line(Tone::Dim, format!("Fails the controls {}.", self.issue.control_ids().join(", "))));
         }
         details
     }
 
     fn subject(&self) -> RowSubject {
+        if self.issue.group(&self.site.snapshot).is_none() {
+            return RowSubject::OtherFinding(self.issue.finding.code);
+        }
         RowSubject::Finding {
             group: self.group(),
             row: self.issue.rule_id.clone().map(RowId::Live),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use super::{Stager, groups, lines};
-use crate::analysis::audit::audit;
+use crate::analysis::audit::{audit, can_be_waived};
 use crate::analysis::waiver::Waiver;
 use crate::engine::{RowId, RuleEdit};
 use crate::model::text::some_of;
@@ -29,6 +29,9 @@ struct WaiverTarget {
 
 impl Waive {
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
+        if !can_be_waived(&self.code) {
+            refuse!("the finding {0} cannot be waived. To leave it out of an audit, give --ignore {0}", self.code);
+        }
         let why = self.why.trim().to_owned();
         if !(1..=Waiver::LONGEST_REASON).contains(&why.chars().count()) {
             refuse!("give a reason with --why, in at most {} characters", Waiver::LONGEST_REASON);

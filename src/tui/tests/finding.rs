@@ -72,7 +72,7 @@ async fn a_groups_rules_sort_within_their_direction() {
 async fn a_list_is_filtered_and_its_marked_findings_are_fixed_together() {
     let mut console = TestConsole::on("app").await;
     console.keys("A/open-to<enter>*f").await;
-    console.shows("3 of 11 rows");
+    console.shows("3 of 12 rows");
     assert_eq!(console.rig.draft().await.len(), 3);
 }
 

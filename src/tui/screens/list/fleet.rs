@@ -41,6 +41,7 @@ impl Location {
             RowSubject::Finding { group, row, code, fix } => {
                 Self { group: Some(group), row, code: Some(code), fix, ..at_site }
             }
+            RowSubject::OtherFinding(code) => Self { code: Some(code), ..at_site },
             _ => at_site,
         }
     }

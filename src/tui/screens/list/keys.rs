@@ -7,7 +7,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, status, view};
 use crate::analysis::Finding;
-use crate::analysis::audit::Fix;
+use crate::analysis::audit::{Fix, can_be_waived};
 use crate::commands::Command;
 use crate::commands::ask::status::StatusArgs;
 use crate::commands::ask::usage::UsageArgs;
@@ -41,6 +41,7 @@ fn open_subject(subject: RowSubject, ctx: &mut ScreenContext) {
     let place = match subject {
         RowSubject::Group(group) => PaneTarget::Group(group, None),
         RowSubject::Finding { group, row, .. } => PaneTarget::Group(group, row),
+        RowSubject::OtherFinding(code) => return ctx.explain([code]),
         RowSubject::Rule((group, row)) => PaneTarget::Group(group, Some(row)),
         RowSubject::Denial(denial) => PaneTarget::Group(denial.group, None),
         RowSubject::Interface(id) => PaneTarget::Matches(id),
@@ -338,7 +339,9 @@ impl Screen for Listing {
             }
             (Action::UndoRun, RowSubject::Run(id, _)) => ctx.undo_run(id),
             (Action::Undo, RowSubject::Run(..)) => ctx.say_how_to_undo_a_run(),
-            (Action::Explain, RowSubject::Finding { code, .. }) => ctx.explain([*code]),
+            (Action::Explain, RowSubject::Finding { code, .. } | RowSubject::OtherFinding(code)) => {
+                ctx.explain([*code])
+            }
             (Action::Explain, _) if is_conflict => ctx.explain([Finding::CONFLICT]),
             (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, ctx),
             (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, ctx),
@@ -396,8 +399,12 @@ impl Screen for Listing {
                 (status.is_some(), Action::Refresh, "read again"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
-                (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
-                (matches!(subject, RowSubject::Finding { .. }), Action::Explain, "explain"),
+                (matches!(subject, RowSubject::Finding { code, .. } if can_be_waived(code)), Action::Waive, "waive"),
+                (
+                    matches!(subject, RowSubject::Finding { .. } | RowSubject::OtherFinding(_)),
+                    Action::Explain,
+                    "explain",
+                ),
                 (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "undo this run"),
                 (matches!(self.kind, ListKind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (

@@ -1,18 +1,25 @@
 //! Findings on live rules, each with its obvious fix where it has one.
 
+mod acls;
+mod controls;
+mod policy;
+
+pub use acls::ACL_ADMIN_PORTS;
+pub use controls::{Control, ControlResult};
 use jiff::Timestamp;
 
 use super::access::{Access, Grant, Remainder, RuleLifetime};
 use super::coverage;
 use super::exposure::Exposure;
 use super::flows::{self, Verdicts};
+use super::policy::{POLICY, POLICY_UNCHECKED};
 use super::query::{Candidate, Matcher};
 use super::reach::exposed::ExposedRules;
 use super::usage::{GroupVerdict, NOT_CHECKED, UsageIndex};
 use super::waiver::Waiver;
 use super::{Finding, ReviewContext, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, RuleId, Snapshot, time};
+use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, ResourceId, RuleId, Snapshot, time};
 use crate::threads::map_on_every_core;
 
 /// The edit that would clear a finding.
@@ -32,17 +39,34 @@ pub struct AuditIssue {
     pub fix: Option<Fix>,
     pub exposure: Exposure,
     pub waiver: Option<Waiver>,
+    /// Those that it makes fail.
+    pub controls: Vec<Control>,
+    /// The other default network ACLs, where one finding stands for them all.
+    pub also_on: Vec<ResourceId>,
 }
 
 impl AuditIssue {
+    pub fn new(finding: Finding, exposure: Exposure) -> Self {
+        Self { finding, rule_id: None, fix: None, exposure, waiver: None, controls: Vec::new(), also_on: Vec::new() }
+    }
+
+    pub fn control_ids(&self) -> Vec<&'static str> {
+        self.controls.iter().flat_map(|control| control.ids()).copied().collect()
+    }
+
     /// Dangers first, and of each severity what is nearest to the internet.
     pub fn rank(&self) -> (Severity, Exposure, Option<usize>) {
         (self.finding.severity, self.exposure, CODES.iter().position(|code| *code == self.finding.code))
     }
 
+    /// `None` for a finding on a network ACL, or on the policy as a whole.
+    pub fn group<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a Group> {
+        snapshot.group(self.finding.resource.group()?)
+    }
+
     /// A finding on a whole group is among the matches if the group is.
     pub fn matches(&self, matcher: &Matcher, snapshot: &Snapshot) -> bool {
-        let Some(group) = self.finding.resource.group().and_then(|id| snapshot.group(id)) else { return false };
+        let Some(group) = self.group(snapshot) else { return false };
         match self.rule_id.as_ref().and_then(|id| group.rule(id)) {
             Some(live) => {
                 let matches = matcher.within(group);
@@ -53,11 +77,18 @@ impl AuditIssue {
     }
 }
 
+/// Whether a tag can accept a finding with this code. An exception to the policy belongs in the policy.
+pub fn can_be_waived(code: &str) -> bool {
+    ![POLICY, POLICY_UNCHECKED, ACL_ADMIN_PORTS, acls::UNUSED_ACL].contains(&code)
+}
+
 /// The code of the finding on a rule that the flow logs show to be unused.
 pub const IDLE: &str = "idle";
 
 /// Among findings that are equally exposed, what exposes something comes before housekeeping.
-pub const CODES: [&str; 13] = [
+pub const CODES: [&str; 17] = [
+    POLICY,
+    POLICY_UNCHECKED,
     "open-to-world",
     Finding::OVERDUE,
     exposure::WIDE_RANGE,
@@ -67,9 +98,11 @@ pub const CODES: [&str; 13] = [
     "unreadable-rule",
     "nearly-full",
     "default-group-rules",
+    ACL_ADMIN_PORTS,
     "covered",
     "unused-group",
     "maybe-unused-group",
+    acls::UNUSED_ACL,
     Finding::NO_DESCRIPTION,
 ];
 
@@ -82,6 +115,8 @@ pub fn audit(snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp
     // Checking the rules is most of the work.
     let rule_issues = map_on_every_core(&groups, |group| of_rules(group, snapshot, review_context, now));
     let mut issues = Vec::with_capacity(rule_issues.iter().map(Vec::len).sum::<usize>() + groups.len());
+    issues.extend(policy::audit(&groups, snapshot, review_context, now));
+    issues.extend(acls::audit(snapshot));
     for (group, rule_issues) in groups.into_iter().zip(rule_issues) {
         issues.extend(rule_issues);
         issues.extend(of_group(group, &usage, snapshot, review_context, now));
@@ -129,7 +164,10 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, review_context: &ReviewConte
         let mut report = |severity, code, message: String, fix: Option<Fix>| {
             let finding = Finding::new(severity, code, &group.id, message).on(rule);
             let waiver = Waiver::find(&rule.tags, code, &group.id, Some(key), now);
-            issues.push(AuditIssue { finding, rule_id: Some(live.id.clone()), fix, exposure, waiver });
+            let is_about_exposure = ["open-to-world", exposure::WIDE_RANGE, exposure::PUBLIC_PORT].contains(&code);
+            let controls = if is_about_exposure { Control::failed_by(key, snapshot) } else { Vec::new() };
+            let issue = AuditIssue::new(finding, exposure);
+            issues.push(AuditIssue { rule_id: Some(live.id.clone()), fix, waiver, controls, ..issue });
         };
 
         if !rule.is_readable() {
@@ -197,12 +235,12 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
             "This rule allowed no traffic in {window}. Remove it, unless it is for rare use such as a \
                  quarterly job."
         );
+        let finding = Finding::new(Severity::Warning, IDLE, &group.id, message).on(rule);
         issues.push(AuditIssue {
-            finding: Finding::new(Severity::Warning, IDLE, &group.id, message).on(rule),
             rule_id: Some(id.clone()),
             fix: Some(Fix::RemoveRules(vec![id.clone()])),
-            exposure,
             waiver: Waiver::for_idle_rule(rule, &group.id, now),
+            ..AuditIssue::new(finding, exposure)
         });
     }
     issues
@@ -216,16 +254,11 @@ fn of_group(
     now: Timestamp,
 ) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
-    let mut report = |code, message: String, fix| {
+    let mut report = |code, message: String, fix, control: Option<Control>| {
         let exposure = Exposure::without_a_path(&group.id, snapshot);
         let waiver = Waiver::find(&group.tags, code, &group.id, None, now);
-        issues.push(AuditIssue {
-            finding: Finding::new(Severity::Warning, code, &group.id, message),
-            rule_id: None,
-            fix,
-            exposure,
-            waiver,
-        });
+        let issue = AuditIssue::new(Finding::new(Severity::Warning, code, &group.id, message), exposure);
+        issues.push(AuditIssue { fix, waiver, controls: control.into_iter().collect(), ..issue });
     };
 
     let limit = quota::limit(group, snapshot, review_context);
@@ -240,7 +273,7 @@ fn of_group(
                 direction.adjective(),
                 limit.rules
             );
-            report("nearly-full", message, None);
+            report("nearly-full", message, None, None);
         }
     }
 
@@ -251,7 +284,7 @@ fn of_group(
                 "This default group has {}. Anything that is launched without a group gets them, so remove them.",
                 count(ids.len(), "rule")
             );
-            report("default-group-rules", message, Some(Fix::RemoveRules(ids)));
+            report("default-group-rules", message, Some(Fix::RemoveRules(ids)), Some(Control::DefaultGroup));
         }
         return issues;
     }
@@ -260,12 +293,13 @@ fn of_group(
     match usage.verdict() {
         GroupVerdict::Unused => {
             let message = format!("No interface, rule or service uses this group. sgtui cannot see {NOT_CHECKED}.");
-            report("unused-group", message, Some(Fix::DeleteGroup));
+            report("unused-group", message, Some(Fix::DeleteGroup), Some(Control::UnusedGroup));
         }
         GroupVerdict::Unknown if usage.interfaces.is_some() => {
             report(
                 "maybe-unused-group",
                 format!("No interface uses this group, but sgtui could not check {}.", usage.unknown.join(", ")),
+                None,
                 None,
             );
         }

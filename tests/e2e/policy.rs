@@ -1,0 +1,297 @@
+//! A team's policy, in the demo's account.
+
+use serde_json::{Value, json};
+
+use crate::support::User;
+
+const NO_SSH: &str = "[[forbid]]\nname = 'no ssh from outside'\nquery = 'dir:in port:22 !within:10.0.0.0/8'";
+const TICKET: &str = r"[[require]]
+reason = 'INC-\d+'";
+const SECOND_PERSON: &str = "[[require]]\nsecond_person = true";
+const SEND: &str = "--apply --yes --accept-risk";
+
+fn expect(from: &str, to: &str, traffic: &str, answer: &str) -> String {
+    format!("[[expect]]\nname = 'path'\nfrom = '{from}'\nto = '{to}'\ntraffic = '{traffic}'\nanswer = '{answer}'")
+}
+
+fn adopt(user: &User, sections: &str) {
+    let path = user.save("policy.toml", &format!("version = 1\n{sections}\n"));
+    user.configure(&format!("expire_in_background = false\npolicy = '{}'", path.display()));
+}
+
+fn user_under(sections: &str) -> User {
+    let user = User::of_stand_in();
+    adopt(&user, sections);
+    user
+}
+
+#[track_caller]
+fn assert_stopped(user: &User, command: &str, text: &str) {
+    let sent_before = user.changes_sent();
+    user.sh(&format!("sgtui {command} {SEND}")).exits(3).says(text);
+    assert_eq!(user.changes_sent(), sent_before);
+}
+
+#[track_caller]
+fn assert_sent(user: &User, command: &str) {
+    let sent_before = user.changes_sent().len();
+    user.ok(&format!("sgtui {command} {SEND}"));
+    assert!(user.changes_sent().len() > sent_before);
+}
+
+fn breaches_in_audit(user: &User) -> Vec<Value> {
+    let mut findings = user.ok("sgtui audit --output json").rows();
+    findings.retain(|finding| finding["code"] == "policy");
+    findings
+}
+
+#[test]
+fn a_forbidden_rule_is_stopped_with_the_name_and_line_of_its_section() {
+    let user = user_under(NO_SSH);
+    assert_stopped(&user, "add app 'in ssh 192.0.2.1'", "\"no ssh from outside\"");
+    assert_stopped(&user, "add app 'in tcp 1-100 192.0.2.1'", "policy.toml:2");
+    assert_stopped(&user, "add app 'in all 2001:db8::/32'", "no ssh from outside");
+    assert_sent(&user, "add app 'in ssh 10.9.0.0/24'");
+}
+
+#[test]
+fn only_the_public_ports_may_be_opened_to_the_world() {
+    let user = user_under("public_ports = [443]");
+    assert_stopped(&user, "add app 'in tcp 443-444 0.0.0.0/0'", "may be open to the world");
+    assert_stopped(&user, "add app 'in tcp 8443 ::/0'", "may be open to the world");
+    assert_sent(&user, "add app 'in https 0.0.0.0/0'");
+}
+
+#[test]
+fn an_old_breach_stops_neither_another_edit_nor_its_own_narrowing() {
+    let user = user_under(NO_SSH);
+    assert_sent(&user, "add bastion 'in https 10.9.0.0/24'");
+    let rule = user.rule_id("group:bastion port:22 is:world");
+    assert_sent(&user, &format!("edit {rule} 'in ssh 198.51.100.0/24'"));
+}
+
+#[test]
+fn widening_an_old_breach_is_a_new_one() {
+    let user = user_under(NO_SSH);
+    assert_sent(&user, "remove bastion 'in ssh 0.0.0.0/0'");
+    let rule = user.rule_id("group:bastion port:22 dir:in");
+    assert_stopped(&user, &format!("edit {rule} 'in ssh 192.0.2.0/24'"), "no ssh from outside");
+}
+
+#[test]
+fn an_old_breach_that_stays_is_no_excuse_for_a_new_rule() {
+    assert_stopped(&user_under(NO_SSH), "add bastion 'in ssh 198.51.100.7'", "no ssh from outside");
+}
+
+#[test]
+fn a_wide_breach_can_be_replaced_by_narrower_rules_in_one_plan() {
+    let user = user_under(NO_SSH);
+    user.ok("sgtui add bastion 'in ssh 198.51.100.7,203.0.113.8' && sgtui remove bastion 'in ssh 0.0.0.0/0'");
+    user.ok("sgtui apply --yes --accept-risk");
+}
+
+#[test]
+fn a_release_to_a_group_that_the_instance_never_had_is_judged() {
+    let user = user_under(NO_SSH);
+    assert_sent(&user, "isolate storefront-1");
+    assert_stopped(&user, "release storefront-1 --to bastion", "no ssh from outside");
+}
+
+#[test]
+fn an_audit_with_a_query_is_no_all_clear_if_the_policy_is_missing() {
+    User::of_stand_in().sh("sgtui --policy gone.toml audit group:endpoints --exit-code").exits(5).says("gone.toml");
+}
+
+#[test]
+fn an_old_breach_is_a_danger_of_the_audit() {
+    let breaches = breaches_in_audit(&user_under(NO_SSH));
+    let on_bastion = breaches.iter().filter(|finding| finding["group_name"] == "bastion");
+    assert_eq!(on_bastion.map(|finding| &finding["severity"]).collect::<Vec<_>>(), ["danger", "danger"]);
+}
+
+#[test]
+fn a_breach_cannot_be_waived() {
+    user_under(NO_SSH).sh("sgtui waive bastion policy --why meant").exits(3).says("cannot be waived");
+}
+
+#[test]
+fn a_new_entry_of_a_prefix_list_is_judged_in_the_rules_that_use_the_list() {
+    let user = User::of_stand_in();
+    user.ok(&format!("sgtui prefix-list create admins 10.9.0.0/24 --size 3 {SEND}"));
+    assert_sent(&user, "add app 'in ssh admins'");
+    adopt(&user, NO_SSH);
+    assert_stopped(&user, "prefix-list add admins 192.0.2.0/24", "192.0.2.0/24 in the prefix list");
+    assert_sent(&user, "prefix-list add admins 10.8.0.0/24");
+}
+
+#[test]
+fn attaching_a_group_brings_its_breach_to_the_interface() {
+    assert_stopped(&user_under(NO_SSH), "attach storefront-1 bastion", "The group bastion has the rule");
+}
+
+#[test]
+fn removing_the_rule_that_an_expectation_needs_is_stopped() {
+    let user = user_under(&expect("app", "db-main", "postgres", "yes"));
+    assert_stopped(&user, "remove db-main 'in postgres app'", "app cannot reach db-main");
+    assert_sent(&user, "remove db-main 'in postgres 10.8.4.0/24'");
+}
+
+#[test]
+fn a_block_in_a_network_acl_can_break_an_expectation() {
+    let user = user_under(&expect("app", "db-main", "postgres", "yes"));
+    assert_stopped(&user, "block 10.0.1.21", "app cannot reach db-main");
+}
+
+#[test]
+fn opening_a_path_that_must_stay_closed_is_stopped() {
+    let user = user_under(&expect("internet", "bastion", "rdp", "no"));
+    assert_stopped(&user, "add bastion 'in rdp 198.51.100.7'", "internet can reach bastion");
+}
+
+#[test]
+fn an_expectation_that_was_broken_already_stops_nothing_and_shows_in_the_audit() {
+    let user = user_under(&expect("bastion", "db-main", "postgres", "yes"));
+    assert_sent(&user, "add db-main 'in https 10.9.0.0/24'");
+    assert_eq!(breaches_in_audit(&user).len(), 1);
+}
+
+#[test]
+fn an_expectation_that_cannot_be_checked_is_a_danger() {
+    let user = user_under(&expect("app", "db-main", "postgres", "yes"));
+    user.inject("DescribeRouteTables", "deny", 99);
+    user.sh("sgtui add app 'in https 10.9.0.0/24' --apply --yes").exits(3).says("sgtui cannot check \"path\"");
+}
+
+#[test]
+fn a_run_needs_a_reason_that_matches() {
+    let user = user_under(TICKET);
+    assert_stopped(&user, "add app 'in https 10.9.0.0/24'", "needs a reason");
+    assert_stopped(&user, "add app 'in https 10.9.0.0/24' --reason urgent", "needs a reason");
+    assert_sent(&user, "add app 'in https 10.9.0.0/24' --reason 'see INC-42'");
+}
+
+#[test]
+fn a_new_rule_needs_a_description_that_matches() {
+    let user = user_under("[[require]]\ndescription = '^team-'");
+    assert_stopped(&user, "add app 'in https 10.9.0.0/24'", "needs a description");
+    assert_sent(&user, "add app 'in https 10.9.0.0/24 \"team-data\"'");
+}
+
+#[test]
+fn nothing_temporary_may_outlast_the_limit() {
+    let user = user_under("max_temporary = '8h'");
+    assert_stopped(&user, "add app 'in https 10.9.0.0/24' --for 9h", "longer than 8h");
+    assert_stopped(&user, "block 198.51.100.66 --for 9h", "longer than 8h");
+    assert_sent(&user, "add app 'in https 10.9.0.0/24' --for 8h");
+}
+
+#[test]
+fn a_section_holds_only_in_its_accounts() {
+    let rule = "add app 'in ssh 192.0.2.1'";
+    assert_stopped(&user_under(&format!("{NO_SSH}\naccounts = ['111122223333']")), rule, "no ssh from outside");
+    assert_sent(&user_under(&format!("{NO_SSH}\naccounts = ['444455556666']")), rule);
+}
+
+#[test]
+fn an_override_is_sent_and_shown_in_the_history() {
+    let user = user_under(NO_SSH);
+    assert_sent(&user, "add app 'in ssh 192.0.2.1' --override-policy 'the VPN is down'");
+    user.ok("sgtui history").says("the VPN is down");
+    user.ok("sgtui history 1").says("overridden: the VPN is down").says("no ssh from outside");
+}
+
+#[test]
+fn a_broken_policy_stops_every_write_and_no_read() {
+    let user = user_under("[[forbid]]\nquery = 'prot:22'");
+    assert_stopped(&user, "add app 'in https 10.9.0.0/24'", "policy.toml:3");
+    assert_stopped(&user, "block 198.51.100.66", "policy.toml:3");
+    user.ok("sgtui list && sgtui status && sgtui reach app db-main postgres && sgtui audit").says("policy.toml:3");
+}
+
+#[test]
+fn a_missing_policy_stops_a_write_unless_it_is_overridden() {
+    let user = User::of_stand_in();
+    assert_stopped(&user, "--policy gone.toml add app 'in https 10.9.0.0/24'", "gone.toml");
+    assert_sent(&user, "--policy gone.toml add app 'in https 10.9.0.0/24' --override-policy 'no checkout'");
+}
+
+#[test]
+fn a_revert_goes_through_whatever_it_breaks() {
+    let user = user_under(NO_SSH);
+    user.leave_waiting("sgtui remove bastion 'in ssh 0.0.0.0/0'", "");
+    adopt(&user, "nonsense");
+    user.sh("sgtui confirm --revert").says("reverted");
+    assert_eq!(user.rules("group:bastion port:22 dir:in is:world").len(), 1);
+}
+
+#[test]
+fn expiry_and_release_go_through_a_broken_policy() {
+    let user = User::of_stand_in();
+    assert_sent(&user, "isolate storefront-1");
+    adopt(&user, "nonsense");
+    assert_sent(&user, "release storefront-1");
+    assert_sent(&user, "expire");
+}
+
+#[test]
+fn a_second_person_must_apply_a_change_file_and_the_history_names_both() {
+    let author = user_under(SECOND_PERSON);
+    assert_stopped(&author, "add app 'in https 10.9.0.0/24'", "plan --out FILE");
+    author.ok("sgtui add app 'in https 10.9.0.0/24' && sgtui plan --out change.json");
+    author.sh("sgtui apply -f change.json --yes").exits(3).says("someone else has to apply it");
+
+    let approver = author.colleague();
+    adopt(&approver, SECOND_PERSON);
+    let mut change: Value = serde_json::from_str(&author.ok("cat change.json").out).unwrap();
+    change["author"] = json!("omar");
+    approver.save("change.json", &change.to_string());
+    approver.ok("sgtui apply -f change.json --yes && sgtui history").says("written by omar, applied by role/oncall");
+}
+
+#[test]
+fn doctor_names_an_expectation_whose_end_matches_nothing() {
+    let user = user_under(&expect("app", "db-mian", "postgres", "yes"));
+    user.sh("sgtui doctor").exits(1).says("\"path\"").says("db-mian");
+}
+
+#[test]
+fn the_form_refuses_a_forbidden_rule_while_it_is_typed() {
+    let user = user_under(NO_SSH);
+    user.in_terminal(&["app"]).step("", "cluster gossip").step("assh\t192.0.2.1", "This breaks");
+}
+
+#[test]
+fn the_console_overrides_with_a_reason() {
+    let user = user_under(NO_SSH);
+    user.ok("sgtui add app 'in ssh 192.0.2.1'");
+    let mut console = user.in_terminal(&["app"]);
+    console.step("", "cluster gossip").step("c", "This breaks").step("O", "policy");
+    console.step("the VPN is down\r", "You are overriding the policy");
+}
+
+fn review_of_new_rule(sections: &str, port: u16) -> crate::support::CommandOutput {
+    let user = user_under(sections);
+    let rule = json!({
+        "security_group_id": "sg-0123456789abcdef0", "ip_protocol": "tcp", "from_port": port, "to_port": port,
+        "cidr_ipv4": "192.0.2.0/24",
+    });
+    let change = json!({
+        "address": "aws_vpc_security_group_ingress_rule.admin", "mode": "managed", "name": "admin",
+        "type": "aws_vpc_security_group_ingress_rule",
+        "change": { "actions": ["create"], "before": null, "after": rule, "after_unknown": { "id": true } },
+    });
+    let plan = json!({ "format_version": "1.2", "complete": true, "planned_values": {}, "resource_changes": [change] });
+    user.save("plan.json", &plan.to_string());
+    user.sh("sgtui review plan.json --refreshed --exit-code")
+}
+
+#[test]
+fn a_terraform_plan_is_held_to_the_policy() {
+    review_of_new_rule(NO_SSH, 22).exits(5).says("no ssh from outside");
+    review_of_new_rule(NO_SSH, 443).exits(0);
+}
+
+#[test]
+fn an_expectation_is_not_passed_from_a_terraform_plan_alone() {
+    review_of_new_rule(&expect("app", "db-main", "postgres", "yes"), 443).exits(5).says("cannot check \"path\"");
+}
