@@ -80,13 +80,15 @@ pub enum OutputChoice {
     Csv,
     // Only for `review`.
     Markdown,
+    // Only for `audit` and `review`.
+    Sarif,
 }
 
 impl From<OutputChoice> for Format {
     fn from(choice: OutputChoice) -> Self {
         match choice {
             OutputChoice::Table | OutputChoice::Markdown => Self::Table,
-            OutputChoice::Json => Self::Json,
+            OutputChoice::Json | OutputChoice::Sarif => Self::Json,
             OutputChoice::Csv => Self::Csv,
         }
     }

@@ -25,6 +25,7 @@ use output::Output;
 use shell::Shell;
 
 use crate::aws::ConnectOptions;
+use crate::commands::ask::review::ReviewDocument;
 use crate::commands::setup::SetupCommand;
 use crate::commands::{Command, CommandResult, Exit, Task};
 use crate::model::{Failure, FailureKind};
@@ -72,7 +73,10 @@ async fn dispatch(Cli { group, command, global }: Cli, out: &Output) -> CommandR
         (Some(command), None) => command,
     };
     match (&mut command, global.output) {
-        (Command::Review(args), OutputChoice::Markdown) => args.is_markdown = true,
+        (Command::Review(args), OutputChoice::Markdown) => args.document = Some(ReviewDocument::Markdown),
+        (Command::Review(args), OutputChoice::Sarif) => args.document = Some(ReviewDocument::Sarif),
+        (Command::Audit(args), OutputChoice::Sarif) => args.is_sarif = true,
+        (_, OutputChoice::Sarif) => return Err(Failure::usage("--output sarif works only with audit and review")),
         (_, OutputChoice::Markdown) => return Err(Failure::usage("--output markdown works only with review")),
         _ => {}
     }

@@ -20,6 +20,7 @@ pub mod reach;
 pub mod report;
 pub mod review;
 pub mod run;
+pub mod sarif;
 pub mod status;
 pub mod usage;
 pub mod verdict;

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{DataSource, Session, SessionOptions};
-use crate::analysis::ownership::Ownership;
+use crate::analysis::ownership::{Ownership, SourceLine};
 use crate::aws::ConnectOptions;
 use crate::model::{AccountId, Failure, Known, Problem, refuse};
 use crate::store::peer_file;
@@ -70,6 +70,22 @@ impl CodeLibrary {
 
     fn readings(&self) -> MutexGuard<'_, HashMap<Vec<PathBuf>, Reading>> {
         self.readings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Where each of these resources is written. It reads the folders of `--code`, and no state.
+    pub async fn lines_of(&self, addresses: Vec<String>) -> Result<Vec<Option<SourceLine>>, Failure> {
+        let folders = self.folders.clone();
+        let find = move || {
+            let mut reader = CodeReader::default();
+            let mut roots = Vec::new();
+            for folder in &folders {
+                roots.push(reader.read_root(folder)?.0);
+            }
+            let line_of =
+                |address: &String| roots.iter().find_map(|root| reader.project.line_of_address(*root, address));
+            Ok(addresses.iter().map(line_of).collect())
+        };
+        off_thread(find).await
     }
 
     /// The next caller reads the files again.

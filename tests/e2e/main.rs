@@ -4,6 +4,7 @@
 mod advice;
 mod commands;
 mod completion;
+mod controls;
 mod doctor;
 mod expiry_job;
 mod files;

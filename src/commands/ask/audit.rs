@@ -18,7 +18,7 @@ use crate::model::text::count;
 use crate::model::{AccountId, Dataset, Failure, FailureKind, GroupId, Problem, ResourceId, SiteName, refuse, time};
 use crate::present::audit::AuditFindings;
 use crate::present::report::HtmlReport;
-use crate::present::{self, Line, Tone, edits, line, name, plain, review};
+use crate::present::{self, Line, Tone, edits, line, name, plain, review, sarif};
 use crate::store::{is_stdout, write_output};
 use crate::workflow::{SiteData, Sites};
 
@@ -38,6 +38,9 @@ pub struct AuditArgs {
     /// Also write it as one page of HTML; with - only that page goes to stdout
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Set by `--output sarif`.
+    #[arg(skip)]
+    pub is_sarif: bool,
 }
 
 impl Question for AuditArgs {
@@ -45,7 +48,13 @@ impl Question for AuditArgs {
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let report_takes_stdout = self.report.as_deref().is_some_and(is_stdout);
-        let search = Search::read(sites, &self.query, read_set(sites), reply).await?;
+        if report_takes_stdout && self.is_sarif {
+            return Err(Failure::usage("the report and SARIF cannot both go to stdout. Give --report a file"));
+        }
+        let mut search = Search::read(sites, &self.query, read_set(sites), reply).await?;
+        if self.is_sarif {
+            sites.add_code(&mut search.data).await?;
+        }
         let has_matches = search.query.is_empty() || search.with_matches(|matches| matches.next().is_some());
         check_query(&search)?;
         if !has_matches && search.query.requires_two_names() {
@@ -57,7 +66,9 @@ impl Question for AuditArgs {
         if let Some(path) = &self.report {
             self.write_report(path, &search, &findings, reply)?;
         }
-        if !report_takes_stdout {
+        if self.is_sarif {
+            reply.json(|| sarif::of_audit(&findings, &search.data));
+        } else if !report_takes_stdout {
             self.show(&search, &findings, reply);
         }
         if !has_matches {

@@ -9,7 +9,7 @@ use crate::analysis::Severity;
 use crate::commands::{CommandResult, Exit, Format, Reply};
 use crate::model::{Failure, FailureKind};
 use crate::present::json::ReviewJson;
-use crate::present::plan_review;
+use crate::present::{plan_review, sarif};
 use crate::terraform::plan::INCOMPLETE;
 use crate::workflow::{Refresh, Sites, review_plan};
 
@@ -24,9 +24,15 @@ pub struct ReviewArgs {
     /// The plan was not made with -refresh=false. Without credentials, sgtui cannot always tell
     #[arg(long)]
     refreshed: bool,
-    /// Set by `--output markdown`.
     #[arg(skip)]
-    pub is_markdown: bool,
+    pub document: Option<ReviewDocument>,
+}
+
+/// A format of `--output` that is made for a pull request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReviewDocument {
+    Markdown,
+    Sarif,
 }
 
 impl Question for ReviewArgs {
@@ -39,16 +45,19 @@ impl Question for ReviewArgs {
         let sites = sites.only_one(None).await?;
         let refresh = if self.refreshed { Refresh::Vouched } else { Refresh::InDoubt };
         let review = Box::pin(review_plan(&sites, self.plan.clone(), refresh)).await;
-        if let (Err(failure), true) = (&review, self.is_markdown) {
+        if let (Err(failure), Some(ReviewDocument::Markdown)) = (&review, self.document) {
             reply.write(|data| data.write_all(plan_review::failure_as_markdown(failure).as_bytes()));
         }
         let review = review?;
         reply.title = "Terraform plan".to_owned();
-        if reply.format == Format::Json {
+        if self.document == Some(ReviewDocument::Sarif) {
+            let lines = sites.options.environment.code.lines_of(review.addresses.clone()).await?;
+            reply.json(|| sarif::of_review(&review, lines));
+        } else if reply.format == Format::Json {
             let mut document = serde_json::to_value(ReviewJson::new(&review)).unwrap_or_default();
             review.secrets.redact_json(&mut document);
             reply.json(|| document);
-        } else if self.is_markdown {
+        } else if self.document == Some(ReviewDocument::Markdown) {
             reply.write(|data| data.write_all(plan_review::markdown(&review).as_bytes()));
         } else {
             reply.text(plan_review::lines(&review, reply.width));

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use evaluate::Context;
 pub use file::{Attribute, Block, FileKind, SourceFile, Span};
+use hcl_edit::expr::{Expression, TraversalOperator};
 pub use module::Module;
 pub use scope::{Evaluator, Iteration, ScopeId};
 pub use value::{Data, Place, Value};
@@ -51,6 +52,24 @@ impl Project {
         self.files[span.file].line_at(span.range.start)
     }
 
+    /// Where a resource is written that a plan of this root module names, such as `module.web["a"].aws_security_group.this`.
+    pub fn line_of_address(&self, root: usize, address: &str) -> Option<SourceLine> {
+        let names = names_in(address)?;
+        let mut module = &self.modules[root];
+        let mut rest = &names[..];
+        while let [keyword, name, more @ ..] = rest
+            && keyword == "module"
+        {
+            let call = module.block(&format!("module.{name}"))?;
+            let child = module.children.get(name).map(|index| &self.modules[*index]);
+            // A module from a registry is not in the repository, but its call is.
+            let is_own = |child: &&Arc<Module>| child.files.iter().any(|file| self.files[*file].is_editable);
+            let Some(child) = child.filter(is_own) else { return Some(self.line_of(&call.span)) };
+            (module, rest) = (child, more);
+        }
+        Some(self.line_of(&module.block(&rest.join("."))?.span))
+    }
+
     /// Gives a file another text.
     pub fn rewrite(&mut self, index: usize, text: String) -> Result<(), Problem> {
         let old = &self.files[index];
@@ -63,6 +82,18 @@ impl Project {
         }
         Ok(())
     }
+}
+
+/// The parts of an address, without its keys and indices.
+fn names_in(address: &str) -> Option<Vec<String>> {
+    let Expression::Traversal(traversal) = address.parse().ok()? else { return None };
+    let mut names = vec![traversal.expr.as_variable()?.as_str().to_owned()];
+    for operator in &traversal.operators {
+        if let TraversalOperator::GetAttr(name) = operator.value() {
+            names.push(name.as_str().to_owned());
+        }
+    }
+    Some(names)
 }
 
 /// Runs work that parses or evaluates code. Both recurse, so the work gets a stack that the deepest code fits in.
