@@ -14,6 +14,8 @@ Examples:
   sgtui --demo                                 Try the console on a made-up account
   sgtui db-main                                Open the console on one group
   sgtui list port:22 dir:in is:world           Who exposes SSH?
+  sgtui add app 'in https 10.20.0.0/16'        Stage a rule
+  sgtui apply                                  Review what is staged, and send it
   sgtui add db 'in postgres myip \"INC-42\"' --for 2h --apply
 
 Exit codes: 0 done; 1 failed with nothing changed; 2 wrong usage; 3 refused by a check;

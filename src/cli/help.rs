@@ -7,11 +7,11 @@ use super::args::Cli;
 
 const JOBS: [(&str, &str); 9] = [
     ("Look", "groups list usage reach exposed blame compare graph"),
-    ("Find what is risky or unused", "audit explain waive flows tighten"),
     ("Stage changes", "add edit remove replace group prefix-list attach detach follow compact import"),
+    ("Review, apply and go back", "plan apply discard resolve confirm history undo"),
     ("In an emergency", "block unblock isolate release"),
     ("See and end what is temporary", "status expire expiry-job dismiss"),
-    ("Review, apply and go back", "plan apply discard resolve confirm history undo"),
+    ("Find what is risky or unused", "audit explain waive flows tighten"),
     ("With Terraform", "backport review"),
     ("Save and compare", "export snapshot diff"),
     ("Set up", "doctor completions man reset serve"),

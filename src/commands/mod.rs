@@ -92,7 +92,7 @@ pub enum Command {
     Status(ask::status::StatusArgs),
     /// Stage the removal of overdue temporary rules and blocks. With --apply, send it too
     Expire(edit::expire::ExpireArgs),
-    /// Stage clearing the tags of a run that its machine never kept or reverted
+    /// Stage clearing the tags that an abandoned --confirm timer left behind
     Dismiss(WithApply<edit::dismiss::DismissArgs>),
     /// Review the staged edits, without sending them
     Plan(run::plan::PlanArgs),

@@ -47,7 +47,7 @@ pub fn draw(form: &RuleForm, canvas: &mut Canvas, body: Rect) {
 
 fn input_rows(form: &RuleForm) -> [InputRow<'_>; 4] {
     let expiry_placeholder = if form.row.is_some() {
-        "leave empty to keep the expiry, or type a time like 2h, or never"
+        "a time like 2h, or never. Empty keeps the expiry"
     } else {
         "optional: 30m, 2h, 7d. After that, the rule is removed"
     };
