@@ -15,13 +15,14 @@ import fleet
 import flows
 import limits
 import paths
+import policy
 import report
 import terraform
 from processes import LATENCY_MS, Account, Failure, require, serve
 
 GROUPS_BY_RULES = {10_000: 500, 100_000: 2_500, 1_000_000: 10_000}
 LARGEST = max(GROUPS_BY_RULES)
-PARTS = ("limits", "paths", "terraform", "fleet", "flows")
+PARTS = ("limits", "paths", "policy", "terraform", "fleet", "flows")
 
 
 def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
@@ -99,6 +100,8 @@ def main() -> None:
         print(report.render_limits(medians(limits.samples(binary, arguments.repeats))), end="\n\n")
     if "paths" in arguments.parts:
         print(report.render_paths(medians(paths.samples(binary, arguments.repeats))), end="\n\n")
+    if "policy" in arguments.parts:
+        print(report.render_policy(medians(policy.samples(binary, arguments.repeats))), end="\n\n")
     if "terraform" in arguments.parts:
         print(report.render_terraform(medians(terraform.samples(binary, arguments.repeats))), end="\n\n")
     if "fleet" in arguments.parts:

@@ -117,6 +117,17 @@ def render_paths(figures: Figures) -> str:
     return table(["The whole path", *sizes, "Target"], rows)
 
 
+POLICY = (
+    Row("review", "`plan` of one rule", "200 ms slower"),
+    Row("typing", "Key to frame, p99: typing a rule in the form", "8 ms"),
+)
+
+
+def render_policy(figures: Figures) -> str:
+    rows = [[row.title, duration(figures[f"plain {row.key}"]), cell(row, figures), row.target] for row in POLICY]
+    return table(["At 100,000 rules", "No policy", "50 expectations and 50 forbidden queries", "Target"], rows)
+
+
 TERRAFORM = (
     Row("state", "`list --code` with a state of 200 MB", "3 s"),
     Row("state memory", "Its peak memory", "1 GB", megabytes),
