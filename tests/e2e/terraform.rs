@@ -123,6 +123,8 @@ fn a_backport_writes_nothing_to_code_that_other_environments_share() {
         "mkdir envs && touch envs/dev.tfvars",
         "mkdir -p .git a/b/c/d/e/staging && touch a/b/c/d/e/staging/terraform.tfvars",
         "mkdir staging && echo 'module \"all\" { source = \"../infra\" }' >staging/main.tf",
+        "touch infra/backend-dev.hcl",
+        "mkdir .github && echo 'run: terraform workspace select dev' >.github/deploy.yml",
         "touch infra/staging.tfstate",
         "mkdir shared && mv infra/main.tf shared && ln -s ../shared/main.tf infra",
         "mkdir staging && ln -s ../infra/main.tf staging",
@@ -152,6 +154,17 @@ fn a_backport_writes_where_each_environment_has_its_own_code() {
     add_to_gateway(&user, "");
     user.ok("touch infra/terraform.tfvars && cp -r infra staging && sgtui --code infra backport 1 --write");
     user.ok("grep -q INC-42 infra/main.tf && ! grep -q INC-42 staging/main.tf");
+}
+
+#[test]
+fn with_remote_state_a_backport_writes_only_if_the_folder_sets_every_variable() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.save("infra/backend.tf", "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n }\n}\n");
+    let backport = "mv infra/*.tfstate pulled.json; sgtui --code infra --state pulled.json backport 1 --write";
+    user.sh(backport).exits(3).says("the variable vpc_id may get its value from elsewhere");
+    user.save("infra/terraform.tfvars", "vpc_id = \"vpc-1\"\n");
+    user.ok(backport).says("Changed 1 file");
 }
 
 #[test]

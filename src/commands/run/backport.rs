@@ -102,6 +102,13 @@ impl Question for BackportArgs {
             }
         }
         self.show(&changed, &result, reply);
+        let imports = |file: &SourceFile| file.body.blocks_of("import").count();
+        if self.run.is_none() && changed.iter().any(|(old, new)| imports(new) > imports(old)) {
+            reply.note(plain(
+                "The patch imports rules that this code does not declare. If other Terraform code manages one of them, \
+                 leave it out, or name that code with another --code.",
+            ));
+        }
         self.say_what_is_next(changed.len(), &result, reply);
         Ok(if result.manual_steps.is_empty() { Exit::Done } else { Exit::Refused })
     }
