@@ -149,6 +149,30 @@ fn opening_a_path_that_must_stay_closed_is_stopped() {
 }
 
 #[test]
+fn a_rule_that_breaks_an_expectation_for_an_hour_cannot_be_made_to_last() {
+    let user = user_under(&expect("bastion", "db-main", "postgres", "no"));
+    assert_sent(&user, "add db-main 'in postgres bastion' --for 1h --override-policy INC-42");
+    assert_stopped(&user, "add db-main 'in postgres bastion' --for 30d", "bastion can reach db-main");
+    assert_stopped(&user, "add db-main 'in postgres bastion'", "bastion can reach db-main");
+    assert_stopped(&user, "add db-main 'in tcp 5000-6000 bastion'", "bastion can reach db-main");
+    assert_sent(&user, "add db-main 'in https 10.9.0.0/24'");
+}
+
+#[test]
+fn a_block_that_breaks_an_expectation_for_an_hour_cannot_be_made_to_last() {
+    let user = user_under(&expect("app", "db-main", "postgres", "yes"));
+    assert_sent(&user, "block 10.0.1.21 --for 1h --override-policy INC-42");
+    assert_stopped(&user, "block 10.0.1.21 --for 30d", "app cannot reach db-main");
+    assert_sent(&user, "unblock 10.0.1.21");
+}
+
+#[test]
+fn a_temporary_rule_may_repair_an_expectation() {
+    let user = user_under(&expect("bastion", "db-main", "postgres", "yes"));
+    assert_sent(&user, "add db-main 'in postgres bastion' --for 1h");
+}
+
+#[test]
 fn an_expectation_that_was_broken_already_stops_nothing_and_shows_in_the_audit() {
     let user = user_under(&expect("bastion", "db-main", "postgres", "yes"));
     assert_sent(&user, "add db-main 'in https 10.9.0.0/24'");

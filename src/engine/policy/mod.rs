@@ -1,12 +1,12 @@
 //! Holds a plan to the team's policy. Only a new breach counts, so an old one never stands in the way of a repair.
 
+mod expectations;
 mod rules;
 
 use jiff::Timestamp;
 
 use super::{AttachmentChange, Change, Changeset};
-use crate::analysis::policy::{Demand, ExpectationOutcome, POLICY, Policy, Section};
-use crate::analysis::reach::Network;
+use crate::analysis::policy::{Demand, POLICY, Policy, Section};
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::marks::{FormerGroups, Note};
 use crate::model::{Group, GroupId, Known, Snapshot};
@@ -84,21 +84,7 @@ impl JudgedEdits {
     pub fn check_expectations(&self, paths: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
         let Some(policy) = review_context.policy.get() else { return Vec::new() };
         let (before, after) = self.states(paths);
-        let before = Network::of_one(&before, review_context);
-        let after = Network::of_one(&after, review_context);
-        let mut findings = Vec::new();
-        for (section, expectation) in policy.expectations() {
-            match expectation.judge(&after, Some(&before)) {
-                ExpectationOutcome::Holds => {}
-                ExpectationOutcome::Broken(detail) => {
-                    findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
-                }
-                ExpectationOutcome::Unchecked(cause) => {
-                    findings.push(section.unchecked(Severity::Danger, Policy::as_resource(), &cause))
-                }
-            }
-        }
-        findings
+        expectations::check(policy, &before, &after, review_context)
     }
 
     /// The demands on who sends the edits, and why. Each unmet one comes with what to do about it.

@@ -14,6 +14,7 @@ use crate::model::ResourceId;
 use crate::present::edits::entries_of;
 use crate::present::{flows, plain};
 use crate::rollout::Prepared;
+use crate::terraform::plan::is_doubt;
 
 const NO_FLOW_LOGS: &str = "No flow logs are loaded, so sgtui cannot tell whether anyone uses the access that closes.";
 
@@ -37,7 +38,8 @@ fn about_the_policy(prepared: &Prepared) -> Option<String> {
         return Some(format!("You are overriding the policy: {}. The history will show that.", overridden.why));
     }
     let policy = prepared.review_context.policy.get()?;
-    let has_findings = prepared.assessment.findings.iter().any(|finding| finding.is_about_policy());
+    let has_findings =
+        prepared.assessment.findings.iter().any(|finding| finding.is_about_policy() || is_doubt(finding));
     let is_judged = prepared.judged_edits().is_some() && !policy.sections.is_empty();
     (is_judged && !has_findings).then(|| format!("These edits pass the policy in {}.", policy.file))
 }

@@ -1,0 +1,67 @@
+//! Checks the expectations now, and whenever a temporary rule or block ends.
+//!
+//! Otherwise a breach that was allowed for an hour would count as an old one, and could be made permanent.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::analysis::policy::{ExpectationOutcome, Policy};
+use crate::analysis::reach::Network;
+use crate::analysis::{Finding, ReviewContext, Severity};
+use crate::model::{Acl, Group, Snapshot, time};
+
+pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut holding = Vec::new();
+    let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
+    for (section, expectation) in policy.expectations() {
+        match expectation.judge(&new, Some(&old)) {
+            ExpectationOutcome::Holds => holding.push((section, expectation)),
+            ExpectationOutcome::Broken(detail) => {
+                findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
+            }
+            ExpectationOutcome::Unchecked(cause) => {
+                findings.push(section.unchecked(Severity::Danger, Policy::as_resource(), &cause));
+            }
+        }
+    }
+
+    let ends: BTreeSet<Timestamp> = ends_in(before).chain(ends_in(after)).collect();
+    for end in ends {
+        let states = [before, after].map(|state| as_of(state, end));
+        let [old, new] = states.each_ref().map(|state| Network::of_one(state, review_context));
+        holding.retain(|(section, expectation)| {
+            let ExpectationOutcome::Broken(detail) = expectation.judge(&new, Some(&old)) else { return true };
+            let detail =
+                format!("It does so after {}, when something temporary was to end. {detail}", time::rfc3339(end));
+            findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
+            false
+        });
+    }
+    findings
+}
+
+fn ends_in(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {
+    let of_rules = snapshot.groups().flat_map(Group::plain_rules).filter_map(|rule| rule.tags.expiry());
+    let of_blocks = snapshot.all_acls().iter().flat_map(Acl::marked_blocks).filter_map(|block| block.until);
+    of_rules.chain(of_blocks)
+}
+
+/// Without the rules and blocks that have ended by then.
+fn as_of(snapshot: &Snapshot, moment: Timestamp) -> Snapshot {
+    let mut later = snapshot.clone();
+    for group in snapshot.groups() {
+        for live in group.live_rules().iter().filter(|live| live.rule.is_overdue(moment)) {
+            if let Some(group) = later.group_mut(&group.id) {
+                group.take_rule(&live.id);
+            }
+        }
+    }
+    for acl in later.acls.get_mut().into_iter().flat_map(Arc::make_mut) {
+        let ended: Vec<_> = acl.block_marks().filter(|block| block.is_overdue(moment)).collect();
+        acl.entries.retain(|entry| !ended.iter().any(|block| block.claims(entry)));
+    }
+    later
+}
