@@ -114,7 +114,8 @@ impl CodeReader {
             let is_downloaded = path.components().any(|part| part.as_os_str() == DATA_FOLDER);
             let index = self.project.files.len();
             let mut file = SourceFile::parse(index, path.clone(), exact_text(&path)?, kind)?;
-            file.is_editable &= !is_downloaded;
+            let is_generated = file.text.lines().take(3).any(|line| line.contains("DO NOT EDIT"));
+            file.is_editable &= !is_downloaded && !is_generated;
             self.project.files.push(Arc::new(file));
             indices.push(index);
         }

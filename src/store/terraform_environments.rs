@@ -27,19 +27,20 @@ pub fn find_sign(project: &Project, file: usize) -> Option<String> {
     if has_open_backend(module, &folder, root.state_file.as_deref()) {
         return Some("the code does not say where its state is".to_owned());
     }
-    if let Some(name) = open_variable(project, module) {
-        return Some(format!("the variable {name} may get its value from elsewhere"));
+    let has_variables = module.blocks_of("variable").next().is_some();
+    // A pipeline or a branch can choose another state and other values, and leave no trace in this checkout.
+    if has_variables && has_remote_state(module) {
+        return Some("sgtui cannot see whether a pipeline applies this code with other variables".to_owned());
+    }
+    if let Some(name) = variable_without_value(project, module) {
+        return Some(format!("the variable {name} gets its value from elsewhere"));
     }
     let paths = || module.files.iter().map(|index| &project.files[*index].path);
     if let Some(link) = paths().find(|path| path.is_symlink()) {
         return Some(format!("{} is a link to code that others may use", link.display()));
     }
 
-    let code = Code {
-        files: paths().filter_map(|path| path.canonicalize().ok()).collect(),
-        has_variables: module.blocks_of("variable").next().is_some(),
-        folder,
-    };
+    let code = Code { files: paths().filter_map(|path| path.canonicalize().ok()).collect(), has_variables, folder };
     entries_around(&code.folder).find_map(|entry| code.sign_in(&entry))
 }
 
@@ -51,21 +52,9 @@ fn entries_around(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     };
     let is_skipped = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_hidden = name.starts_with('.') && !name.starts_with(".github") && !name.starts_with(".gitlab");
-        entry.depth() > 0 && (is_hidden || name.contains("example") || name == "node_modules")
+        entry.depth() > 0 && (name.starts_with('.') || name.contains("example") || name == "node_modules")
     };
     walk.into_iter().filter_entry(move |entry| !is_skipped(entry)).flatten().take(MOST_ENTRIES)
-}
-
-/// Whether it is a pipeline or a script that does so, for whichever code.
-fn chooses_a_workspace(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    if ![".yml", ".yaml", ".sh", "Makefile"].iter().any(|ending| name.ends_with(ending)) {
-        return false;
-    }
-    let text = files::read_text(file, MOST_FILE_BYTES).unwrap_or_default();
-    let is_atlantis = name.starts_with("atlantis.");
-    text.contains("workspace select") || text.contains("TF_WORKSPACE") || (is_atlantis && text.contains("workspace:"))
 }
 
 /// A root module, by its real paths.
@@ -94,9 +83,6 @@ impl Code {
         };
         if is_another_state || is_a_backend || has_settings {
             return Some(format!("{} seems to be for one of several environments", path.display()));
-        }
-        if chooses_a_workspace(path) {
-            return Some(format!("{} chooses a workspace", path.display()));
         }
         let is_code = name.ends_with(".tf") || name == "terragrunt.hcl";
         (is_code && self.is_called_by(path)).then(|| format!("{} calls the code as a module", path.display()))
@@ -153,18 +139,17 @@ fn has_open_backend(root: &Module, folder: &Path, state: Option<&Path>) -> bool 
     state.is_some_and(|state| own_state.is_none() || state.canonicalize().ok() != own_state)
 }
 
-/// A variable that the folder does not set. With remote state its default settles nothing, because a pipeline can choose
-/// another state and other values without leaving a trace in the code.
-fn open_variable(project: &Project, root: &Module) -> Option<String> {
-    let is_remote = |backend: &Block| backend.labels.concat() != "local";
-    let has_remote_state = settings(root, "backend").chain(settings(root, "cloud")).any(is_remote);
+fn has_remote_state(root: &Module) -> bool {
+    settings(root, "backend").chain(settings(root, "cloud")).any(|backend| backend.labels.concat() != "local")
+}
+
+fn variable_without_value(project: &Project, root: &Module) -> Option<String> {
     let files = root.files.iter().map(|index| &project.files[*index]);
     let values: Vec<_> =
         files.filter(|file| matches!(file.kind, FileKind::Variables | FileKind::AutoVariables)).collect();
     let lacks_a_value = |variable: &&Block| {
         let name = variable.labels.concat();
-        let is_settled_by_default = variable.attribute("default").is_some() && !has_remote_state;
-        !is_settled_by_default && values.iter().all(|file| file.body.attribute(&name).is_none())
+        variable.attribute("default").is_none() && values.iter().all(|file| file.body.attribute(&name).is_none())
     };
     root.blocks_of("variable").find(lacks_a_value).map(|variable| variable.labels.concat())
 }

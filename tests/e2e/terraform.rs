@@ -124,7 +124,6 @@ fn a_backport_writes_nothing_to_code_that_other_environments_share() {
         "mkdir -p .git a/b/c/d/e/staging && touch a/b/c/d/e/staging/terraform.tfvars",
         "mkdir staging && echo 'module \"all\" { source = \"../infra\" }' >staging/main.tf",
         "touch infra/backend-dev.hcl",
-        "mkdir .github && echo 'run: terraform workspace select dev' >.github/deploy.yml",
         "touch infra/staging.tfstate",
         "mkdir shared && mv infra/main.tf shared && ln -s ../shared/main.tf infra",
         "mkdir staging && ln -s ../infra/main.tf staging",
@@ -157,14 +156,24 @@ fn a_backport_writes_where_each_environment_has_its_own_code() {
 }
 
 #[test]
-fn with_remote_state_a_backport_writes_only_if_the_folder_sets_every_variable() {
+fn a_backport_writes_nothing_to_code_with_variables_and_remote_state() {
     let user = user_with_code();
     add_to_gateway(&user, "");
     user.save("infra/backend.tf", "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n }\n}\n");
-    let backport = "mv infra/*.tfstate pulled.json; sgtui --code infra --state pulled.json backport 1 --write";
-    user.sh(backport).exits(3).says("the variable vpc_id may get its value from elsewhere");
-    user.save("infra/terraform.tfvars", "vpc_id = \"vpc-1\"\n");
-    user.ok(backport).says("Changed 1 file");
+    user.ok("mv infra/terraform.tfstate pulled.json");
+    let backport = "sgtui --code infra --state pulled.json backport 1";
+    user.ok(backport).says("+  ingress {").says("other environments too");
+    user.sh(&format!("{backport} --write")).exits(3).says("a pipeline");
+    user.sh("grep -q INC-42 infra/main.tf").exits(1);
+}
+
+#[test]
+fn a_backport_leaves_a_generated_file_alone() {
+    let user = user_with_code();
+    add_to_gateway(&user, "");
+    user.ok("sed -i '1i // GENERATED, DO NOT EDIT' infra/main.tf");
+    user.sh("sgtui --code infra backport 1 --write").exits(3).says("to do:");
+    user.sh("grep -q INC-42 infra/main.tf").exits(1);
 }
 
 #[test]

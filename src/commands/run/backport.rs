@@ -84,12 +84,16 @@ impl Question for BackportArgs {
         if !self.all_environments
             && let Some(sign) = off_thread(move || Ok(other_environments(&before, &after))).await?
         {
-            Self::default().show(&changed, &result, reply);
-            return Err(Failure::refused(format!(
-                "{sign}, so this patch may change other environments too. No file was changed. If the code serves only \
-                 this environment, add --write --all-environments. Otherwise make the change by hand. Keep import blocks \
-                 out of shared code, because another environment would import the rule and destroy it"
-            )));
+            let warning = format!(
+                "{sign}, so this patch may change other environments too. If the code serves only this environment, use \
+                 --write --all-environments. Otherwise make the change by hand. Keep import blocks out of shared code, \
+                 because another environment would import the rule and destroy it"
+            );
+            if self.write {
+                Self::default().show(&changed, &result, reply);
+                return Err(Failure::refused(format!("no file was changed: {warning}")));
+            }
+            reply.caveats([warning]);
         }
         if self.write {
             write_changes(&changed)?;
