@@ -18,19 +18,12 @@ pub fn find_sign(project: &Project, file: usize) -> Option<String> {
     };
     let module = &project.modules[root.module];
     let folder = root.folder.canonicalize().unwrap_or_else(|_| root.folder.clone());
+    // A pipeline or a branch can choose another state, and leave no trace in this checkout.
+    if !has_own_state(module, &folder, root.state_file.as_deref()) {
+        return Some("the state is kept elsewhere, and sgtui cannot see which other states this code has".to_owned());
+    }
     if has_workspaces(module, &folder) {
         return Some("the code is used with workspaces".to_owned());
-    }
-    if folder.components().any(|part| part.as_os_str() == ".terragrunt-cache") {
-        return Some("the code is Terragrunt's copy of a module".to_owned());
-    }
-    if has_open_backend(module, &folder, root.state_file.as_deref()) {
-        return Some("the code does not say where its state is".to_owned());
-    }
-    let has_variables = module.blocks_of("variable").next().is_some();
-    // A pipeline or a branch can choose another state and other values, and leave no trace in this checkout.
-    if has_variables && has_remote_state(module) {
-        return Some("sgtui cannot see whether a pipeline applies this code with other variables".to_owned());
     }
     if let Some(name) = variable_without_value(project, module) {
         return Some(format!("the variable {name} gets its value from elsewhere"));
@@ -40,7 +33,11 @@ pub fn find_sign(project: &Project, file: usize) -> Option<String> {
         return Some(format!("{} is a link to code that others may use", link.display()));
     }
 
-    let code = Code { files: paths().filter_map(|path| path.canonicalize().ok()).collect(), has_variables, folder };
+    let code = Code {
+        files: paths().filter_map(|path| path.canonicalize().ok()).collect(),
+        has_variables: module.blocks_of("variable").next().is_some(),
+        folder,
+    };
     entries_around(&code.folder).find_map(|entry| code.sign_in(&entry))
 }
 
@@ -105,42 +102,21 @@ impl Code {
     }
 }
 
-fn settings<'a>(root: &'a Module, kind: &'a str) -> impl Iterator<Item = &'a Block> {
-    root.blocks_of("terraform").flat_map(move |block| block.blocks_of(kind))
+/// Whether the state is a file that the code itself names, or the usual one in its folder.
+fn has_own_state(root: &Module, folder: &Path, given: Option<&Path>) -> bool {
+    let mut settings = root.blocks_of("terraform").flat_map(|block| &block.blocks);
+    if let Some(backend) = settings.find(|block| ["backend", "cloud"].contains(&block.kind.as_str())) {
+        return backend.labels.concat() == "local" && backend.attribute("path").is_some();
+    }
+    let usual = folder.join("terraform.tfstate").canonicalize().ok();
+    usual.is_some() && given.is_none_or(|given| given.canonicalize().ok() == usual)
 }
 
 fn has_workspaces(root: &Module, folder: &Path) -> bool {
-    let remotes = settings(root, "backend").chain(settings(root, "cloud"));
-    let chooses_among_several = |remote: &Block| {
-        let is_unnamed = |workspaces: &Block| workspaces.attribute("name").is_none();
-        remote.attribute("workspace_key_prefix").is_some() || remote.blocks_of("workspaces").any(is_unnamed)
-    };
     folder.join("terraform.tfstate.d").is_dir()
         || folder.join(DATA_FOLDER).join("environment").exists()
         || std::env::var("TF_WORKSPACE").is_ok_and(|name| !["", "default"].contains(&name.as_str()))
         || root.users_of("terraform.workspace") > 0
-        || remotes.into_iter().any(chooses_among_several)
-}
-
-/// Whether `terraform init` or a wrapper such as Terragrunt chooses the state.
-fn has_open_backend(root: &Module, folder: &Path, state: Option<&Path>) -> bool {
-    let is_partial = |backend: &Block| {
-        let lacks = |name: &str| backend.attribute(name).is_none();
-        match backend.labels.concat().as_str() {
-            "s3" => lacks("bucket") || lacks("key"),
-            "gcs" => lacks("bucket") || lacks("prefix"),
-            _ => lacks("key") && lacks("path") && backend.blocks_of("workspaces").next().is_none(),
-        }
-    };
-    if let Some(backend) = settings(root, "backend").chain(settings(root, "cloud")).next() {
-        return is_partial(backend);
-    }
-    let own_state = folder.join("terraform.tfstate").canonicalize().ok();
-    state.is_some_and(|state| own_state.is_none() || state.canonicalize().ok() != own_state)
-}
-
-fn has_remote_state(root: &Module) -> bool {
-    settings(root, "backend").chain(settings(root, "cloud")).any(|backend| backend.labels.concat() != "local")
 }
 
 fn variable_without_value(project: &Project, root: &Module) -> Option<String> {

@@ -156,14 +156,14 @@ fn a_backport_writes_where_each_environment_has_its_own_code() {
 }
 
 #[test]
-fn a_backport_writes_nothing_to_code_with_variables_and_remote_state() {
+fn a_backport_writes_nothing_to_code_with_remote_state() {
     let user = user_with_code();
     add_to_gateway(&user, "");
     user.save("infra/backend.tf", "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n }\n}\n");
     user.ok("mv infra/terraform.tfstate pulled.json");
     let backport = "sgtui --code infra --state pulled.json backport 1";
     user.ok(backport).says("+  ingress {").says("other environments too");
-    user.sh(&format!("{backport} --write")).exits(3).says("a pipeline");
+    user.sh(&format!("{backport} --write")).exits(3).says("the state is kept elsewhere");
     user.sh("grep -q INC-42 infra/main.tf").exits(1);
 }
 
