@@ -281,7 +281,9 @@ fn doctor_names_an_expectation_whose_end_matches_nothing() {
 #[test]
 fn the_form_refuses_a_forbidden_rule_while_it_is_typed() {
     let user = user_under(NO_SSH);
-    user.in_terminal(&["app"]).step("", "cluster gossip").step("assh\t192.0.2.1", "This breaks");
+    let mut console = user.in_terminal(&["app"]);
+    console.step("", "cluster gossip").step("a", "Add rules to app").step("tcp 22", "Traffic     tcp 22");
+    console.step("\t", "▸ From").step("192.0.2.1", "This breaks");
 }
 
 #[test]
