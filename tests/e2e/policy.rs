@@ -282,7 +282,7 @@ fn doctor_names_an_expectation_whose_end_matches_nothing() {
 fn the_form_refuses_a_forbidden_rule_while_it_is_typed() {
     let user = user_under(NO_SSH);
     let mut console = user.in_terminal(&["app"]);
-    console.step("", "cluster gossip").step("a", "Add rules to app").step("tcp 22", "Traffic     tcp 22");
+    console.step("", "last change: none").step("a", "Add rules to app").step("tcp 22", "Traffic     tcp 22");
     console.step("\t", "▸ From").step("192.0.2.1", "This breaks");
 }
 
@@ -291,7 +291,7 @@ fn the_console_overrides_with_a_reason() {
     let user = user_under(NO_SSH);
     user.ok("sgtui add app 'in ssh 192.0.2.1'");
     let mut console = user.in_terminal(&["app"]);
-    console.step("", "cluster gossip").step("c", "This breaks").step("O", "policy");
+    console.step("", "1 staged").step("c", "This breaks").step("O", "policy");
     console.step("the VPN is down\r", "You are overriding the policy");
 }
 
