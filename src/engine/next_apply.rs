@@ -80,6 +80,15 @@ impl Forecast<'_> {
         let mut effects = Vec::new();
         for part in present {
             let outlook = self.code.of_live(&resource, &self.as_live(part.clone(), change), self.projected);
+            if let Some(declaration) = outlook.declared_by.filter(|declaration| declaration.wants(&part.key).is_some())
+                && outlook.next_apply == NextApply::Keeps
+                && change.expiry().is_some()
+            {
+                let source = declaration.source_of(&part.key);
+                return Some(format!(
+                    "Once this has ended, Terraform's next apply will put it back for good. Remove it from {source}."
+                ));
+            }
             effects.push((
                 outlook.next_apply,
                 effect_on_present(&outlook, &part, change),

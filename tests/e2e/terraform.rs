@@ -51,6 +51,14 @@ fn a_review_says_that_adding_a_removed_rule_again_breaks_the_next_apply() {
 }
 
 #[test]
+fn a_review_says_that_the_code_brings_a_temporary_rule_back() {
+    let user = user_with_code();
+    user.ok(&format!("sgtui remove {GATEWAY} 'in https 0.0.0.0/0' --apply --yes --accept-risk"));
+    user.ok(&format!("sgtui add {GATEWAY} 'in https 0.0.0.0/0 \"merchants\"' --for 1h && sgtui --code infra plan"))
+        .says("will put it back for good");
+}
+
+#[test]
 fn a_state_that_never_arrives_does_not_hold_up_a_fix() {
     let user = user_with_code();
     user.ok("mkfifo slow");
