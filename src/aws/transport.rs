@@ -139,7 +139,8 @@ async fn read_whole_reply(reply: HttpConnectorFuture, deadline: Instant) -> Resu
     let late = |elapsed: tokio::time::error::Elapsed| ConnectorError::timeout(elapsed.into());
     let mut response = timeout_at(deadline, reply).await.map_err(late)??;
     let mut stream = ByteStream::new(response.take_body());
-    let mut body = Vec::new();
+    // A buffer that grows by doubling would hold a large reply up to three times over.
+    let mut body = Vec::with_capacity(announced_length(&response).min(LONGEST_REPLY));
     loop {
         let extra_time = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
         match timeout_at(deadline + extra_time, stream.try_next()).await.map_err(late)? {
@@ -156,6 +157,11 @@ async fn read_whole_reply(reply: HttpConnectorFuture, deadline: Instant) -> Resu
     }
     *response.body_mut() = body.into();
     Ok(response)
+}
+
+fn announced_length(response: &HttpResponse) -> usize {
+    let header = response.headers().get("content-length");
+    header.and_then(|length| length.parse().ok()).unwrap_or(0)
 }
 
 /// Whether an XML reply lacks its closing tag. The SDK's parser would accept it as complete.

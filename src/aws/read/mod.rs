@@ -188,10 +188,11 @@ impl Aws {
             self.ec2.describe_security_group_rules().filters(filter("group-id", groups)).set_max_results(size);
         let request = |token| describe.clone().set_next_token(token).send();
         self.read_pages("DescribeSecurityGroupRules", ReadImportance::Required, request, |page| {
-            for rule in page.security_group_rules() {
-                let id = GroupId::new(rule.group_id().unwrap_or_default());
+            for run in page.security_group_rules().chunk_by(|rule, next| rule.group_id() == next.group_id()) {
+                let id = GroupId::new(run[0].group_id().unwrap_or_default());
                 if let Some(group_rules) = rules.get_mut(&id) {
-                    group_rules.push(convert::rule(rule));
+                    // Extending by all of a group's rules at once leaves no spare room in its vector.
+                    group_rules.extend(run.iter().map(convert::rule));
                 }
             }
             page.next_token
