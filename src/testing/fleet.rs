@@ -57,7 +57,7 @@ impl Rig {
             None => {
                 let chosen = workflow::choose_edits(&sites, &[])?;
                 let window = window.or(chosen.terms.window);
-                Box::pin(fleet::prepare_staged(sites, |site, edit| chosen.includes(site, edit), window)).await
+                Box::pin(fleet::prepare_staged(sites, |site, edit| chosen.includes(site, edit), window, None)).await
             }
         }
     }

@@ -178,9 +178,9 @@ async fn ask(question: Box<dyn AnyQuestion>, sites: &Sites) -> Result<JobAnswer,
 
 async fn review(sites: &Sites, only: Option<BTreeSet<(Site, EditId)>>) -> Result<FleetPlan, Failure> {
     let members = sites.members().await?;
-    let Some(only) = only else { return run::plan::of_staged(members, &[], None).await };
+    let Some(only) = only else { return run::plan::of_staged(members, &[], None, None).await };
     let is_chosen = move |site: &Site, edit: &Edit| only.contains(&(site.clone(), edit.id()));
-    fleet::prepare_staged(members, is_chosen, None).await
+    fleet::prepare_staged(members, is_chosen, None, None).await
 }
 
 async fn decide(args: &ConfirmArgs, sites: &Sites) -> Result<Vec<Line>, Failure> {

@@ -82,6 +82,11 @@ async fn assess_with_policy(
     Ok(prepared)
 }
 
+pub(super) fn read_set_to_prepare(edits: &Changeset, window: Option<SignedDuration>) -> ReadSet {
+    let read_set = ReadSet::to_review(edits);
+    if window.is_some() { read_set.with_revert() } else { read_set }
+}
+
 /// The plan without its bodies.
 async fn assess_afresh(
     session: &Session,
@@ -90,10 +95,7 @@ async fn assess_afresh(
     window: Option<SignedDuration>,
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    let mut read_set = ReadSet::to_review(edits);
-    if window.is_some() {
-        read_set = read_set.with_revert();
-    }
+    let read_set = read_set_to_prepare(edits, window);
     // A first read that fails may only lag, so its failure does not end the join.
     let first_read = async {
         let read = match read {

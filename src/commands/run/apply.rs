@@ -62,7 +62,8 @@ impl ApplyArgs {
             }
             flags.expect.get_or_insert_with(|| proposal.digest.clone());
         }
-        let plan = self.selection.prepare(sites, files, flags.confirm).await?;
+        let early = self.selection.read_early(sites, flags.confirm).await?;
+        let plan = self.selection.prepare(sites, files, flags.confirm, early.as_ref()).await?;
         Ok((plan, flags))
     }
 }

@@ -19,7 +19,7 @@ use crate::present::{Line, fleet_run, json, plain, verdict};
 use crate::rollout::{Payload, Prepared, check_digest};
 use crate::store::{change_file, is_stdout, rules_file};
 use crate::workflow::fleet::{self, Fleet, FleetPlan};
-use crate::workflow::{CodeSource, Patience, Sites, choose_edits};
+use crate::workflow::{CodeSource, EarlyRead, Patience, Sites, choose_edits};
 
 // Which edits a plan is made of.
 #[derive(Debug, Args)]
@@ -58,12 +58,22 @@ impl EditSelection {
         if self.file.is_empty() { Ok(None) } else { Ok(Some(rules_file::read(&self.file)?)) }
     }
 
+    pub async fn read_early(
+        &self,
+        sites: &Sites,
+        window: Option<SignedDuration>,
+    ) -> Result<Option<EarlyRead>, Failure> {
+        let is_whole_draft = self.file.is_empty() && self.only.is_empty();
+        if is_whole_draft { Box::pin(EarlyRead::of_staged(sites, window)).await } else { Ok(None) }
+    }
+
     /// `window` is that of confirm-or-revert.
     pub async fn prepare(
         &self,
         sites: &Sites,
         files: Option<Intent>,
         window: Option<SignedDuration>,
+        early: Option<&EarlyRead>,
     ) -> Result<FleetPlan, Failure> {
         if let Some(files) = files {
             let plan = prepare_alone(sites, &files, window).await?;
@@ -72,7 +82,7 @@ impl EditSelection {
             }
             return Ok(plan);
         }
-        of_staged(sites.members().await?, &self.only, window).await
+        of_staged(sites.members().await?, &self.only, window, early).await
     }
 }
 
@@ -81,11 +91,12 @@ pub async fn of_staged(
     members: Fleet<()>,
     only: &[String],
     window: Option<SignedDuration>,
+    early: Option<&EarlyRead>,
 ) -> Result<FleetPlan, Failure> {
     let chosen = choose_edits(&members, only)?;
     let shortfalls = chosen.unsent_elsewhere(&members);
     let is_chosen = |site: &Site, edit: &Edit| chosen.includes(site, edit);
-    let plan = fleet::prepare_staged(members, is_chosen, window).await?;
+    let plan = fleet::prepare_staged(members, is_chosen, window, early).await?;
     Ok(FleetPlan { remarks: chosen.notes(), shortfalls, ..plan })
 }
 
@@ -112,10 +123,11 @@ impl PlanArgs {
         // Nothing is sent, so there is time to wait for a slow backend.
         let code = CodeSource::new(&sites.options, None, sites.options.named_profile().as_deref());
         code.wait(Patience::Question).await;
+        let early = self.selection.read_early(&sites, None).await?;
         if !sites.spread().is_fleet() {
             sites.member().await?.workspace.code.wait(Patience::Question).await;
         }
-        let mut plan = self.selection.prepare(&sites, files, None).await?;
+        let mut plan = self.selection.prepare(&sites, files, None, early.as_ref()).await?;
         for (_, prepared) in &mut plan.parts {
             // A script is sent without sgtui, so this is the last moment at which the policy has a say.
             if self.script {

@@ -9,7 +9,7 @@ use crate::analysis::Severity;
 use crate::engine::{Changeset, Edit, Intent, RunTerms, UnfinishedRun};
 use crate::model::{Failure, Site};
 use crate::rollout::{self, EditSource, Prepared, RunName};
-use crate::workflow::{self, Spread, StageTarget};
+use crate::workflow::{self, EarlyRead, Spread, StageTarget};
 
 const DONE_BY_A_WAITING_RUN: &str = "Some of this needs no change now, but only because of a run that will be reverted unless you keep it. Keep \
      that run with confirm, or repeat this command after the revert";
@@ -177,6 +177,7 @@ pub async fn prepare_staged(
     fleet: Fleet<()>,
     pick: impl Fn(&Site, &Edit) -> bool,
     window: Option<SignedDuration>,
+    early: Option<&EarlyRead>,
 ) -> Result<FleetPlan, Failure> {
     let pick = &pick;
     let choose_at =
@@ -186,7 +187,11 @@ pub async fn prepare_staged(
     check_their_runs_are_decided(&chosen.sites)?;
     let window = window.or(everywhere.terms().window);
     let prepare_at = |member: Member, edits: Changeset| async move {
-        workflow::prepare(&member.session, &edits, EditSource::Staged, window, None).await
+        let read = match early {
+            Some(early) => early.for_edits(&edits)?,
+            None => None,
+        };
+        workflow::prepare(&member.session, &edits, EditSource::Staged, window, read).await
     };
     FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
 }

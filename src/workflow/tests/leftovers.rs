@@ -254,7 +254,7 @@ async fn the_rest_of_a_run_is_not_sent_while_that_run_waits() {
     rig.inject("write", FaultKind::Deny, 1, 1);
     rig.apply_for(60).await;
 
-    let plan_the_rest = async || fleet::prepare_staged(rig.own_site().await, |_, _| true, None).await;
+    let plan_the_rest = async || fleet::prepare_staged(rig.own_site().await, |_, _| true, None, None).await;
     assert_says(plan_the_rest().await.unwrap_err().message, "the rest of run 1, whose timer is still running");
     let repeated = rig.plan_here(&removal("web", "in ssh 10.0.0.1"), None).await;
     assert_says(repeated.unwrap_err().message, "the rest of run 1, whose timer is still running");

@@ -1,6 +1,6 @@
 //! What is read, and what is not believed.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::{web, web_in_use};
 use crate::demo::{FakeAccount, FaultKind, SyntheticSize};
@@ -8,7 +8,7 @@ use crate::engine::{Intent, ReadSet};
 use crate::model::line::RuleLine;
 use crate::model::{Dataset, FailureKind};
 use crate::testing::{Rig, seed};
-use crate::workflow::load;
+use crate::workflow::{EarlyRead, Sites, fleet, load};
 
 #[tokio::test(start_paused = true)]
 async fn short_and_empty_pages_lose_nothing() {
@@ -189,4 +189,30 @@ async fn interfaces_are_found_for_a_name_in_another_letter_case() {
     let rig = web_in_use("", &[]).await;
     let snapshot = load::load(&rig.session, &ReadSet::to_edit(["WEB"])).await.unwrap();
     assert_eq!(snapshot.interfaces_of(&rig.group_id("web").await).unwrap().len(), 1);
+}
+
+/// Stages one rule in `web`, and reads for it early.
+async fn read_early(rig: &Rig) -> EarlyRead {
+    rig.add("web", "in https 10.0.0.0/8").await.unwrap();
+    let sites = Sites::of_session(Arc::clone(&rig.session));
+    EarlyRead::of_staged(&sites, None).await.unwrap().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_review_of_edits_that_were_read_early_reads_no_group_again() {
+    let rig = web().await;
+    let early = read_early(&rig).await;
+    rig.inject("DescribeSecurityGroup", FaultKind::Deny, 0, usize::MAX);
+    let plan = fleet::prepare_staged(rig.own_site().await, |_, _| true, None, Some(&early)).await.unwrap();
+    assert!(plan.has_calls());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_early_read_is_not_used_for_other_edits() {
+    let rig = web().await;
+    let early = read_early(&rig).await;
+    rig.add("app", "in https 10.0.0.0/8").await.unwrap();
+    let plan = fleet::prepare_staged(rig.own_site().await, |_, _| true, None, Some(&early)).await.unwrap();
+    let calls: Vec<usize> = plan.plans().map(|prepared| prepared.payloads.len()).collect();
+    assert_eq!(calls, [2]);
 }
