@@ -120,10 +120,11 @@ impl<'a> PlanFile<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Problem> {
         let file: Self = json::parse(text, WHAT)?;
         let is_a_plan = file.planned_values.is_some() || file.resource_changes.is_some();
-        let Some(version) = file.format_version.as_deref().filter(|_| is_a_plan) else {
-            refuse!(
+        let version = match &file.format_version {
+            Some(version) if is_a_plan => version,
+            _ => refuse!(
                 "this is not {WHAT}. Run terraform plan -out tfplan, and give the output of terraform show -json tfplan"
-            )
+            ),
         };
         if !version.starts_with("1.") && !version.starts_with("0.") {
             refuse!("this plan is in a newer format than sgtui reads. Upgrade sgtui");
