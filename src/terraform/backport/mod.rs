@@ -30,6 +30,8 @@ pub type Scope = BTreeSet<(ResourceId, PartKey)>;
 
 pub struct Backport {
     pub project: Project,
+    /// By their index in the project.
+    pub changed_files: Vec<usize>,
     pub manual_steps: Vec<ManualStep>,
     /// What is not meant to stay, and so was left out.
     pub left_out: Vec<String>,
@@ -87,7 +89,9 @@ pub fn backport(
             None => manual_steps.push(draft.advice(drift)),
         }
     }
-    Backport { project: draft.project, manual_steps, left_out }
+    let is_changed = |index: &usize| original.project.files[*index].text != draft.project.files[*index].text;
+    let changed_files = (0..draft.project.files.len()).filter(is_changed).collect();
+    Backport { project: draft.project, changed_files, manual_steps, left_out }
 }
 
 impl<'a> Draft<'a> {

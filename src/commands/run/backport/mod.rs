@@ -1,5 +1,7 @@
 //! `backport`: the patch that makes Terraform's code agree with AWS.
 
+mod patch;
+
 use std::path::Path;
 
 use clap::Args;
@@ -7,19 +9,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{history_of, sites_of_run};
-use crate::analysis::ownership::Ownership;
 use crate::commands::ask::Question;
 use crate::commands::{CommandResult, Exit, Format, FrontEnd, Reply};
-use crate::engine::{Change, ReadSet, next_apply};
+use crate::engine::{Change, ReadSet};
 use crate::model::text::{count, steers_terminal};
-use crate::model::{Failure, GroupId, Problem, ResourceId, Site, refuse};
+use crate::model::{Failure, Site};
 use crate::present::{Line, Tone, line, plain};
 use crate::store::terraform::write_changes;
 use crate::store::terraform_environments::find_sign;
-use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
+use crate::terraform::backport::{Backport, ManualStep};
 use crate::terraform::code::{Project, SourceFile};
-use crate::terraform::reading;
-use crate::workflow::{SiteData, Sites, StagedEdits, off_thread};
+use crate::workflow::{Sites, StagedEdits, off_thread};
 
 #[derive(Debug, Default, Args)]
 pub struct BackportArgs {
@@ -76,19 +76,12 @@ impl Question for BackportArgs {
             reply.caveats([format!("the patch may lack something, because {gap}")]);
         }
         let original = project.clone();
-        let mut result = off_thread(move || work_out(project, &site, changes.as_deref())).await?;
+        let mut result = off_thread(move || patch::work_out(project, &site, changes.as_deref())).await?;
+        let patched = result.project.clone();
+        let file_pair = |index: usize| (&*original.files[index], &*patched.files[index]);
+        let changed: Vec<(&SourceFile, &SourceFile)> = result.changed_files.iter().copied().map(file_pair).collect();
 
-        let pairs = original.files.iter().zip(&result.project.files).map(|(old, new)| (&**old, &**new));
-        let changed: Vec<(&SourceFile, &SourceFile)> = pairs.filter(|(old, new)| old.text != new.text).collect();
-        let (before, after) = (original.clone(), result.project.clone());
-        if !self.all_environments
-            && let Some(sign) = off_thread(move || Ok(other_environments(&before, &after))).await?
-        {
-            let warning = format!(
-                "{sign}, so this patch may change other environments too. If the code serves only this environment, use \
-                 --write --all-environments. Otherwise make the change by hand. Keep import blocks out of shared code, \
-                 because another environment would import the rule and destroy it"
-            );
+        if let Some(warning) = self.warning_about_environments(&original, &result).await? {
             if self.write {
                 Self::default().show(&changed, &result, reply);
                 return Err(Failure::refused(format!("no file was changed: {warning}")));
@@ -118,58 +111,27 @@ impl Question for BackportArgs {
     }
 }
 
-/// Why the patch would reach beyond the state that was read, if it would.
-fn other_environments(original: &Project, patched: &Project) -> Option<String> {
-    let is_changed = |index: &usize| original.files[*index].text != patched.files[*index].text;
-    (0..original.files.len()).filter(is_changed).find_map(|index| find_sign(original, index))
-}
-
-fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Result<Backport, Problem> {
-    let ownership = reading::ownership(&project);
-    let Some(changes) = changes else {
-        check_is_for_site(&ownership, site)?;
-        return Ok(backport(project, &site.snapshot, &site.review_context, None));
-    };
-    let mut scope = Scope::new();
-    let mut unpatchable = Vec::new();
-    for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
-        let resource = change.resource();
-        let (present, gone) = next_apply::parts_of(change);
-        let name = site.snapshot.label_of(&resource);
-        let text = if !ownership.knows(&resource) {
-            let is_isolation =
-                resource.group().and_then(|id| site.snapshot.group(id)).is_some_and(|group| group.isolates());
-            (!is_isolation)
-                .then(|| format!("This code does not have {name}. If other code does, name that with --code."))
-        } else if present.is_empty() && gone.is_empty() {
-            Some(format!(
-                "The run changed {name} itself, in {}. Make that change in the code by hand.",
-                change.subject()
-            ))
-        } else {
-            None
-        };
-        let line = ownership.owner(&resource).and_then(|owner| owner.source.line.clone());
-        if let Some(text) = text.filter(|text| unpatchable.iter().all(|step: &ManualStep| step.text != *text)) {
-            unpatchable.push(ManualStep { line, resource_id: resource.to_string(), text });
-        }
-        scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
-    }
-    let mut result = backport(project, &site.snapshot, &site.review_context, Some(&scope));
-    result.manual_steps.extend(unpatchable);
-    Ok(result)
-}
-
-/// In the wrong account or region, nothing would differ from the code.
-fn check_is_for_site(ownership: &Ownership, site: &SiteData) -> Result<(), Problem> {
-    let groups: Vec<&GroupId> = ownership.resources().filter_map(ResourceId::group).collect();
-    if !groups.is_empty() && groups.iter().all(|id| site.snapshot.group(id).is_none()) {
-        refuse!("{} has none of the groups in Terraform's state. Check --profile and --region", site.name);
-    }
-    Ok(())
-}
-
 impl BackportArgs {
+    async fn warning_about_environments(
+        &self,
+        original: &Project,
+        result: &Backport,
+    ) -> Result<Option<String>, Failure> {
+        if self.all_environments {
+            return Ok(None);
+        }
+        let original = original.clone();
+        let files = result.changed_files.clone();
+        let sign = off_thread(move || Ok(files.into_iter().find_map(|file| find_sign(&original, file)))).await?;
+        Ok(sign.map(|sign| {
+            format!(
+                "{sign}, so this patch may change other environments too. If the code serves only this environment, use \
+                 --write --all-environments. Otherwise make the change by hand. Keep import blocks out of shared code, \
+                 because another environment would import the rule and destroy it"
+            )
+        }))
+    }
+
     async fn site_and_changes(&self, sites: &Sites) -> Result<(Sites, Option<Vec<Change>>), Failure> {
         let Some(name) = &self.run else { return Ok((sites.only_one(None).await?, None)) };
         let members = sites_of_run(sites, Some(name)).await?;

@@ -1,0 +1,54 @@
+//! Works out the patch for one run or for every difference.
+
+use crate::analysis::ownership::Ownership;
+use crate::engine::{Change, next_apply};
+use crate::model::{GroupId, Problem, ResourceId, refuse};
+use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
+use crate::terraform::code::Project;
+use crate::terraform::reading;
+use crate::workflow::SiteData;
+
+pub fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Result<Backport, Problem> {
+    let ownership = reading::ownership(&project);
+    let Some(changes) = changes else {
+        check_is_for_site(&ownership, site)?;
+        return Ok(backport(project, &site.snapshot, &site.review_context, None));
+    };
+    let mut scope = Scope::new();
+    let mut unpatchable = Vec::new();
+    for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
+        let resource = change.resource();
+        let (present, gone) = next_apply::parts_of(change);
+        let name = site.snapshot.label_of(&resource);
+        let text = if !ownership.knows(&resource) {
+            let is_isolation =
+                resource.group().and_then(|id| site.snapshot.group(id)).is_some_and(|group| group.isolates());
+            (!is_isolation)
+                .then(|| format!("This code does not have {name}. If other code does, name that with --code."))
+        } else if present.is_empty() && gone.is_empty() {
+            Some(format!(
+                "The run changed {name} itself, in {}. Make that change in the code by hand.",
+                change.subject()
+            ))
+        } else {
+            None
+        };
+        let line = ownership.owner(&resource).and_then(|owner| owner.source.line.clone());
+        if let Some(text) = text.filter(|text| unpatchable.iter().all(|step: &ManualStep| step.text != *text)) {
+            unpatchable.push(ManualStep { line, resource_id: resource.to_string(), text });
+        }
+        scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
+    }
+    let mut result = backport(project, &site.snapshot, &site.review_context, Some(&scope));
+    result.manual_steps.extend(unpatchable);
+    Ok(result)
+}
+
+/// In the wrong account or region, nothing would differ from the code.
+fn check_is_for_site(ownership: &Ownership, site: &SiteData) -> Result<(), Problem> {
+    let groups: Vec<&GroupId> = ownership.resources().filter_map(ResourceId::group).collect();
+    if !groups.is_empty() && groups.iter().all(|id| site.snapshot.group(id).is_none()) {
+        refuse!("{} has none of the groups in Terraform's state. Check --profile and --region", site.name);
+    }
+    Ok(())
+}
