@@ -70,10 +70,37 @@ fn a_state_that_never_arrives_does_not_hold_up_a_fix() {
 fn after_a_backport_nothing_is_hand_made() {
     let user = user_with_code();
     add_to_gateway(&user, "");
-    user.ok("sgtui --code infra backport --write").says("+  ingress {").says("+import {");
+    user.ok("sgtui --code infra backport --write --import-all").says("+  ingress {").says("+import {");
     let line = format!("sgtui --code infra list is:hand-made group:{GATEWAY},{LEDGER_DB} --output json");
     assert_eq!(user.ok(&line).json(), json!([]));
     user.ok("sgtui --code infra backport").says("The code needs no change");
+}
+
+#[test]
+fn a_backport_imports_only_the_rules_that_sgtui_added() {
+    let user = user_with_code();
+    user.ok(&format!("sgtui add {LEDGER_DB} 'in postgres 10.9.0.0/24 \"INC-42\"' --apply --yes"));
+    user.sh("sgtui --code infra backport --write").exits(3).says("other Terraform code may manage it");
+    user.ok("grep -q INC-42 infra/main.tf && ! grep -q on-call infra/main.tf");
+}
+
+#[test]
+fn a_backport_does_not_import_a_rule_of_other_code_that_sgtui_changed_or_put_back() {
+    let send = "--apply --yes --accept-risk";
+    for command in ["edit RULE 'in tcp 5433 engineering \"on-call\"'", &format!("remove RULE {send} && sgtui undo")] {
+        let user = user_with_code();
+        let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+        user.ok(&format!("sgtui {} {send}", command.replace("RULE", &rule)));
+        assert_eq!(user.sh("sgtui --code infra backport").exits(3).says("--import-all").out, "");
+    }
+}
+
+#[test]
+fn a_renamed_rule_resource_gets_the_advice_to_add_a_moved_block() {
+    let user = user_with_code();
+    user.ok("sed -i 's/ingress_rule\" \"ledger_db/ingress_rule\" \"clients/' infra/main.tf");
+    let advice = r#"from = aws_vpc_security_group_ingress_rule.ledger_db["settlement"] and to = aws_vpc_security_group_ingress_rule.clients["settlement"]"#;
+    assert_eq!(user.sh("sgtui --code infra backport").exits(3).says(advice).out, "");
 }
 
 #[test]

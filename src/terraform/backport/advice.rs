@@ -3,7 +3,7 @@
 use super::Draft;
 use super::drift::{Drift, DriftKind};
 use super::fields::value_of_peer;
-use crate::analysis::ownership::{NextApply, Part, PartKey, SourceLine};
+use crate::analysis::ownership::{Binding, NextApply, Part, PartKey, SourceLine};
 use crate::terraform::attributes::ResourceType;
 use crate::terraform::code::Span;
 use crate::terraform::reading::Element;
@@ -18,6 +18,23 @@ pub struct ManualStep {
 }
 
 impl Draft<'_> {
+    /// The advice for a resource that has another name in the code than in the state, if the drift comes of that.
+    pub(super) fn advice_on_renaming(&self, drift: &Drift) -> Option<ManualStep> {
+        let declarations = self.reading.ownership.declarations(&drift.resource);
+        let with =
+            |binding| declarations.iter().filter(move |own| own.separate().is_some_and(|own| own.binding == binding));
+        let old = with(Binding::Destroyed).find(|own| own.has_recorded(&drift.part.key))?;
+        let new = with(Binding::New).find(|own| own.wants(&drift.part.key).is_some())?;
+        let text = format!(
+            "The state has {} as {old}, but the code calls it {new}. The next apply destroys the old resource and creates \
+             the new one. To avoid that, add a moved block with from = {old} and to = {new}.",
+            drift.label(self.snapshot),
+            old = old.source.address,
+            new = new.source.address
+        );
+        Some(ManualStep { line: new.source.line.clone(), resource_id: drift.resource.to_string(), text })
+    }
+
     pub(super) fn advice(&self, drift: &Drift) -> ManualStep {
         let ownership = &self.reading.ownership;
         let declaration = drift.declaration.map(|index| &ownership.declarations(&drift.resource)[index]);
@@ -99,6 +116,15 @@ impl Draft<'_> {
             "Terraform has lost track of {what}. Run terraform state rm {address}, and then terraform import \
              {address} {id}"
         )
+    }
+
+    pub(super) fn advice_on_undeclared(&self, drift: &Drift) -> ManualStep {
+        let text = format!(
+            "AWS has {}, which this code does not declare. It is not in your history, so other Terraform code may manage \
+             it. If so, name that code with another --code. If not, add --import-all to import it here.",
+            drift.label(self.snapshot)
+        );
+        ManualStep { text, ..self.advice(drift) }
     }
 
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {

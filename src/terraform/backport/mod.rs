@@ -25,8 +25,16 @@ use crate::analysis::ReviewContext;
 use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey};
 use crate::model::{ResourceId, Snapshot};
 
-/// The parts that a run has changed.
+/// Some parts, each with its resource.
 pub type Scope = BTreeSet<(ResourceId, PartKey)>;
+
+/// Which differences between the code and AWS a backport is for.
+pub enum Selection {
+    Run(Scope),
+    /// All that the code manages. Other code may declare a rule that this code leaves alone, so only these are imported.
+    Importing(Scope),
+    ImportingAll,
+}
 
 pub struct Backport {
     pub project: Project,
@@ -48,32 +56,37 @@ struct Draft<'a> {
     drifts: Vec<Drift>,
 }
 
-/// Without a `scope`, this is for all that the code manages.
 pub fn backport(
     project: Project,
     snapshot: &Snapshot,
     review_context: &ReviewContext,
-    scope: Option<&Scope>,
+    selection: &Selection,
 ) -> Backport {
     let original = Draft::new(project, snapshot);
-    let is_asked = |draft: &Draft, drift: &Drift| match scope {
+    let is_asked = |draft: &Draft, drift: &Drift| match selection {
         // Removing one peer of a resource can make the apply fail on the others.
-        Some(scope) if drift.next_apply == NextApply::Fails => {
+        Selection::Run(scope) if drift.next_apply == NextApply::Fails => {
             scope.iter().any(|(resource, _)| *resource == drift.resource)
         }
-        Some(scope) => scope.contains(&drift.id()),
-        None => drift.is_the_codes_business(&draft.reading.ownership),
+        Selection::Run(scope) => scope.contains(&drift.id()),
+        Selection::Importing(_) | Selection::ImportingAll => drift.is_the_codes_business(&draft.reading.ownership),
     };
     // A run says what was done by hand. Without one, the code may be ahead of AWS on purpose.
-    let is_pending =
-        |draft: &Draft, drift: &Drift| scope.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot);
-    let is_due = |draft: &Draft, drift: &Drift| {
+    let is_pending = |draft: &Draft, drift: &Drift| {
+        !matches!(selection, Selection::Run(_)) && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
+    };
+    let may_be_of_other_code = |drift: &Drift| match selection {
+        Selection::Importing(own) => drift.is_left_alone() && !own.contains(&drift.id()),
+        Selection::Run(_) | Selection::ImportingAll => false,
+    };
+    let is_wanted = |draft: &Draft, drift: &Drift| {
         is_asked(draft, drift) && !is_pending(draft, drift) && drift.why_temporary(snapshot, review_context).is_none()
     };
+    let is_due = |draft: &Draft, drift: &Drift| is_wanted(draft, drift) && !may_be_of_other_code(drift);
 
     let mut draft = original.with_mends(&is_due);
     // Taking the old form of a rule out of the code without putting the new form in would leave neither.
-    let unmended: Vec<Drift> = draft.drifts.iter().filter(|drift| is_due(&draft, drift)).cloned().collect();
+    let unmended: Vec<Drift> = draft.drifts.iter().filter(|drift| is_wanted(&draft, drift)).cloned().collect();
     let is_half_an_edit = |drift: &Drift| unmended.iter().any(|new| new.may_replace(drift));
     if original.drifts.iter().any(is_half_an_edit) {
         draft = original.with_mends(&|draft, drift| is_due(draft, drift) && !is_half_an_edit(drift));
@@ -82,9 +95,14 @@ pub fn backport(
     let mut manual_steps = Vec::new();
     let mut left_out = Vec::new();
     for drift in draft.drifts.iter().filter(|drift| is_asked(&draft, drift)) {
+        if let Some(step) = draft.advice_on_renaming(drift) {
+            manual_steps.push(step);
+            continue;
+        }
         match drift.why_temporary(snapshot, review_context) {
             Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
             None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
+            None if may_be_of_other_code(drift) => manual_steps.push(draft.advice_on_undeclared(drift)),
             None if draft.is_old_form_of_an_edit(drift) => {}
             None => manual_steps.push(draft.advice(drift)),
         }

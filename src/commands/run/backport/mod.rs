@@ -8,6 +8,7 @@ use clap::Args;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::patch::Request;
 use super::{history_of, sites_of_run};
 use crate::commands::ask::Question;
 use crate::commands::{CommandResult, Exit, Format, FrontEnd, Reply};
@@ -15,6 +16,7 @@ use crate::engine::{Change, ReadSet};
 use crate::model::text::{count, steers_terminal};
 use crate::model::{Failure, Site};
 use crate::present::{Line, Tone, line, plain};
+use crate::rollout::Run;
 use crate::store::terraform::write_changes;
 use crate::store::terraform_environments::find_sign;
 use crate::terraform::backport::{Backport, ManualStep};
@@ -31,6 +33,9 @@ pub struct BackportArgs {
     /// Write even if the code may serve other environments, which would get the change too
     #[arg(long, requires = "write")]
     all_environments: bool,
+    /// Also import the rules that are not in your history. First check that no other Terraform code manages them
+    #[arg(long, conflicts_with = "run")]
+    import_all: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -60,7 +65,7 @@ impl Question for BackportArgs {
         if reply.format == Format::Csv {
             return Err(Failure::usage("a patch cannot be written as CSV"));
         }
-        let (sites, changes) = self.site_and_changes(sites).await?;
+        let (sites, request) = self.site_and_request(sites).await?;
         let source = sites.member().await?.workspace.code.clone();
         if !source.is_named() {
             return Err(Failure::usage(
@@ -76,7 +81,7 @@ impl Question for BackportArgs {
             reply.caveats([format!("the patch may lack something, because {gap}")]);
         }
         let original = project.clone();
-        let mut result = off_thread(move || patch::work_out(project, &site, changes.as_deref())).await?;
+        let mut result = off_thread(move || patch::work_out(project, &site, &request)).await?;
         let patched = result.project.clone();
         let file_pair = |index: usize| (&*original.files[index], &*patched.files[index]);
         let changed: Vec<(&SourceFile, &SourceFile)> = result.changed_files.iter().copied().map(file_pair).collect();
@@ -99,13 +104,6 @@ impl Question for BackportArgs {
             }
         }
         self.show(&changed, &result, reply);
-        let imports = |file: &SourceFile| file.body.blocks_of("import").count();
-        if self.run.is_none() && changed.iter().any(|(old, new)| imports(new) > imports(old)) {
-            reply.note(plain(
-                "The patch imports rules that this code does not declare. If other Terraform code manages one of them, \
-                 leave it out, or name that code with another --code.",
-            ));
-        }
         self.say_what_is_next(changed.len(), &result, reply);
         Ok(if result.manual_steps.is_empty() { Exit::Done } else { Exit::Refused })
     }
@@ -132,8 +130,16 @@ impl BackportArgs {
         }))
     }
 
-    async fn site_and_changes(&self, sites: &Sites) -> Result<(Sites, Option<Vec<Change>>), Failure> {
-        let Some(name) = &self.run else { return Ok((sites.only_one(None).await?, None)) };
+    async fn site_and_request(&self, sites: &Sites) -> Result<(Sites, Request), Failure> {
+        let Some(name) = &self.run else {
+            let site = sites.only_one(None).await?;
+            let request = if self.import_all {
+                Request::DifferencesWithAllImports
+            } else {
+                Request::Differences(changes_in_history(&site).await?)
+            };
+            return Ok((site, request));
+        };
         let members = sites_of_run(sites, Some(name)).await?;
         let record = history_of(sites, &members).find(name)?;
         let [run] = record.site_runs().collect::<Vec<_>>()[..] else {
@@ -142,8 +148,7 @@ impl BackportArgs {
                 "that run was in {places}. Run backport in one at a time, with its number there"
             )));
         };
-        let changes = run.confirmed().into_iter().map(|landed| landed.change).collect();
-        Ok((sites.at(&run.site).await?, Some(changes)))
+        Ok((sites.at(&run.site).await?, Request::Run(changes_of(run))))
     }
 
     fn show(&self, changed: &[(&SourceFile, &SourceFile)], result: &Backport, reply: &mut Reply) {
@@ -184,6 +189,17 @@ impl BackportArgs {
             (false, false) => format!("No file was changed yet. To change {files}, run backport with --write."),
         }));
     }
+}
+
+fn changes_of(run: &Run) -> Vec<Change> {
+    run.confirmed().into_iter().map(|landed| landed.change).collect()
+}
+
+/// Oldest first.
+async fn changes_in_history(site: &Sites) -> Result<Vec<Change>, Failure> {
+    let members = site.members().await?;
+    let runs = history_of(site, &members).list().site_runs();
+    Ok(runs.iter().rev().flat_map(|(_, run)| changes_of(run)).collect())
 }
 
 impl ManualStepJson {

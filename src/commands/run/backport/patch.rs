@@ -1,19 +1,57 @@
 //! Works out the patch for one run or for every difference.
 
-use crate::analysis::ownership::Ownership;
+use crate::analysis::ownership::{Ownership, PartKey};
 use crate::engine::{Change, next_apply};
 use crate::model::{GroupId, Problem, ResourceId, refuse};
-use crate::terraform::backport::{Backport, ManualStep, Scope, backport};
+use crate::terraform::backport::{Backport, ManualStep, Scope, Selection, backport};
 use crate::terraform::code::Project;
 use crate::terraform::reading;
 use crate::workflow::SiteData;
 
-pub fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -> Result<Backport, Problem> {
+/// What the user has asked to patch.
+pub enum Request {
+    /// The changes of one run.
+    Run(Vec<Change>),
+    /// Every difference. These are all the changes in the history, oldest first.
+    Differences(Vec<Change>),
+    DifferencesWithAllImports,
+}
+
+pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<Backport, Problem> {
     let ownership = reading::ownership(&project);
-    let Some(changes) = changes else {
-        check_is_for_site(&ownership, site)?;
-        return Ok(backport(project, &site.snapshot, &site.review_context, None));
+    let selection = match request {
+        Request::Run(changes) => return Ok(of_run(project, &ownership, site, changes)),
+        Request::Differences(history) => Selection::Importing(own_parts(history, &ownership)),
+        Request::DifferencesWithAllImports => Selection::ImportingAll,
     };
+    check_is_for_site(&ownership, site)?;
+    Ok(backport(project, &site.snapshot, &site.review_context, &selection))
+}
+
+/// The parts that sgtui has made. Changing someone else's rule, or putting it back, does not make it sgtui's.
+fn own_parts(history: &[Change], ownership: &Ownership) -> Scope {
+    let mut own = Scope::new();
+    let mut of_others = Scope::new();
+    for change in history {
+        let resource = change.resource();
+        let (present, mut earlier) = next_apply::parts_of(change);
+        earlier.extend(change.before().map(|before| PartKey::Rule(before.rule.key.clone())));
+        let is_own = |key: &PartKey| {
+            let is_in_state = ownership.declarations(&resource).iter().any(|declaration| declaration.has_recorded(key));
+            is_in_state || own.contains(&(resource.clone(), key.clone()))
+        };
+        let present = present.into_iter().map(|part| (resource.clone(), part.key));
+        if earlier.iter().all(is_own) {
+            own.extend(present.filter(|part| !of_others.contains(part)));
+        } else {
+            of_others.extend(present);
+            of_others.extend(earlier.into_iter().map(|key| (resource.clone(), key)));
+        }
+    }
+    own
+}
+
+fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[Change]) -> Backport {
     let mut scope = Scope::new();
     let mut unpatchable = Vec::new();
     for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
@@ -39,9 +77,9 @@ pub fn work_out(project: Project, site: &SiteData, changes: Option<&[Change]>) -
         }
         scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
     }
-    let mut result = backport(project, &site.snapshot, &site.review_context, Some(&scope));
+    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection::Run(scope));
     result.manual_steps.extend(unpatchable);
-    Ok(result)
+    result
 }
 
 /// In the wrong account or region, nothing would differ from the code.
