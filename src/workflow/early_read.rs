@@ -25,7 +25,9 @@ impl EarlyRead {
         let read_set = read_set_to_prepare(&edits, window.or(edits.terms().window));
         let paths =
             async { if policy::can_read_early(&edits) { policy::read_paths_early(&session).await } else { None } };
-        let (read, paths) = tokio::join!(load::read(&session, &read_set), Box::pin(paths));
+        let reads = async { Ok(tokio::join!(load::read(&session, &read_set), Box::pin(paths))) };
+        // The account is needed in any case, and so is not given up together with a read that fails.
+        let ((read, paths), _) = tokio::try_join!(reads, session.workspace())?;
         let read = read.map(|read| LiveRead { paths, ..read });
         Ok(Some(Self { edits, read }))
     }
