@@ -131,7 +131,9 @@ fn uri(file: &Path) -> String {
         match component {
             Component::RootDir => segments.push("file://".to_owned()),
             Component::CurDir => {}
-            Component::ParentDir if segments.last().is_some_and(|last| last != "..") => drop(segments.pop()),
+            Component::ParentDir if segments.last().is_some_and(|last| last != "..") => {
+                segments.pop();
+            }
             other => {
                 let encoded: String = form_urlencoded::byte_serialize(other.as_os_str().as_encoded_bytes()).collect();
                 segments.push(encoded.replace('+', "%20"));

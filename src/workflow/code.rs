@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -18,6 +18,7 @@ use crate::terraform::backend::{S3State, StateLocation};
 use crate::terraform::code::{Project, Root, with_deep_stack};
 use crate::terraform::reading;
 use crate::terraform::state::State;
+use crate::threads::locked;
 
 /// Unread where no code is named.
 pub type Code = Known<Arc<Ownership>>;
@@ -69,7 +70,7 @@ impl CodeLibrary {
     }
 
     fn readings(&self) -> MutexGuard<'_, HashMap<Vec<PathBuf>, Reading>> {
-        self.readings.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.readings)
     }
 
     /// Where each of these resources is written. It reads the folders of `--code`, and no state.

@@ -1,7 +1,7 @@
 //! The accounts and regions that a command is aimed at. One site is a fleet of one, so a command is written once.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
@@ -13,6 +13,7 @@ use crate::model::text::some_of;
 use crate::model::{Failure, Hint, RuleId, Site, Snapshot, is_group_or_rule_id};
 use crate::rollout::Recovery;
 use crate::store::config::TargetSelector;
+use crate::threads::locked;
 
 /// What can differ between the sites of a command. It decides how answers are worded, and the shape of their JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -198,7 +199,7 @@ impl Sites {
     }
 
     fn recoveries(&self) -> MutexGuard<'_, Recoveries> {
-        self.recoveries.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.recoveries)
     }
 
     /// What recovery has found since this was last called, for the user to be told.

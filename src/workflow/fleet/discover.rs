@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,6 +13,7 @@ use crate::aws::{ConnectOptions, OrgMember, person_in};
 use crate::model::text::suggestion;
 use crate::model::{Failure, MissingSetting, Site};
 use crate::store::config::TargetSelector;
+use crate::threads::locked;
 use crate::workflow::{Session, SessionOptions, Spread};
 
 /// Of two profiles for one account the first is used, unless it takes longer than this to sign in.
@@ -72,7 +73,7 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
                 }
             }
             own.retain(|member| {
-                let mut claimed = claimed_sites.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut claimed = locked(claimed_sites);
                 claimed.insert(member.name.site.clone())
             });
             Ok(join_all(own.into_iter().map(work_at)).await)

@@ -1,6 +1,6 @@
 //! Drives the rollouts of many sites together, so that whoever shows them sees one.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::join_all;
 use tokio::sync::mpsc::UnboundedSender;
@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use crate::model::Failure;
 use crate::rollout::{FleetProgress, Gate, Run, RunNotice, RunProgress, RunRecord};
+use crate::threads::locked;
 use crate::workflow::drive::FleetSeat;
 use crate::workflow::{RolloutChannel, RolloutHandle};
 
@@ -110,7 +111,7 @@ pub(super) async fn together<T, F: Future<Output = Result<T, Failure>>>(
 ) -> (RunRecord, Vec<Result<T, Failure>>) {
     let sites = run.parts.len();
     let relay = Mutex::new(NoticeRelay::new(run, link.notices));
-    let relay = || -> MutexGuard<NoticeRelay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
+    let relay = || -> MutexGuard<NoticeRelay> { locked(&relay) };
 
     let mut control_senders = Vec::new();
     let mut rollouts = Vec::new();
