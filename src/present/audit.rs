@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 
 use super::{Line, Tone, line};
-use crate::analysis::Severity;
 use crate::analysis::audit::{ACL_ADMIN_PORTS, AuditIssue, audit};
 use crate::analysis::exposure::Exposure;
 use crate::analysis::policy::POLICY_UNCHECKED;
 use crate::analysis::query::{Matcher, NameMatching, Query};
+use crate::analysis::{Severity, unknown};
 use crate::model::text::{count, some_of};
 use crate::model::{ResourceId, time};
 use crate::workflow::SiteData;
+use crate::workflow::fleet::SiteError;
 
 /// The findings that match, in the order of their rank across the sites.
 pub struct AuditFindings<'a> {
@@ -96,4 +97,20 @@ pub fn remark(issue: &AuditIssue, text: &str) -> Line {
         Some(waiver) => line(Tone::Dim, format!("{} {waiver}", issue.finding.code)),
         None => line(issue.finding.severity.into(), format!("{}: ", issue.finding.severity)).and(Tone::Plain, text),
     }
+}
+
+/// What an audit could not read, each with the name of its site.
+pub fn unread(sites: &[SiteData], missed: &[SiteError]) -> Vec<(String, String)> {
+    let mut unread = Vec::new();
+    for site_error in missed {
+        let cause = format!("not audited at all: {}", site_error.failure.for_journal());
+        unread.push((site_error.place.clone(), cause));
+    }
+    for site in sites {
+        let doubt = unknown::in_audit(&site.snapshot, &site.review_context);
+        for gap in site.snapshot.gaps().into_iter().chain(doubt) {
+            unread.push((site.name.to_string(), gap));
+        }
+    }
+    unread
 }

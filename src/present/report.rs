@@ -5,8 +5,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::audit::{AuditFindings, waiver};
 use super::edits::rule_text;
+use crate::analysis::Severity;
 use crate::analysis::audit::{AuditIssue, Control, ControlResult};
-use crate::analysis::{Severity, unknown};
 use crate::model::Site;
 use crate::model::text::{count, printable, some_of};
 use crate::model::{SiteName, time};
@@ -150,17 +150,7 @@ impl HtmlReport<'_> {
 
     /// What could not be read, as the places and the cause that they share.
     fn unread(&self) -> Vec<(String, String)> {
-        let mut unread = Vec::new();
-        for site_error in self.missed {
-            unread
-                .push((site_error.place.clone(), format!("not audited at all: {}", site_error.failure.for_journal())));
-        }
-        for reading in self.readings {
-            let doubt = unknown::in_audit(&reading.snapshot, &reading.review_context);
-            for gap in reading.snapshot.gaps().into_iter().chain(doubt) {
-                unread.push((reading.name.to_string(), gap));
-            }
-        }
+        let unread = super::audit::unread(self.readings, self.missed);
         super::fleet::group_by_text(unread, usize::MAX)
     }
 

@@ -9,7 +9,7 @@ use super::audit::AuditFindings;
 use crate::analysis::audit::AuditIssue;
 use crate::analysis::explanation::Explanation;
 use crate::analysis::ownership::SourceLine;
-use crate::analysis::{Finding, Severity, unknown};
+use crate::analysis::{Finding, Severity};
 use crate::model::Snapshot;
 use crate::model::text::printable;
 use crate::workflow::{FleetData, PlanReview, SiteData};
@@ -20,14 +20,8 @@ pub fn of_audit(findings: &AuditFindings, data: &FleetData) -> Value {
     let issues = || findings.open.iter().chain(&findings.waived);
     let results = issues().map(|(site, issue)| audit_result(site, issue)).collect();
 
-    let mut unread = Vec::new();
-    for missed in &data.missed {
-        unread.push(format!("{} was not audited: {}", missed.place, missed.failure.for_journal()));
-    }
-    for site in &data.sites {
-        let doubt = unknown::in_audit(&site.snapshot, &site.review_context);
-        unread.extend(site.snapshot.gaps().into_iter().chain(doubt).map(|gap| format!("{}: {gap}", site.name)));
-    }
+    let unread = super::audit::unread(&data.sites, &data.missed);
+    let unread: Vec<String> = unread.iter().map(|(site, cause)| format!("{site}: {cause}")).collect();
     log(issues().map(|(_, issue)| issue.finding.code).collect(), results, &unread)
 }
 
