@@ -43,8 +43,8 @@ fn of_rules(
     let mut issues = Vec::new();
     let mut doubt = None;
     for group in groups {
-        let mut report = |live: &LiveRule, severity, detail: &str| {
-            let finding = section.breach(severity, &group.id, detail).on(&live.rule);
+        let mut report = |live: &LiveRule, detail: &str| {
+            let finding = section.breach(Severity::Danger, &group.id, detail).on(&live.rule);
             let issue = AuditIssue::new(finding, Exposure::without_a_path(&group.id, snapshot));
             issues.push(AuditIssue {
                 rule_id: Some(live.id.clone()),
@@ -54,15 +54,15 @@ fn of_rules(
         };
         match (&section.demand, &test) {
             (_, Some(test)) => {
-                for parts in test.forbidden_in(group).chunk_by(|one, other| std::ptr::eq(one.live, other.live)) {
-                    report(parts[0].live, Severity::Danger, &test.explain(parts));
+                for (live, detail) in test.explained(&test.forbidden_in(group)) {
+                    report(live, &detail);
                 }
                 doubt = doubt.or_else(|| test.doubt(group, group.live_rules().iter()));
             }
             (Demand::MaxTemporary(longest), _) => {
                 let latest = time::after(now, *longest);
                 for live in group.live_rules().iter().filter(|live| live.rule.tags.expiry() > Some(latest)) {
-                    report(live, Severity::Danger, &format!("Nothing temporary may last longer than {longest:#}."));
+                    report(live, &format!("Nothing temporary may last longer than {longest:#}."));
                 }
             }
             _ => {}

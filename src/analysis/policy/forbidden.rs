@@ -95,8 +95,14 @@ impl<'a> RuleTest<'a> {
         matcher.doubt_about(group)
     }
 
+    /// Each rule that these parts belong to, with the explanation.
+    pub fn explained(&self, forbidden: &[ForbiddenAccess<'a>]) -> Vec<(&'a LiveRule, String)> {
+        let by_rule = forbidden.chunk_by(|one, other| std::ptr::eq(one.live, other.live));
+        by_rule.map(|parts| (parts[0].live, self.explain(parts))).collect()
+    }
+
     /// Why these parts of one rule are forbidden, in sentences.
-    pub fn explain(&self, parts: &[ForbiddenAccess]) -> String {
+    fn explain(&self, parts: &[ForbiddenAccess]) -> String {
         let mut text = match &self.kind {
             TestKind::PublicPorts([]) => "Nothing may be open to the world.".to_owned(),
             TestKind::PublicPorts(allowed) => format!("Only {} may be open to the world.", some_of(*allowed, 8)),

@@ -126,15 +126,9 @@ impl<'a> Comparison<'a> {
         forbidden
     }
 
-    /// Each rule that these parts belong to, with the explanation.
-    fn explained(&self, forbidden: &[ForbiddenAccess<'a>]) -> Vec<(&'a LiveRule, String)> {
-        let by_rule = forbidden.chunk_by(|one, other| std::ptr::eq(one.live, other.live));
-        by_rule.map(|parts| (parts[0].live, self.test_after.explain(parts))).collect()
-    }
-
     fn of_group(&self, group: &'a Group) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (live, detail) in self.explained(&self.new_in_group(group)) {
+        for (live, detail) in self.test_after.explained(&self.new_in_group(group)) {
             findings.push(self.section.breach(Severity::Error, &group.id, &detail).on(&live.rule));
         }
         let old = self.old_group(&group.id);
@@ -157,7 +151,7 @@ impl<'a> Comparison<'a> {
             let old = self.old_breaches(&attachment.before);
             let mut forbidden = self.test_after.forbidden_in(group);
             forbidden.retain(|access| !access.is_within(&old));
-            for (live, detail) in self.explained(&forbidden) {
+            for (live, detail) in self.test_after.explained(&forbidden) {
                 let rule = self.after.rule_label(&live.rule, id);
                 let detail = format!("The group {} has the rule \"{rule}\". {detail}", group.name);
                 findings.push(self.section.breach(Severity::Error, &attachment.interface, &detail));
