@@ -26,6 +26,7 @@ mod shapes;
 pub mod snapshot_file;
 pub mod terraform;
 pub mod terraform_environments;
+pub mod terraform_neighbours;
 mod trail_cache;
 pub mod trail_change;
 pub mod trail_event;

@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 
 use super::files;
 use super::terraform::DATA_FOLDER;
+use super::terraform_neighbours::entries_around;
 use crate::terraform::code::{Block, FileKind, MOST_FILE_BYTES, Module, Project};
-
-/// The folder around the code may be a home folder, which is too large to search whole.
-const MOST_ENTRIES: usize = 200_000;
 
 /// Why a change of this file may reach other environments too, as a clause.
 pub fn find_sign(project: &Project, file: usize) -> Option<String> {
@@ -39,19 +37,6 @@ pub fn find_sign(project: &Project, file: usize) -> Option<String> {
         folder,
     };
     entries_around(&code.folder).find_map(|entry| code.sign_in(&entry))
-}
-
-/// Those of the whole repository. Outside one, those of the folder that holds the code's folder.
-fn entries_around(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
-    let walk = match folder.ancestors().find(|above| above.join(".git").exists()) {
-        Some(repository) => WalkDir::new(repository),
-        None => WalkDir::new(folder.parent().unwrap_or(folder)).max_depth(5),
-    };
-    let is_skipped = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() > 0 && (name.starts_with('.') || name.contains("example") || name == "node_modules")
-    };
-    walk.into_iter().filter_entry(move |entry| !is_skipped(entry)).flatten().take(MOST_ENTRIES)
 }
 
 /// A root module, by its real paths.

@@ -74,7 +74,7 @@ const LATER: [&str; 17] = [
     "flows load",
     "flows clear",
     "plan -f empty.toml --exit-code",
-    "backport",
+    "backport --import-all",
     "review plan.json --refreshed",
 ];
 

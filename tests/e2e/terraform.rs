@@ -80,7 +80,7 @@ fn after_a_backport_nothing_is_hand_made() {
 fn a_backport_imports_only_the_rules_that_sgtui_added() {
     let user = user_with_code();
     user.ok(&format!("sgtui add {LEDGER_DB} 'in postgres 10.9.0.0/24 \"INC-42\"' --apply --yes"));
-    user.sh("sgtui --code infra backport --write").exits(3).says("other Terraform code may manage it");
+    user.sh("sgtui --code infra backport --write").exits(3).says("code may manage it");
     user.ok("grep -q INC-42 infra/main.tf && ! grep -q on-call infra/main.tf");
 }
 
@@ -93,6 +93,57 @@ fn a_backport_does_not_import_a_rule_of_other_code_that_sgtui_changed_or_put_bac
         user.ok(&format!("sgtui {} {send}", command.replace("RULE", &rule)));
         assert_eq!(user.sh("sgtui --code infra backport").exits(3).says("--import-all").out, "");
     }
+}
+
+/// Another root module beside `infra`, which imports the rule that this query finds.
+fn import_elsewhere(user: &User, query: &str) {
+    user.ok("mkdir app");
+    user.save("app/main.tf", &format!("import {{\n  to = a.b\n  id = \"{}\"\n}}\n", user.rule_id(query)));
+}
+
+#[test]
+fn the_backport_of_a_run_does_not_import_a_rule_that_the_run_only_changed() {
+    let user = user_with_code();
+    let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+    user.ok(&format!("sgtui edit {rule} 'in tcp 5433 engineering' --apply --yes --accept-risk"));
+    assert_eq!(user.sh("sgtui --code infra backport 1").exits(3).says("--import-all").out, "");
+    user.ok("sgtui --code infra backport 1 --import-all").says("+import {");
+}
+
+#[test]
+fn a_backport_does_not_import_a_rule_that_sgtui_removed_and_someone_else_made_again() {
+    let user = user_with_code();
+    let add = format!("sgtui add {LEDGER_DB} 'in postgres 10.9.0.0/24' --apply --yes");
+    user.ok(&format!("{add} && sgtui undo --apply --yes --accept-risk"));
+    user.colleague().ok(&add);
+    assert_eq!(user.sh("sgtui --code infra backport").exits(3).out, "");
+}
+
+#[test]
+fn a_backport_does_not_take_a_rule_that_a_neighbouring_root_module_has() {
+    for group in [GATEWAY, LEDGER_DB] {
+        let user = user_with_code();
+        user.ok(&format!("sgtui add {group} 'in tcp 9000 10.9.0.0/24' --apply --yes"));
+        import_elsewhere(&user, &format!("group:{group} peer:10.9.0.0/24"));
+        assert_eq!(user.sh("sgtui --code infra backport 1").exits(3).says("app/main.tf").out, "");
+    }
+}
+
+#[test]
+fn removing_a_rule_that_other_code_may_have_is_no_all_clear() {
+    let user = user_with_code();
+    let query = format!("group:{LEDGER_DB} on-call");
+    import_elsewhere(&user, &query);
+    user.ok(&format!("sgtui remove {} && sgtui --code infra plan", user.rule_id(&query))).says("If other code does");
+    user.sh("sgtui apply --yes --accept-risk && sgtui --code infra backport 1").exits(3).says("puts the rule back");
+}
+
+#[test]
+fn the_backport_of_a_run_in_a_renamed_group_says_that_the_group_will_be_destroyed() {
+    let user = user_with_code();
+    user.ok(&format!("sgtui remove {} --apply --yes --accept-risk", user.rule_id(&format!("group:{GATEWAY} dir:out"))));
+    user.ok("sed -i 's/group\" \"gateway/group\" \"edge/' infra/main.tf");
+    user.sh("sgtui --code infra backport 1").exits(3).says("moved block with from = aws_security_group.gateway");
 }
 
 #[test]

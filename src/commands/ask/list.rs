@@ -103,12 +103,12 @@ impl<'a> RuleTableRow<'a> {
         Some(self.outlook()?.declared_by?.source_of(&PartKey::Rule(self.row.live?.rule.key.clone())))
     }
 
-    /// Empty for a group that the code does not have.
     fn code_cell(&self) -> Line {
         let is_in_code = self.site.review_context.code.get().is_some_and(|code| code.knows(&(&self.group.id).into()));
         match (self.outlook(), self.declared_at()) {
             (Some(outlook), source) if is_in_code => present::ownership::in_brief(&outlook, source.as_ref()),
-            _ => Line::default(),
+            (Some(_), _) => line(Tone::Dim, "group not in the code"),
+            (None, _) => Line::default(),
         }
     }
 

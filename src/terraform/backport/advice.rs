@@ -1,9 +1,11 @@
 //! What the user has to change by hand, where no edit of sgtui's was certain.
 
 use super::Draft;
+use super::claims::OtherOwner;
 use super::drift::{Drift, DriftKind};
 use super::fields::value_of_peer;
-use crate::analysis::ownership::{Binding, NextApply, Part, PartKey, SourceLine};
+use crate::analysis::ownership::{Binding, NextApply, Part, PartKey, SourceLine, live_parts};
+use crate::model::ResourceId;
 use crate::terraform::attributes::ResourceType;
 use crate::terraform::code::Span;
 use crate::terraform::reading::Element;
@@ -118,13 +120,32 @@ impl Draft<'_> {
         )
     }
 
-    pub(super) fn advice_on_undeclared(&self, drift: &Drift) -> ManualStep {
-        let text = format!(
-            "AWS has {}, which this code does not declare. It is not in your history, so other Terraform code may manage \
-             it. If so, name that code with another --code. If not, add --import-all to import it here.",
-            drift.label(self.snapshot)
-        );
+    pub(super) fn advice_on_other_owner(&self, drift: &Drift, owner: OtherOwner) -> ManualStep {
+        let what = drift.label(self.snapshot);
+        let text = match owner {
+            OtherOwner::In(file) => format!(
+                "AWS has {what}, which this code does not declare. Other Terraform code has that rule, in {}. Name that \
+                 code with another --code.",
+                file.display()
+            ),
+            OtherOwner::Possible => format!(
+                "AWS has {what}, which this code does not declare. You did not add it with sgtui on this machine, so other \
+                 Terraform code may manage it. If so, name that code with another --code. If not, run backport with \
+                 --import-all."
+            ),
+        };
         ManualStep { text, ..self.advice(drift) }
+    }
+
+    pub(super) fn advice_on_destruction(&self, resource: &ResourceId) -> Option<ManualStep> {
+        let address = &self.destroyer_of(resource)?.source.address;
+        live_parts(resource, self.snapshot)?;
+        let text = format!(
+            "The state has {} as {address}, but the code has no such resource, so the next apply destroys it. If the \
+             resource was renamed, add a moved block with from = {address}, and run backport again.",
+            self.snapshot.label_of(resource)
+        );
+        Some(ManualStep { line: None, resource_id: resource.to_string(), text })
     }
 
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {

@@ -89,11 +89,6 @@ impl Drift {
         is_a_pair && is_alike && self.resource == old.resource && new_key.direction == old_key.direction
     }
 
-    /// Whether only AWS has the part, and an apply of this code would not touch it.
-    pub fn is_left_alone(&self) -> bool {
-        self.kind == DriftKind::Undeclared && self.next_apply == NextApply::Keeps
-    }
-
     /// Code that only adds rules to someone else's group does not answer for the group's other rules.
     pub fn is_the_codes_business(&self, ownership: &Ownership) -> bool {
         self.next_apply != NextApply::Keeps || ownership.owner(&self.resource).is_some()

@@ -5,6 +5,7 @@
 //! share, or a list whose order matters, is left to the user.
 
 mod advice;
+mod claims;
 mod dangling;
 mod drift;
 mod fields;
@@ -15,6 +16,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use advice::ManualStep;
+pub use claims::Claims;
 use drift::{Drift, DriftKind};
 use text::TextEdit;
 
@@ -22,18 +24,18 @@ use super::code::{Module, Project};
 use super::reading::{self, Home, Reading, Syntax};
 use super::render::string_literal;
 use crate::analysis::ReviewContext;
-use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey};
+use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey, Style};
 use crate::model::{ResourceId, Snapshot};
 
 /// Some parts, each with its resource.
 pub type Scope = BTreeSet<(ResourceId, PartKey)>;
 
 /// Which differences between the code and AWS a backport is for.
-pub enum Selection {
-    Run(Scope),
-    /// All that the code manages. Other code may declare a rule that this code leaves alone, so only these are imported.
-    Importing(Scope),
-    ImportingAll,
+pub struct Selection {
+    /// Without a run, it is for all that the code manages.
+    pub run: Option<Scope>,
+    /// `None` if the user vouches that no other code manages anything here.
+    pub claims: Option<Claims>,
 }
 
 pub struct Backport {
@@ -63,26 +65,23 @@ pub fn backport(
     selection: &Selection,
 ) -> Backport {
     let original = Draft::new(project, snapshot);
-    let is_asked = |draft: &Draft, drift: &Drift| match selection {
+    let is_asked = |draft: &Draft, drift: &Drift| match &selection.run {
         // Removing one peer of a resource can make the apply fail on the others.
-        Selection::Run(scope) if drift.next_apply == NextApply::Fails => {
+        Some(scope) if drift.next_apply == NextApply::Fails => {
             scope.iter().any(|(resource, _)| *resource == drift.resource)
         }
-        Selection::Run(scope) => scope.contains(&drift.id()),
-        Selection::Importing(_) | Selection::ImportingAll => drift.is_the_codes_business(&draft.reading.ownership),
+        Some(scope) => scope.contains(&drift.id()),
+        None => drift.is_the_codes_business(&draft.reading.ownership),
     };
     // A run says what was done by hand. Without one, the code may be ahead of AWS on purpose.
     let is_pending = |draft: &Draft, drift: &Drift| {
-        !matches!(selection, Selection::Run(_)) && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
+        selection.run.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
     };
-    let may_be_of_other_code = |drift: &Drift| match selection {
-        Selection::Importing(own) => drift.is_left_alone() && !own.contains(&drift.id()),
-        Selection::Run(_) | Selection::ImportingAll => false,
-    };
+    let other_owner = |drift: &Drift| selection.claims.as_ref()?.other_owner(drift, snapshot);
     let is_wanted = |draft: &Draft, drift: &Drift| {
         is_asked(draft, drift) && !is_pending(draft, drift) && drift.why_temporary(snapshot, review_context).is_none()
     };
-    let is_due = |draft: &Draft, drift: &Drift| is_wanted(draft, drift) && !may_be_of_other_code(drift);
+    let is_due = |draft: &Draft, drift: &Drift| is_wanted(draft, drift) && other_owner(drift).is_none();
 
     let mut draft = original.with_mends(&is_due);
     // Taking the old form of a rule out of the code without putting the new form in would leave neither.
@@ -92,9 +91,17 @@ pub fn backport(
         draft = original.with_mends(&|draft, drift| is_due(draft, drift) && !is_half_an_edit(drift));
     }
 
-    let mut manual_steps = Vec::new();
+    let is_concerned = |resource: &&ResourceId| {
+        selection.run.as_ref().is_none_or(|scope| scope.iter().any(|(changed, _)| changed == *resource))
+    };
+    let resources: BTreeSet<&ResourceId> = draft.reading.ownership.resources().filter(is_concerned).collect();
+    let mut manual_steps: Vec<ManualStep> =
+        resources.into_iter().filter_map(|resource| draft.advice_on_destruction(resource)).collect();
     let mut left_out = Vec::new();
     for drift in draft.drifts.iter().filter(|drift| is_asked(&draft, drift)) {
+        if draft.destroyer_of(&drift.resource).is_some() {
+            continue;
+        }
         if let Some(step) = draft.advice_on_renaming(drift) {
             manual_steps.push(step);
             continue;
@@ -102,7 +109,9 @@ pub fn backport(
         match drift.why_temporary(snapshot, review_context) {
             Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
             None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
-            None if may_be_of_other_code(drift) => manual_steps.push(draft.advice_on_undeclared(drift)),
+            None if let Some(owner) = other_owner(drift) => {
+                manual_steps.push(draft.advice_on_other_owner(drift, owner))
+            }
             None if draft.is_old_form_of_an_edit(drift) => {}
             None => manual_steps.push(draft.advice(drift)),
         }
@@ -186,6 +195,12 @@ impl<'a> Draft<'a> {
     fn declaration(&self, drift: &Drift) -> Option<(&Declaration, &Syntax)> {
         let declaration = self.reading.ownership.declarations(&drift.resource).get(drift.declaration?)?;
         Some((declaration, self.syntax_of(declaration)?))
+    }
+
+    /// The resource that the state has for the whole group, list or network ACL, if the code has dropped it.
+    fn destroyer_of(&self, resource: &ResourceId) -> Option<&Declaration> {
+        let is_dropped = |own: &&Declaration| matches!(own.style, Style::Inline) && self.syntax_of(own).is_none();
+        self.reading.ownership.declarations(resource).iter().find(is_dropped)
     }
 
     /// The advice for the rule's new form covers it.

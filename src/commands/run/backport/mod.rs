@@ -5,6 +5,7 @@ mod patch;
 use std::path::Path;
 
 use clap::Args;
+use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -33,8 +34,8 @@ pub struct BackportArgs {
     /// Write even if the code may serve other environments, which would get the change too
     #[arg(long, requires = "write")]
     all_environments: bool,
-    /// Also import the rules that are not in your history. First check that no other Terraform code manages them
-    #[arg(long, conflicts_with = "run")]
+    /// Also import the rules that you did not add with sgtui. First check that no other Terraform code manages them
+    #[arg(long)]
     import_all: bool,
 }
 
@@ -131,24 +132,15 @@ impl BackportArgs {
     }
 
     async fn site_and_request(&self, sites: &Sites) -> Result<(Sites, Request), Failure> {
-        let Some(name) = &self.run else {
-            let site = sites.only_one(None).await?;
-            let request = if self.import_all {
-                Request::DifferencesWithAllImports
-            } else {
-                Request::Differences(changes_in_history(&site).await?)
-            };
-            return Ok((site, request));
+        let (site, run) = match &self.run {
+            Some(name) => {
+                let (site, changes) = site_and_changes_of_run(sites, name).boxed().await?;
+                (site, Some(changes))
+            }
+            None => (sites.only_one(None).await?, None),
         };
-        let members = sites_of_run(sites, Some(name)).await?;
-        let record = history_of(sites, &members).find(name)?;
-        let [run] = record.site_runs().collect::<Vec<_>>()[..] else {
-            let places = Site::count(record.site_runs().map(|run| &run.site));
-            return Err(Failure::usage(format!(
-                "that run was in {places}. Run backport in one at a time, with its number there"
-            )));
-        };
-        Ok((sites.at(&run.site).await?, Request::Run(changes_of(run))))
+        let history = if self.import_all { None } else { Some(changes_in_history(&site).await?) };
+        Ok((site, Request { run, history }))
     }
 
     fn show(&self, changed: &[(&SourceFile, &SourceFile)], result: &Backport, reply: &mut Reply) {
@@ -178,17 +170,34 @@ impl BackportArgs {
         let files = count(changed_files, "file");
         reply.note(plain(match (changed_files == 0, self.write) {
             (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
-            (true, _) => "There is no patch, so make these changes yourself.".to_owned(),
+            (true, _) => "There is no patch. See what there is to do, above.".to_owned(),
             (false, true) if !result.manual_steps.is_empty() => {
-                format!("Changed {files}, but that is only a part. Make the other changes above before you commit.")
+                format!("Changed {files}, but there is more to do. See above, before you commit.")
             }
             (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
             (false, false) if reply.front_end == FrontEnd::Console => {
-                format!("No file was changed yet. To change {files}, use :backport --write.")
+                let run = self.run.as_ref().map(|run| format!(" {run}")).unwrap_or_default();
+                let imports = if self.import_all { " --import-all" } else { "" };
+                format!(
+                    "No file was changed. To change {files}, run backport{run}{imports} --write in a shell, with the \
+                     flags that you started sgtui with."
+                )
             }
-            (false, false) => format!("No file was changed yet. To change {files}, run backport with --write."),
+            (false, false) => format!("No file was changed. To change {files}, repeat this command with --write."),
         }));
     }
+}
+
+async fn site_and_changes_of_run(sites: &Sites, name: &str) -> Result<(Sites, Vec<Change>), Failure> {
+    let members = sites_of_run(sites, Some(name)).await?;
+    let record = history_of(sites, &members).find(name)?;
+    let [run] = record.site_runs().collect::<Vec<_>>()[..] else {
+        let places = Site::count(record.site_runs().map(|run| &run.site));
+        return Err(Failure::usage(format!(
+            "that run was in {places}. Run backport in one at a time, with its number there"
+        )));
+    };
+    Ok((sites.at(&run.site).await?, changes_of(run)))
 }
 
 fn changes_of(run: &Run) -> Vec<Change> {

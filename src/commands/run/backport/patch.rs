@@ -1,57 +1,40 @@
 //! Works out the patch for one run or for every difference.
 
-use crate::analysis::ownership::{Ownership, PartKey};
+use crate::analysis::ownership::Ownership;
 use crate::engine::{Change, next_apply};
 use crate::model::{GroupId, Problem, ResourceId, refuse};
-use crate::terraform::backport::{Backport, ManualStep, Scope, Selection, backport};
+use crate::store::terraform_neighbours::rules_of_other_code;
+use crate::terraform::backport::{Backport, Claims, ManualStep, Scope, Selection, backport};
 use crate::terraform::code::Project;
 use crate::terraform::reading;
 use crate::workflow::SiteData;
 
 /// What the user has asked to patch.
-pub enum Request {
-    /// The changes of one run.
-    Run(Vec<Change>),
-    /// Every difference. These are all the changes in the history, oldest first.
-    Differences(Vec<Change>),
-    DifferencesWithAllImports,
+pub struct Request {
+    /// The changes of one run. Without them, every difference is patched.
+    pub run: Option<Vec<Change>>,
+    /// All that sgtui has changed here, oldest first. `None` if every undeclared rule is to be imported.
+    pub history: Option<Vec<Change>>,
 }
 
 pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<Backport, Problem> {
     let ownership = reading::ownership(&project);
-    let selection = match request {
-        Request::Run(changes) => return Ok(of_run(project, &ownership, site, changes)),
-        Request::Differences(history) => Selection::Importing(own_parts(history, &ownership)),
-        Request::DifferencesWithAllImports => Selection::ImportingAll,
-    };
-    check_is_for_site(&ownership, site)?;
-    Ok(backport(project, &site.snapshot, &site.review_context, &selection))
-}
-
-/// The parts that sgtui has made. Changing someone else's rule, or putting it back, does not make it sgtui's.
-fn own_parts(history: &[Change], ownership: &Ownership) -> Scope {
-    let mut own = Scope::new();
-    let mut of_others = Scope::new();
-    for change in history {
-        let resource = change.resource();
-        let (present, mut earlier) = next_apply::parts_of(change);
-        earlier.extend(change.before().map(|before| PartKey::Rule(before.rule.key.clone())));
-        let is_own = |key: &PartKey| {
-            let is_in_state = ownership.declarations(&resource).iter().any(|declaration| declaration.has_recorded(key));
-            is_in_state || own.contains(&(resource.clone(), key.clone()))
-        };
-        let present = present.into_iter().map(|part| (resource.clone(), part.key));
-        if earlier.iter().all(is_own) {
-            own.extend(present.filter(|part| !of_others.contains(part)));
-        } else {
-            of_others.extend(present);
-            of_others.extend(earlier.into_iter().map(|key| (resource.clone(), key)));
-        }
+    let claims =
+        request.history.as_ref().map(|history| Claims::new(history, &ownership, rules_of_other_code(&project)));
+    if let Some(changes) = &request.run {
+        return Ok(of_run(project, &ownership, site, changes, claims));
     }
-    own
+    check_is_for_site(&ownership, site)?;
+    Ok(backport(project, &site.snapshot, &site.review_context, &Selection { run: None, claims }))
 }
 
-fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[Change]) -> Backport {
+fn of_run(
+    project: Project,
+    ownership: &Ownership,
+    site: &SiteData,
+    changes: &[Change],
+    claims: Option<Claims>,
+) -> Backport {
     let mut scope = Scope::new();
     let mut unpatchable = Vec::new();
     for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
@@ -68,6 +51,15 @@ fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[C
                 "The run changed {name} itself, in {}. Make that change in the code by hand.",
                 change.subject()
             ))
+        } else if present.is_empty()
+            && let Some(removed) = change.before()
+            && let Some(file) = claims.as_ref().and_then(|claims| claims.file_with(&removed.id))
+        {
+            Some(format!(
+                "The run removed a rule of {name} that other Terraform code has, in {}. That code's next apply puts the \
+                 rule back. Name that code with another --code.",
+                file.display()
+            ))
         } else {
             None
         };
@@ -77,7 +69,7 @@ fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[C
         }
         scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
     }
-    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection::Run(scope));
+    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection { run: Some(scope), claims });
     result.manual_steps.extend(unpatchable);
     result
 }
