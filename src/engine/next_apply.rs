@@ -76,6 +76,11 @@ impl Forecast<'_> {
     /// `None` if the change stays.
     fn of(&self, change: &Change) -> Option<String> {
         let resource = change.resource();
+        if !change.deletes()
+            && let Some(warning) = self.code.warning_of_destruction(&resource, self.projected)
+        {
+            return Some(warning);
+        }
         let (present, gone) = parts_of(change);
         let mut effects = Vec::new();
         for part in present {
@@ -108,7 +113,7 @@ impl Forecast<'_> {
         let worst = effects.into_iter().max_by_key(|(next_apply, ..)| weight(*next_apply));
         let Some((next_apply, effect, source)) = worst.filter(|(next_apply, ..)| *next_apply != NextApply::Keeps)
         else {
-            return self.of_the_whole(change);
+            return self.of_the_whole(change).or_else(|| self.of_other_code(change));
         };
 
         let advice = match change {
@@ -128,6 +133,32 @@ impl Forecast<'_> {
             }
             _ => format!("Terraform's next apply will {effect}, because of {source}. {advice}"),
         })
+    }
+
+    /// Several root modules can share a resource that has no inline blocks, and the user may have named only some.
+    fn of_other_code(&self, change: &Change) -> Option<String> {
+        let resource = change.resource();
+        let (old, is_marked_by_sgtui) = match change {
+            Change::Rule(_) => {
+                let live = change.before()?;
+                (LivePart::of_rule(live), live.rule.tags.has_any_of_sgtuis())
+            }
+            Change::List(change) => (LivePart::untagged(Part::of_entry(change.op.removed()?)), false),
+            Change::Acl(change) if !change.adds() => {
+                (LivePart::untagged(Part::plain(PartKey::AclRule(change.entry.clone()))), change.note.is_some())
+            }
+            _ => return None,
+        };
+        let outlook = self.code.of_live(&resource, &old, self.projected);
+        let is_left_alone = outlook.is_hand_made() && outlook.next_apply == NextApply::Keeps;
+        if !is_left_alone || is_marked_by_sgtui || !self.code.knows(&resource) {
+            return None;
+        }
+        Some(format!(
+            "The Terraform code that you named does not declare this {}. If other code does, its next apply will undo this \
+             change.",
+            old.part.key.noun()
+        ))
     }
 
     fn as_live(&self, part: Part, change: &Change) -> LivePart {

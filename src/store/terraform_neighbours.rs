@@ -1,14 +1,13 @@
 //! The files around a root module, and the rules that other Terraform code among them has.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::files;
-use crate::model::RuleId;
-use crate::terraform::MOST_JSON_BYTES;
-use crate::terraform::code::Project;
+use super::terraform::read_state;
+use crate::terraform::backport::OtherCode;
+use crate::terraform::code::{MOST_FILE_BYTES, Project};
 
 /// The folder around the code may be a home folder, which is too large to search whole.
 const MOST_ENTRIES: usize = 200_000;
@@ -26,22 +25,40 @@ pub(super) fn entries_around(folder: &Path) -> impl Iterator<Item = DirEntry> + 
     walk.into_iter().filter_entry(move |entry| !is_skipped(entry)).flatten().take(MOST_ENTRIES)
 }
 
-/// Each rule whose ID is in the state or an `import` block of a root module that was not named, with that file.
-pub fn rules_of_other_code(project: &Project) -> HashMap<RuleId, PathBuf> {
+/// What the root modules around the project have, as far as their local states and their code show.
+pub fn other_code(project: &Project) -> OtherCode {
     let named: Vec<PathBuf> = project.roots.iter().filter_map(|root| root.folder.canonicalize().ok()).collect();
-    let mut rules = HashMap::new();
+    let mut others = OtherCode::default();
     for entry in named.iter().flat_map(|folder| entries_around(folder)) {
         let path = entry.path();
-        let is_named = path.parent().is_some_and(|folder| named.iter().any(|own| own == folder));
-        let is_code = path.extension().is_some_and(|extension| extension == "tf" || extension == "tofu");
-        let is_state = entry.file_name() == "terraform.tfstate";
-        if is_named || !(is_code || is_state) {
+        if path.parent().is_some_and(|folder| named.iter().any(|own| own == folder)) {
             continue;
         }
-        let text = files::read_text(path, MOST_JSON_BYTES).unwrap_or_default();
-        for id in text.split('"').filter(|piece| piece.starts_with("sgr-")).filter_map(RuleId::parse) {
-            rules.entry(id).or_insert_with(|| path.to_owned());
+        if entry.file_name() == "terraform.tfstate" {
+            add_state(path, &mut others);
+        } else if path.extension().is_some_and(|extension| extension == "tf" || extension == "tofu") {
+            add_imports(path, &mut others);
         }
     }
-    rules
+    others
+}
+
+fn add_state(path: &Path, others: &mut OtherCode) {
+    let Ok(state) = read_state(path) else { return };
+    let managed = state.resources.values().filter(|resource| !resource.is_data);
+    for instance in managed.flat_map(|resource| resource.instances.values()) {
+        let Some(target) = &instance.target else { continue };
+        for part in &instance.parts {
+            others.parts.insert((target.clone(), part.key.clone()), path.to_owned());
+        }
+    }
+}
+
+/// Any quoted text that starts like such an ID counts, so that the code need not be parsed.
+fn add_imports(path: &Path, others: &mut OtherCode) {
+    let text = files::read_text(path, MOST_FILE_BYTES).unwrap_or_default();
+    let is_an_id = |piece: &&str| ["sgr-", "sg-", "pl-", "acl-"].iter().any(|start| piece.starts_with(start));
+    for id in text.split('"').filter(is_an_id) {
+        others.import_ids.insert(id.to_owned(), path.to_owned());
+    }
 }

@@ -129,13 +129,56 @@ fn a_backport_does_not_take_a_rule_that_a_neighbouring_root_module_has() {
     }
 }
 
+/// Another root module beside `infra`, which has the rule as an `aws_security_group_rule`.
+fn declare_in_app(user: &User, rule_id: &str) {
+    let rows = user.ok(&format!("sgtui list {rule_id} --output json")).rows();
+    let attributes = json!({
+        "type": "ingress", "security_group_id": rows[0]["group_id"], "protocol": "tcp", "from_port": 5432, "to_port": 5432,
+        "prefix_list_ids": [rows[0]["peer"]], "description": "on-call",
+    });
+    let arguments = attributes.as_object().unwrap().iter().map(|(name, value)| format!("  {name} = {value}\n"));
+    user.ok("mkdir app");
+    user.save(
+        "app/main.tf",
+        &format!("resource \"aws_security_group_rule\" \"db\" {{\n{}}}\n", arguments.collect::<String>()),
+    );
+    let resource = json!({
+        "mode": "managed", "type": "aws_security_group_rule", "name": "db", "instances": [{ "attributes": attributes }],
+    });
+    user.save("app/terraform.tfstate", &json!({ "version": 4, "resources": [resource] }).to_string());
+}
+
+#[test]
+fn an_edited_rule_stays_in_its_own_root_module() {
+    let user = user_with_code();
+    let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+    declare_in_app(&user, &rule);
+    user.ok(&format!("sgtui edit {rule} 'in tcp 5433 engineering' --apply --yes --accept-risk"));
+    user.ok(
+        "sgtui --code app --code infra backport 1 --write && grep -q 5433 app/main.tf && ! grep -q 5433 infra/main.tf",
+    );
+}
+
+#[test]
+fn removing_an_entry_that_other_code_may_have_is_no_all_clear() {
+    let user = user_with_code();
+    let list = user.ok("sgtui prefix-list show engineering --output json").json();
+    let instance = json!({ "attributes": { "id": list["prefix_list_id"], "name": "engineering" } });
+    let resource =
+        json!({ "mode": "managed", "type": "aws_ec2_managed_prefix_list", "name": "it", "instances": [instance] });
+    user.save("infra/terraform.tfstate", &json!({ "version": 4, "resources": [resource] }).to_string());
+    user.save("infra/main.tf", "resource \"aws_ec2_managed_prefix_list\" \"it\" {\n  name = \"engineering\"\n}\n");
+    user.ok(&format!("sgtui prefix-list remove engineering {} && sgtui --code infra plan", list["entries"][0]["cidr"]))
+        .says("does not declare this entry");
+}
+
 #[test]
 fn removing_a_rule_that_other_code_may_have_is_no_all_clear() {
     let user = user_with_code();
-    let query = format!("group:{LEDGER_DB} on-call");
-    import_elsewhere(&user, &query);
-    user.ok(&format!("sgtui remove {} && sgtui --code infra plan", user.rule_id(&query))).says("If other code does");
-    user.sh("sgtui apply --yes --accept-risk && sgtui --code infra backport 1").exits(3).says("puts the rule back");
+    let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+    declare_in_app(&user, &rule);
+    user.ok(&format!("sgtui remove {rule} && sgtui --code infra plan")).says("If other code does");
+    user.sh("sgtui apply --yes --accept-risk && sgtui --code infra backport 1").exits(3).says("app/terraform.tfstate");
 }
 
 #[test]
@@ -144,6 +187,14 @@ fn the_backport_of_a_run_in_a_renamed_group_says_that_the_group_will_be_destroye
     user.ok(&format!("sgtui remove {} --apply --yes --accept-risk", user.rule_id(&format!("group:{GATEWAY} dir:out"))));
     user.ok("sed -i 's/group\" \"gateway/group\" \"edge/' infra/main.tf");
     user.sh("sgtui --code infra backport 1").exits(3).says("moved block with from = aws_security_group.gateway");
+}
+
+#[test]
+fn the_review_of_a_change_in_a_renamed_group_says_that_the_group_will_be_destroyed() {
+    let user = user_with_code();
+    user.ok("sed -i 's/group\" \"gateway/group\" \"edge/' infra/main.tf");
+    let rule = user.rule_id(&format!("group:{GATEWAY} dir:out"));
+    user.ok(&format!("sgtui remove {rule} && sgtui --code infra plan")).says("next apply destroys the group");
 }
 
 #[test]

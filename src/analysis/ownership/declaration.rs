@@ -70,6 +70,8 @@ pub struct Owner {
     pub source: Source,
     /// `None` if an apply leaves the tags alone.
     pub tags: Option<DeclaredTags>,
+    /// Only the state has it, so an apply destroys it.
+    pub is_dropped: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -30,6 +30,22 @@ impl Ownership {
         self.declarations.entry(resource).or_default().push(declaration);
     }
 
+    /// What to do, if the code has dropped or renamed the resource that the state has for this one.
+    pub fn warning_of_destruction(&self, resource: &ResourceId, snapshot: &Snapshot) -> Option<String> {
+        let address = &self.owner(resource).filter(|owner| owner.is_dropped)?.source.address;
+        Some(format!(
+            "Terraform's next apply destroys the {} {}, because the code no longer has {address}. If that resource was \
+             renamed, add a moved block with from = {address}.",
+            resource.noun(),
+            snapshot.label_of(resource)
+        ))
+    }
+
+    /// Whether the part is in the state, under any resource of this code.
+    pub fn has_recorded(&self, resource: &ResourceId, key: &PartKey) -> bool {
+        self.declarations(resource).iter().any(|declaration| declaration.has_recorded(key))
+    }
+
     /// The Terraform resource that is this group, prefix list, network ACL or interface.
     pub fn owner(&self, resource: &ResourceId) -> Option<&Owner> {
         self.owners.get(resource)

@@ -2,12 +2,11 @@
 
 use super::{Checks, OVER_QUOTA};
 use crate::analysis::access::Unconfirmed;
-use crate::analysis::ownership::NextApply;
 use crate::analysis::usage::{RECENT_USE, UsageIndex};
 use crate::analysis::{Severity, exposure, quota};
 use crate::engine::{Edit, EditOrigin};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, Family, Group, GroupId, LiveRule, PeerKind, Rule, Snapshot, Traffic, time};
+use crate::model::{Direction, Family, Group, GroupId, PeerKind, Rule, Snapshot, Traffic, time};
 
 /// What keeps a group from being deleted, as far as is known.
 pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
@@ -75,20 +74,8 @@ impl Checks<'_> {
             if let Some(tool) = before.rule.automation() {
                 let message = format!("This rule belongs to {tool}, which may put it back. Make the change there too.");
                 self.report(Severity::Warning, "automation", &group.id, Some(&before.rule), message);
-            } else if self.may_be_of_other_code(group, before) {
-                let message = "The Terraform code that you named does not declare this rule. If other code does, its \
-                               next apply will put the rule back.";
-                self.report(Severity::Warning, "automation", &group.id, Some(&before.rule), message);
             }
         }
-    }
-
-    /// A group without inline rules can have rules from several root modules.
-    fn may_be_of_other_code(&self, group: &Group, live: &LiveRule) -> bool {
-        let Some(code) = self.review_context.code.get() else { return false };
-        let outlook = code.of_rule(group, live, self.snapshot);
-        let is_left_alone = outlook.is_hand_made() && outlook.next_apply == NextApply::Keeps;
-        is_left_alone && code.knows(&(&group.id).into()) && !live.rule.tags.has_any_of_sgtuis()
     }
 
     fn deletion(&mut self, group: &Group) {

@@ -53,6 +53,9 @@ impl Draft<'_> {
         let origin = element.zip(written).and_then(|(element, part)| origin(element, part, drift));
         let is_shared = origin.as_ref().is_some_and(|span| self.rules_using(span) > 1);
 
+        let is_dropped =
+            declaration.and_then(|own| own.separate()).is_some_and(|own| own.binding == Binding::Destroyed);
+
         let mut text = match (drift.next_apply, drift.kind) {
             (NextApply::Unknown, DriftKind::Missing) => {
                 format!(
@@ -84,6 +87,10 @@ impl Draft<'_> {
                 self.values_of(drift)
             ),
             (_, DriftKind::Differs) => format!("Change {address} to {what}: {}.", self.values_of(drift)),
+            (_, DriftKind::Undeclared) if is_dropped => format!(
+                "AWS has {what}, but the code no longer has {address}. If that resource was renamed, add a moved block, and \
+                 run backport again."
+            ),
             (_, DriftKind::Undeclared) => format!("Add {what} to {address}: {}.", self.values_of(drift)),
         };
         let is_in_a_loop = self.declaration(drift).is_some_and(|(_, syntax)| syntax.home.is_repeated);
@@ -124,7 +131,7 @@ impl Draft<'_> {
         let what = drift.label(self.snapshot);
         let text = match owner {
             OtherOwner::In(file) => format!(
-                "AWS has {what}, which this code does not declare. Other Terraform code has that rule, in {}. Name that \
+                "AWS has {what}, which this code does not declare. Other Terraform code has it, in {}. Name that \
                  code with another --code.",
                 file.display()
             ),
@@ -138,13 +145,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn advice_on_destruction(&self, resource: &ResourceId) -> Option<ManualStep> {
-        let address = &self.destroyer_of(resource)?.source.address;
         live_parts(resource, self.snapshot)?;
-        let text = format!(
-            "The state has {} as {address}, but the code has no such resource, so the next apply destroys it. If the \
-             resource was renamed, add a moved block with from = {address}, and run backport again.",
-            self.snapshot.label_of(resource)
-        );
+        let text = self.reading.ownership.warning_of_destruction(resource, self.snapshot)?;
         Some(ManualStep { line: None, resource_id: resource.to_string(), text })
     }
 

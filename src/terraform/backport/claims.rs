@@ -1,19 +1,28 @@
 //! Tells which parts another root module may manage. If two of them held the same rule, each could undo the other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::Scope;
 use super::drift::{Drift, DriftKind};
 use crate::analysis::ownership::{NextApply, Ownership, PartKey};
 use crate::engine::{Change, next_apply};
-use crate::model::{RuleId, Snapshot};
+use crate::model::{ResourceId, Snapshot};
+use crate::terraform::render;
+
+/// What the root modules that the user has not named hold, each with the file that shows it.
+#[derive(Default)]
+pub struct OtherCode {
+    /// The parts that have a resource of their own in a state.
+    pub parts: BTreeMap<(ResourceId, PartKey), PathBuf>,
+    /// The IDs that `import` blocks may name.
+    pub import_ids: HashMap<String, PathBuf>,
+}
 
 pub struct Claims {
     /// The parts that sgtui has made, and that it has not removed since.
     own: Scope,
-    /// Each rule that other code or another state has, with that file.
-    elsewhere: HashMap<RuleId, PathBuf>,
+    others: OtherCode,
 }
 
 pub(super) enum OtherOwner<'a> {
@@ -24,25 +33,40 @@ pub(super) enum OtherOwner<'a> {
 
 impl Claims {
     /// `history` has the oldest change first.
-    pub fn new(history: &[Change], ownership: &Ownership, elsewhere: HashMap<RuleId, PathBuf>) -> Self {
-        Self { own: own_parts(history, ownership), elsewhere }
+    pub fn new(history: &[Change], ownership: &Ownership, others: OtherCode) -> Self {
+        Self { own: own_parts(history, ownership), others }
     }
 
-    pub fn file_with(&self, rule: &RuleId) -> Option<&Path> {
-        self.elsewhere.get(rule).map(PathBuf::as_path)
+    pub fn state_with(&self, resource: &ResourceId, key: &PartKey) -> Option<&Path> {
+        self.others.parts.get(&(resource.clone(), key.clone())).map(PathBuf::as_path)
     }
 
     pub(super) fn other_owner(&self, drift: &Drift, snapshot: &Snapshot) -> Option<OtherOwner<'_>> {
         if drift.kind != DriftKind::Undeclared {
             return None;
         }
-        if let Some(file) = drift.live_rule(snapshot).and_then(|live| self.file_with(&live.id)) {
-            return Some(OtherOwner::In(file));
+        if let Some(state) = self.state_with(&drift.resource, &drift.part.key) {
+            return Some(OtherOwner::In(state));
+        }
+        if let Some(code) = import_ids(drift, snapshot).iter().find_map(|id| self.others.import_ids.get(id)) {
+            return Some(OtherOwner::In(code));
         }
         // What this code would remove needs its patch, whoever made it.
         let is_in_doubt = drift.next_apply == NextApply::Keeps && !self.own.contains(&drift.id());
         is_in_doubt.then_some(OtherOwner::Possible)
     }
+}
+
+/// Each ID by which some type of resource could import the part.
+fn import_ids(drift: &Drift, snapshot: &Snapshot) -> Vec<String> {
+    let mut ids = Vec::new();
+    if let Some(live) = drift.live_rule(snapshot) {
+        ids.extend(live.id.aws_id().map(str::to_owned));
+        ids.extend(render::older_import_id(std::slice::from_ref(&live.rule), &drift.resource));
+    } else if let Some((_, id)) = render::part_resource(&drift.part, &drift.resource, &render::string_literal) {
+        ids.push(id);
+    }
+    ids
 }
 
 /// Changing someone else's rule, or putting it back, does not make it sgtui's.
@@ -56,9 +80,7 @@ fn own_parts(history: &[Change], ownership: &Ownership) -> Scope {
         let earlier: Scope = earlier.into_iter().map(|key| (resource.clone(), key)).collect();
         let present = present.into_iter().map(|part| (resource.clone(), part.key));
 
-        let is_in_state =
-            |key| ownership.declarations(&resource).iter().any(|declaration| declaration.has_recorded(key));
-        let was_own = earlier.iter().all(|part| own.contains(part) || is_in_state(&part.1));
+        let was_own = earlier.iter().all(|part| own.contains(part) || ownership.has_recorded(&resource, &part.1));
         own.retain(|part| !earlier.contains(part));
         if was_own {
             own.extend(present.filter(|part| !of_others.contains(part)));

@@ -16,7 +16,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use advice::ManualStep;
-pub use claims::Claims;
+pub use claims::{Claims, OtherCode};
 use drift::{Drift, DriftKind};
 use text::TextEdit;
 
@@ -24,7 +24,7 @@ use super::code::{Module, Project};
 use super::reading::{self, Home, Reading, Syntax};
 use super::render::string_literal;
 use crate::analysis::ReviewContext;
-use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey, Style};
+use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey};
 use crate::model::{ResourceId, Snapshot};
 
 /// Some parts, each with its resource.
@@ -99,7 +99,7 @@ pub fn backport(
         resources.into_iter().filter_map(|resource| draft.advice_on_destruction(resource)).collect();
     let mut left_out = Vec::new();
     for drift in draft.drifts.iter().filter(|drift| is_asked(&draft, drift)) {
-        if draft.destroyer_of(&drift.resource).is_some() {
+        if draft.reading.ownership.owner(&drift.resource).is_some_and(|owner| owner.is_dropped) {
             continue;
         }
         if let Some(step) = draft.advice_on_renaming(drift) {
@@ -133,10 +133,13 @@ impl<'a> Draft<'a> {
         let mut draft = Self::new(self.project.clone(), self.snapshot);
         let mut tried = BTreeSet::new();
         loop {
-            let mut untried = draft.drifts.iter().filter(|drift| !tried.contains(&(drift.id(), drift.next_apply)));
-            let Some(drift) = untried.find(|drift| is_due(&draft, drift)) else { return draft };
-            tried.insert((drift.id(), drift.next_apply));
             let others: Vec<&Drift> = draft.drifts.iter().filter(|other| is_due(&draft, other)).collect();
+            let mut untried = others.iter().filter(|drift| !tried.contains(&(drift.id(), drift.next_apply)));
+            let Some(first) = untried.next() else { return draft };
+            // The new form of an edited rule goes beside the old one, so it comes first.
+            let new_form = untried.find(|new| new.may_replace(first) && draft.old_form_of(new).is_some());
+            let drift = *new_form.unwrap_or(first);
+            tried.insert((drift.id(), drift.next_apply));
             if let Some(better) = draft.mended(drift, &others) {
                 draft = better;
             }
@@ -197,10 +200,11 @@ impl<'a> Draft<'a> {
         Some((declaration, self.syntax_of(declaration)?))
     }
 
-    /// The resource that the state has for the whole group, list or network ACL, if the code has dropped it.
-    fn destroyer_of(&self, resource: &ResourceId) -> Option<&Declaration> {
-        let is_dropped = |own: &&Declaration| matches!(own.style, Style::Inline) && self.syntax_of(own).is_none();
-        self.reading.ownership.declarations(resource).iter().find(is_dropped)
+    /// The resource of its own that a rule had before someone edited it.
+    fn old_form_of(&self, new: &Drift) -> Option<&Home> {
+        let old_forms = self.drifts.iter().filter(|old| new.may_replace(old));
+        let mut declarations = old_forms.filter_map(|old| self.declaration(old));
+        declarations.find(|(declaration, _)| declaration.separate().is_some()).map(|(_, syntax)| &syntax.home)
     }
 
     /// The advice for the rule's new form covers it.

@@ -122,7 +122,7 @@ impl Draft<'_> {
         let neighbours: Vec<&Home> = declarations.filter_map(|own| Some(&self.syntax_of(own)?.home)).collect();
         let owner = self.home_of(&drift.resource);
         let in_root = neighbours.iter().copied().rfind(|home| home.call.is_none() && home.kind.is_separate());
-        let anchor = in_root.or(owner).or(neighbours.last().copied())?;
+        let anchor = self.old_form_of(drift).or(in_root).or(owner).or(neighbours.last().copied())?;
         let name_of = |id: &str| {
             let mut references = self.reading.references.iter();
             let found = references.find(|own| own.id == id && own.root == anchor.root && own.scope == Evaluator::ROOT);

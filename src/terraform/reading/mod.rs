@@ -202,7 +202,9 @@ impl<'a> Reader<'a, '_> {
         }
         // An instance's tags are not its interface's.
         let tags = if subject.kind == ResourceType::Instance { None } else { self.tags_of(subject) };
-        self.reading.ownership.add_owner(target.clone(), Owner { source: subject.source.clone(), tags });
+        self.reading
+            .ownership
+            .add_owner(target.clone(), Owner { source: subject.source.clone(), tags, is_dropped: false });
         if self.detail == Detail::WithSyntax {
             self.reading.homes.push((target.clone(), self.home_of(subject)));
         }

@@ -68,7 +68,8 @@ impl Reader<'_, '_> {
                 section.direction,
                 instance.elements_of(*section).flatten().cloned().collect(),
             ));
-            self.reading.ownership.add_owner(target.clone(), Owner { source: source.clone(), tags: None });
+            let owner = Owner { source: source.clone(), tags: None, is_dropped: binding == Binding::Destroyed };
+            self.reading.ownership.add_owner(target.clone(), owner);
         }
         for declaration in declarations {
             self.declare(target.clone(), declaration, |_| None);

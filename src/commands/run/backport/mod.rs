@@ -170,9 +170,9 @@ impl BackportArgs {
         let files = count(changed_files, "file");
         reply.note(plain(match (changed_files == 0, self.write) {
             (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
-            (true, _) => "There is no patch. See what there is to do, above.".to_owned(),
+            (true, _) => "There is no patch. See the to-dos above.".to_owned(),
             (false, true) if !result.manual_steps.is_empty() => {
-                format!("Changed {files}, but there is more to do. See above, before you commit.")
+                format!("Changed {files}, but that is only a part. See the to-dos above before you commit.")
             }
             (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
             (false, false) if reply.front_end == FrontEnd::Console => {

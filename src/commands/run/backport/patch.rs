@@ -3,7 +3,7 @@
 use crate::analysis::ownership::Ownership;
 use crate::engine::{Change, next_apply};
 use crate::model::{GroupId, Problem, ResourceId, refuse};
-use crate::store::terraform_neighbours::rules_of_other_code;
+use crate::store::terraform_neighbours::other_code;
 use crate::terraform::backport::{Backport, Claims, ManualStep, Scope, Selection, backport};
 use crate::terraform::code::Project;
 use crate::terraform::reading;
@@ -19,8 +19,7 @@ pub struct Request {
 
 pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<Backport, Problem> {
     let ownership = reading::ownership(&project);
-    let claims =
-        request.history.as_ref().map(|history| Claims::new(history, &ownership, rules_of_other_code(&project)));
+    let claims = request.history.as_ref().map(|history| Claims::new(history, &ownership, other_code(&project)));
     if let Some(changes) = &request.run {
         return Ok(of_run(project, &ownership, site, changes, claims));
     }
@@ -51,15 +50,16 @@ fn of_run(
                 "The run changed {name} itself, in {}. Make that change in the code by hand.",
                 change.subject()
             ))
-        } else if present.is_empty()
-            && let Some(removed) = change.before()
-            && let Some(file) = claims.as_ref().and_then(|claims| claims.file_with(&removed.id))
-        {
-            Some(format!(
-                "The run removed a rule of {name} that other Terraform code has, in {}. That code's next apply puts the \
-                 rule back. Name that code with another --code.",
-                file.display()
-            ))
+        } else if let Some(claims) = &claims {
+            let mut undeclared = gone.iter().filter(|key| !ownership.has_recorded(&resource, key));
+            let state = undeclared.find_map(|key| claims.state_with(&resource, key));
+            state.map(|state| {
+                format!(
+                    "The run removed something from {name} that other Terraform code has, in {}. That code's next apply \
+                     puts it back. Name that code with another --code.",
+                    state.display()
+                )
+            })
         } else {
             None
         };
