@@ -51,6 +51,14 @@ pub enum PeerKind {
 }
 
 impl Peer {
+    /// Going by addresses alone. Who is in a group or a list is not looked at.
+    pub fn overlaps(&self, other: &Peer) -> bool {
+        match (self.net(), other.net()) {
+            (Some(own), Some(other)) => own.contains(&other) || other.contains(&own),
+            _ => self == other,
+        }
+    }
+
     pub fn kind(&self) -> PeerKind {
         match self {
             Self::Net(net) => PeerKind::Net(Family::of(net)),

@@ -160,6 +160,38 @@ fn an_edited_rule_stays_in_its_own_root_module() {
 }
 
 #[test]
+fn a_new_rule_goes_to_the_root_module_that_has_the_group() {
+    let user = user_with_code();
+    declare_in_app(&user, &user.rule_id(&format!("group:{LEDGER_DB} on-call")));
+    user.ok(&format!("sgtui add {LEDGER_DB} 'in postgres 10.9.0.0/24' --apply --yes"));
+    user.ok("sgtui --code infra --code app backport --write && grep -q 10.9.0.0 infra/main.tf");
+}
+
+#[test]
+fn code_that_only_adds_rules_to_a_group_does_not_promise_that_a_new_rule_stays() {
+    let user = user_with_code();
+    declare_in_app(&user, &user.rule_id(&format!("group:{LEDGER_DB} on-call")));
+    let review = user.ok(&format!("sgtui add {LEDGER_DB} 'in postgres 10.9.0.0/24' && sgtui --code app plan"));
+    assert!(!review.says("may undo your change").out.contains("will keep"));
+}
+
+#[test]
+fn a_backport_does_not_import_a_rule_that_is_still_in_the_state_of_its_old_root_module() {
+    let user = user_with_code();
+    declare_in_app(&user, &user.rule_id(&format!("group:{LEDGER_DB} on-call")));
+    user.ok("cat app/main.tf >> infra/main.tf");
+    assert_eq!(user.sh("sgtui --code infra backport").exits(3).out, "");
+}
+
+#[test]
+fn the_backport_of_removing_an_undeclared_rule_is_no_all_clear() {
+    let user = user_with_code();
+    let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+    user.ok(&format!("sgtui remove {rule} --apply --yes --accept-risk"));
+    user.sh("sgtui --code infra backport 1").exits(3).says("which this code never had");
+}
+
+#[test]
 fn removing_an_entry_that_other_code_may_have_is_no_all_clear() {
     let user = user_with_code();
     let list = user.ok("sgtui prefix-list show engineering --output json").json();

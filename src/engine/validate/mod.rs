@@ -229,10 +229,10 @@ impl Checks<'_> {
         }
     }
 
-    /// A guess from names and tags, for what is in none of the code that sgtui has read.
+    /// A guess from names and tags, for what the code that sgtui has read does not own.
     fn automation(&mut self, resource: &ResourceId) {
         let snapshot = self.snapshot;
-        if resource.is_staged() || self.review_context.code.get().is_some_and(|code| code.knows(resource)) {
+        if resource.is_staged() || self.review_context.code.get().is_some_and(|code| code.owner(resource).is_some()) {
             return;
         }
         let by_tags = snapshot.tags_of(resource).and_then(Tags::automation);

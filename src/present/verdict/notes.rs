@@ -75,7 +75,9 @@ fn of_site(prepared: &Prepared) -> Vec<VerdictItem> {
 fn kept_by_code(prepared: &Prepared) -> Option<String> {
     let code = prepared.review_context.code.get()?;
     let is_undone = prepared.assessment.findings.iter().any(|finding| finding.code == UNDONE_BY_CODE);
-    let is_in_code = prepared.merged.changeset.by_resource().any(|(resource, _)| code.knows(resource));
+    // Code that only adds rules to a group cannot speak for the code that has the group.
+    let known: Vec<_> = prepared.merged.changeset.by_resource().filter(|(resource, _)| code.knows(resource)).collect();
+    let is_in_code = !known.is_empty() && known.iter().all(|(resource, _)| code.owner(resource).is_some());
     (is_in_code && !is_undone).then(|| "Terraform's next apply will keep this change.".to_owned())
 }
 

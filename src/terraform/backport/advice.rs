@@ -27,13 +27,18 @@ impl Draft<'_> {
             |binding| declarations.iter().filter(move |own| own.separate().is_some_and(|own| own.binding == binding));
         let old = with(Binding::Destroyed).find(|own| own.has_recorded(&drift.part.key))?;
         let new = with(Binding::New).find(|own| own.wants(&drift.part.key).is_some())?;
-        let text = format!(
-            "The state has {} as {old}, but the code calls it {new}. The next apply destroys the old resource and creates \
-             the new one. To avoid that, add a moved block with from = {old} and to = {new}.",
-            drift.label(self.snapshot),
-            old = old.source.address,
-            new = new.source.address
-        );
+        let what = drift.label(self.snapshot);
+        let old_address = &old.source.address;
+        let new_address = &new.source.address;
+        let mut text =
+            format!("The next apply destroys {old_address}, which is {what}, and creates it again as {new_address}.");
+        if old_address != new_address {
+            text += &format!(" If it was renamed, add a moved block with from = {old_address} and to = {new_address}.");
+        }
+        if self.project.roots.len() > 1 {
+            text += " If it went to another root module, give the old module a removed block with destroy = false, and \
+                     the new module an import block.";
+        }
         Some(ManualStep { line: new.source.line.clone(), resource_id: drift.resource.to_string(), text })
     }
 
@@ -72,6 +77,9 @@ impl Draft<'_> {
                 format!("Delete {address} from the code, because AWS no longer has {what}.")
             }
             (_, DriftKind::Missing) => format!("Remove {what} from {address}."),
+            (NextApply::Removes, DriftKind::Differs) if written == Some(&drift.part) => {
+                format!("The code declares {what}, but also has a list of rules without it. Add it to that list.")
+            }
             (_, DriftKind::Differs) if written == Some(&drift.part) => {
                 let has_own_tags =
                     drift.live_rule(self.snapshot).is_some_and(|live| live.rule.tags.has_any_of_sgtuis());
@@ -131,8 +139,8 @@ impl Draft<'_> {
         let what = drift.label(self.snapshot);
         let text = match owner {
             OtherOwner::In(file) => format!(
-                "AWS has {what}, which this code does not declare. Other Terraform code has it, in {}. Name that \
-                 code with another --code.",
+                "Other Terraform code has {what}, in {}, so sgtui leaves it out here. Name that code's folder with another \
+                 --code.",
                 file.display()
             ),
             OtherOwner::Possible => format!(

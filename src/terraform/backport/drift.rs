@@ -89,6 +89,11 @@ impl Drift {
         is_a_pair && is_alike && self.resource == old.resource && new_key.direction == old_key.direction
     }
 
+    pub fn shares_a_peer_with(&self, other: &Self) -> bool {
+        let (PartKey::Rule(own), PartKey::Rule(others)) = (&self.part.key, &other.part.key) else { return false };
+        own.peer.overlaps(&others.peer)
+    }
+
     /// Code that only adds rules to someone else's group does not answer for the group's other rules.
     pub fn is_the_codes_business(&self, ownership: &Ownership) -> bool {
         self.next_apply != NextApply::Keeps || ownership.owner(&self.resource).is_some()

@@ -16,6 +16,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use advice::ManualStep;
+use claims::OtherOwner;
 pub use claims::{Claims, OtherCode};
 use drift::{Drift, DriftKind};
 use text::TextEdit;
@@ -77,15 +78,16 @@ pub fn backport(
     let is_pending = |draft: &Draft, drift: &Drift| {
         selection.run.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
     };
-    let other_owner = |drift: &Drift| selection.claims.as_ref()?.other_owner(drift, snapshot);
-    let is_wanted = |draft: &Draft, drift: &Drift| {
-        is_asked(draft, drift) && !is_pending(draft, drift) && drift.why_temporary(snapshot, review_context).is_none()
+    let other_owner =
+        |drift: &Drift| selection.claims.as_ref()?.other_owner(drift, &original.reading.ownership, snapshot);
+    let is_due = |draft: &Draft, drift: &Drift| {
+        let is_to_stay = drift.why_temporary(snapshot, review_context).is_none();
+        is_asked(draft, drift) && is_to_stay && !is_pending(draft, drift) && other_owner(drift).is_none()
     };
-    let is_due = |draft: &Draft, drift: &Drift| is_wanted(draft, drift) && other_owner(drift).is_none();
 
     let mut draft = original.with_mends(&is_due);
     // Taking the old form of a rule out of the code without putting the new form in would leave neither.
-    let unmended: Vec<Drift> = draft.drifts.iter().filter(|drift| is_wanted(&draft, drift)).cloned().collect();
+    let unmended: Vec<Drift> = draft.drifts.iter().filter(|drift| is_due(&draft, drift)).cloned().collect();
     let is_half_an_edit = |drift: &Drift| unmended.iter().any(|new| new.may_replace(drift));
     if original.drifts.iter().any(is_half_an_edit) {
         draft = original.with_mends(&|draft, drift| is_due(draft, drift) && !is_half_an_edit(drift));
@@ -110,7 +112,10 @@ pub fn backport(
             Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
             None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
             None if let Some(owner) = other_owner(drift) => {
-                manual_steps.push(draft.advice_on_other_owner(drift, owner))
+                let is_in_order = matches!(owner, OtherOwner::In(_)) && drift.next_apply == NextApply::Keeps;
+                if selection.run.is_some() || !is_in_order {
+                    manual_steps.push(draft.advice_on_other_owner(drift, owner));
+                }
             }
             None if draft.is_old_form_of_an_edit(drift) => {}
             None => manual_steps.push(draft.advice(drift)),
@@ -202,8 +207,9 @@ impl<'a> Draft<'a> {
 
     /// The resource of its own that a rule had before someone edited it.
     fn old_form_of(&self, new: &Drift) -> Option<&Home> {
-        let old_forms = self.drifts.iter().filter(|old| new.may_replace(old));
-        let mut declarations = old_forms.filter_map(|old| self.declaration(old));
+        let mut old_forms: Vec<&Drift> = self.drifts.iter().filter(|old| new.may_replace(old)).collect();
+        old_forms.sort_by_key(|old| !new.shares_a_peer_with(old));
+        let mut declarations = old_forms.into_iter().filter_map(|old| self.declaration(old));
         declarations.find(|(declaration, _)| declaration.separate().is_some()).map(|(_, syntax)| &syntax.home)
     }
 

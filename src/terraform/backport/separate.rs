@@ -121,7 +121,11 @@ impl Draft<'_> {
         let declarations = self.reading.ownership.declarations(&drift.resource).iter();
         let neighbours: Vec<&Home> = declarations.filter_map(|own| Some(&self.syntax_of(own)?.home)).collect();
         let owner = self.home_of(&drift.resource);
-        let in_root = neighbours.iter().copied().rfind(|home| home.call.is_none() && home.kind.is_separate());
+        let is_with_owner = |home: &Home| owner.is_none_or(|owner| owner.root == home.root);
+        let in_root = neighbours
+            .iter()
+            .copied()
+            .rfind(|home| home.call.is_none() && home.kind.is_separate() && is_with_owner(home));
         let anchor = self.old_form_of(drift).or(in_root).or(owner).or(neighbours.last().copied())?;
         let name_of = |id: &str| {
             let mut references = self.reading.references.iter();

@@ -179,10 +179,7 @@ fn rule_key(key: &PartKey) -> Option<&RuleKey> {
 }
 
 fn shares_traffic(one: &RuleKey, other: &RuleKey) -> bool {
-    let shares_peers = match (one.peer.net(), other.peer.net()) {
-        (Some(one), Some(other)) => one.contains(&other) || other.contains(&one),
-        _ => one.peer == other.peer,
-    };
+    let shares_peers = one.peer.overlaps(&other.peer);
     one.direction == other.direction && shares_peers && one.traffic.intersection(other.traffic).is_some()
 }
 

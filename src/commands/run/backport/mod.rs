@@ -172,7 +172,7 @@ impl BackportArgs {
             (true, _) if result.manual_steps.is_empty() => "The code needs no change.".to_owned(),
             (true, _) => "There is no patch. See the to-dos above.".to_owned(),
             (false, true) if !result.manual_steps.is_empty() => {
-                format!("Changed {files}, but that is only a part. See the to-dos above before you commit.")
+                format!("Changed {files}. Before you commit, see the to-dos above.")
             }
             (false, true) => format!("Changed {files}. Check the result with terraform plan, and commit it."),
             (false, false) if reply.front_end == FrontEnd::Console => {

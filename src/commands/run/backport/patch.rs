@@ -50,18 +50,8 @@ fn of_run(
                 "The run changed {name} itself, in {}. Make that change in the code by hand.",
                 change.subject()
             ))
-        } else if let Some(claims) = &claims {
-            let mut undeclared = gone.iter().filter(|key| !ownership.has_recorded(&resource, key));
-            let state = undeclared.find_map(|key| claims.state_with(&resource, key));
-            state.map(|state| {
-                format!(
-                    "The run removed something from {name} that other Terraform code has, in {}. That code's next apply \
-                     puts it back. Name that code with another --code.",
-                    state.display()
-                )
-            })
         } else {
-            None
+            claims.as_ref().and_then(|claims| claims.advice_on_removal(change, ownership, &site.snapshot))
         };
         let line = ownership.owner(&resource).and_then(|owner| owner.source.line.clone());
         if let Some(text) = text.filter(|text| unpatchable.iter().all(|step: &ManualStep| step.text != *text)) {
