@@ -10,7 +10,7 @@ use crate::model::{Known, Snapshot};
 
 pub const UNDONE_BY_CODE: &str = "undone-by-code";
 
-const TO_KEEP: &str = "To make your change last, send it and then run backport.";
+const TO_KEEP: &str = "To make your change last, send it and then run backport with the run's number.";
 const TO_HOLD: &str = "Ask your team not to run terraform apply until this has ended.";
 const IGNORE_TAGS: &str = "To keep sgtui's tags, add ignore_tags { key_prefixes = [\"sgtui:\"] } to the provider.";
 const CHANGE_TAGS: &str = "Change its tags in the code too.";

@@ -192,14 +192,52 @@ fn the_backport_of_removing_an_undeclared_rule_is_no_all_clear() {
 }
 
 #[test]
+fn import_all_leaves_out_a_rule_that_a_neighbouring_root_module_has() {
+    let user = user_with_code();
+    declare_in_app(&user, &user.rule_id(&format!("group:{LEDGER_DB} on-call")));
+    assert_eq!(user.ok("sgtui --code infra backport --import-all").out, "");
+}
+
+#[test]
+fn a_backport_of_every_difference_names_a_removal_that_a_neighbouring_root_module_will_undo() {
+    let user = user_with_code();
+    let rule = user.rule_id(&format!("group:{LEDGER_DB} on-call"));
+    declare_in_app(&user, &rule);
+    user.ok(&format!("sgtui remove {rule} --apply --yes --accept-risk"));
+    user.sh("sgtui --code infra backport").exits(3).says("app/terraform.tfstate");
+}
+
+#[test]
+fn a_backport_names_a_colleagues_rule_that_it_makes_last() {
+    let user = user_with_code();
+    add_to_gateway(&user.colleague(), "");
+    user.sh("sgtui --code infra backport").says("+  ingress {").says("Check that it should stay");
+}
+
+/// Replaces the code and the state with one resource that has no inline blocks.
+fn declare_only(user: &User, kind: &str, attributes: &Value) {
+    let resource =
+        json!({ "mode": "managed", "type": kind, "name": "it", "instances": [{ "attributes": attributes }] });
+    user.save("infra/terraform.tfstate", &json!({ "version": 4, "resources": [resource] }).to_string());
+    user.save("infra/main.tf", &format!("resource \"{kind}\" \"it\" {{}}\n"));
+}
+
+#[test]
+fn a_backport_leaves_out_a_temporary_block_that_has_lost_its_tag() {
+    let user = user_with_code();
+    user.ok("sgtui block 198.51.100.66 --for 2h --apply --yes --accept-risk");
+    let tagging = user.changes_sent().into_iter().find(|body| body.contains("CreateTags")).unwrap();
+    user.http("POST /", &tagging.replace("CreateTags", "DeleteTags"));
+    let acl = tagging.split(['&', '=']).find(|word| word.starts_with("acl-")).unwrap();
+    declare_only(&user, "aws_network_acl", &json!({ "id": acl }));
+    assert_eq!(user.sh("sgtui --code infra backport 1").says("it was meant to be temporary").out, "");
+}
+
+#[test]
 fn removing_an_entry_that_other_code_may_have_is_no_all_clear() {
     let user = user_with_code();
     let list = user.ok("sgtui prefix-list show engineering --output json").json();
-    let instance = json!({ "attributes": { "id": list["prefix_list_id"], "name": "engineering" } });
-    let resource =
-        json!({ "mode": "managed", "type": "aws_ec2_managed_prefix_list", "name": "it", "instances": [instance] });
-    user.save("infra/terraform.tfstate", &json!({ "version": 4, "resources": [resource] }).to_string());
-    user.save("infra/main.tf", "resource \"aws_ec2_managed_prefix_list\" \"it\" {\n  name = \"engineering\"\n}\n");
+    declare_only(&user, "aws_ec2_managed_prefix_list", &json!({ "id": list["prefix_list_id"] }));
     user.ok(&format!("sgtui prefix-list remove engineering {} && sgtui --code infra plan", list["entries"][0]["cidr"]))
         .says("does not declare this entry");
 }

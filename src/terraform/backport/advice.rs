@@ -145,8 +145,8 @@ impl Draft<'_> {
             ),
             OtherOwner::Possible => format!(
                 "AWS has {what}, which this code does not declare. You did not add it with sgtui on this machine, so other \
-                 Terraform code may manage it. If so, name that code with another --code. If not, run backport with \
-                 --import-all."
+                 Terraform code may manage it. If so, name that code with another --code. If not, add \
+                 --import-all, which imports every such rule."
             ),
         };
         ManualStep { text, ..self.advice(drift) }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::Scope;
 use super::drift::{Drift, DriftKind};
+use super::{ManualStep, Scope};
 use crate::analysis::ownership::{LivePart, NextApply, Ownership, Part, PartKey};
 use crate::engine::{Change, next_apply};
 use crate::model::{ResourceId, Snapshot};
@@ -19,11 +19,21 @@ pub struct OtherCode {
     pub import_ids: HashMap<String, PathBuf>,
 }
 
+/// Which undeclared parts to import, of those that no other code is known to have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Imports {
+    Own,
+    All,
+}
+
 pub struct Claims {
+    imports: Imports,
     /// The parts that sgtui has made, and that it has not removed since.
     own: Scope,
     /// The parts that sgtui has changed or removed, and that neither it nor this code had made.
     foreign: Scope,
+    /// The parts that had an end when sgtui last changed them.
+    temporary: Scope,
     others: OtherCode,
 }
 
@@ -35,8 +45,8 @@ pub(super) enum OtherOwner<'a> {
 
 impl Claims {
     /// `history` has the oldest change first.
-    pub fn new(history: &[Change], ownership: &Ownership, others: OtherCode) -> Self {
-        let mut claims = Self { own: Scope::new(), foreign: Scope::new(), others };
+    pub fn new(history: &[Change], ownership: &Ownership, others: OtherCode, imports: Imports) -> Self {
+        let mut claims = Self { imports, own: Scope::new(), foreign: Scope::new(), temporary: Scope::new(), others };
         for change in history {
             claims.note(change, ownership);
         }
@@ -49,15 +59,53 @@ impl Claims {
         let (present, mut earlier) = next_apply::parts_of(change);
         earlier.extend(change.before().map(|before| PartKey::Rule(before.rule.key.clone())));
         let earlier: Scope = earlier.into_iter().map(|key| (resource.clone(), key)).collect();
-        let present = present.into_iter().map(|part| (resource.clone(), part.key));
+        let present: Scope = present.into_iter().map(|part| (resource.clone(), part.key)).collect();
 
-        let was_own = earlier.iter().all(|part| self.own.contains(part) || ownership.has_recorded(&resource, &part.1));
+        self.temporary.retain(|part| !present.contains(part));
+        if change.expiry().is_some() {
+            self.temporary.extend(present.iter().cloned());
+        }
+
+        // The state has an edited rule in its old form until the next apply, and in its new form after that.
+        let is_in_state = earlier.iter().chain(&present).any(|(_, key)| ownership.has_recorded(&resource, key));
+        let was_own = is_in_state || earlier.is_subset(&self.own);
         self.own.retain(|part| !earlier.contains(part));
         if was_own {
-            self.own.extend(present.filter(|part| !self.foreign.contains(part)));
+            self.own.extend(present.difference(&self.foreign).cloned());
         } else {
-            self.foreign.extend(present.chain(earlier));
+            self.foreign.extend(present.into_iter().chain(earlier));
         }
+    }
+
+    pub(super) fn is_own(&self, drift: &Drift) -> bool {
+        self.own.contains(&drift.id())
+    }
+
+    /// An apply takes the tag off that says when a block ends.
+    pub(super) fn is_an_unmarked_temporary_block(&self, drift: &Drift, snapshot: &Snapshot) -> bool {
+        let (ResourceId::Acl(id), PartKey::AclRule(entry)) = (&drift.resource, &drift.part.key) else { return false };
+        let is_marked = snapshot.acl(id).is_some_and(|acl| acl.mark_on(entry).is_some());
+        drift.kind == DriftKind::Undeclared && !is_marked && self.temporary.contains(&drift.id())
+    }
+
+    /// A step for each part that sgtui has removed, and that another root module's state still has.
+    pub fn removals_from_other_code(&self, snapshot: &Snapshot) -> Vec<ManualStep> {
+        let removed = self.foreign.iter().filter(|(resource, key)| !key.is_in(resource, snapshot));
+        let step = |(resource, key): &(ResourceId, PartKey)| {
+            let text = self.advice_on_other_state(resource, key, snapshot)?;
+            Some(ManualStep { line: None, resource_id: resource.to_string(), text })
+        };
+        removed.filter_map(step).collect()
+    }
+
+    fn advice_on_other_state(&self, resource: &ResourceId, key: &PartKey, snapshot: &Snapshot) -> Option<String> {
+        Some(format!(
+            "You removed {} of {}, but {} has it, so that code's next apply puts it back. Name that code's folder with \
+             another --code.",
+            key.label(resource, snapshot),
+            snapshot.label_of(resource),
+            self.state_with(resource, key)?.display()
+        ))
     }
 
     /// What to do about a removal, if other code may undo it.
@@ -69,12 +117,8 @@ impl Claims {
             return None;
         }
         let what = format!("{} of {}", key.label(&resource, snapshot), snapshot.label_of(&resource));
-        if let Some(state) = self.state_with(&resource, key) {
-            return Some(format!(
-                "The run removed {what}, but {} has it, so that code's next apply puts it back. Name that code's folder \
-                 with another --code.",
-                state.display()
-            ));
+        if let Some(advice) = self.advice_on_other_state(&resource, key, snapshot) {
+            return Some(advice);
         }
         let outlook = ownership.of_live(&resource, &LivePart::untagged(Part::plain(key.clone())), snapshot);
         let is_in_doubt = outlook.next_apply != NextApply::Removes && self.foreign.contains(&(resource, key.clone()));
@@ -108,7 +152,7 @@ impl Claims {
             return Some(OtherOwner::In(code));
         }
         // What this code would remove needs its patch, whoever made it.
-        let is_in_doubt = drift.next_apply == NextApply::Keeps && !self.own.contains(&drift.id());
+        let is_in_doubt = drift.next_apply == NextApply::Keeps && self.imports == Imports::Own && !self.is_own(drift);
         is_in_doubt.then_some(OtherOwner::Possible)
     }
 }

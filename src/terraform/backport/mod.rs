@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use advice::ManualStep;
 use claims::OtherOwner;
-pub use claims::{Claims, OtherCode};
+pub use claims::{Claims, Imports, OtherCode};
 use drift::{Drift, DriftKind};
 use text::TextEdit;
 
@@ -35,8 +35,7 @@ pub type Scope = BTreeSet<(ResourceId, PartKey)>;
 pub struct Selection {
     /// Without a run, it is for all that the code manages.
     pub run: Option<Scope>,
-    /// `None` if the user vouches that no other code manages anything here.
-    pub claims: Option<Claims>,
+    pub claims: Claims,
 }
 
 pub struct Backport {
@@ -46,6 +45,8 @@ pub struct Backport {
     pub manual_steps: Vec<ManualStep>,
     /// What is not meant to stay, and so was left out.
     pub left_out: Vec<String>,
+    /// What the patch makes last, although this user did not make it.
+    pub adopted: Vec<String>,
 }
 
 /// One way to mend a drift.
@@ -78,10 +79,13 @@ pub fn backport(
     let is_pending = |draft: &Draft, drift: &Drift| {
         selection.run.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
     };
-    let other_owner =
-        |drift: &Drift| selection.claims.as_ref()?.other_owner(drift, &original.reading.ownership, snapshot);
+    let other_owner = |drift: &Drift| selection.claims.other_owner(drift, &original.reading.ownership, snapshot);
+    let why_temporary = |drift: &Drift| {
+        let has_lost_its_end = selection.claims.is_an_unmarked_temporary_block(drift, snapshot);
+        drift.why_temporary(snapshot, review_context).or(has_lost_its_end.then_some("it was meant to be temporary"))
+    };
     let is_due = |draft: &Draft, drift: &Drift| {
-        let is_to_stay = drift.why_temporary(snapshot, review_context).is_none();
+        let is_to_stay = why_temporary(drift).is_none();
         is_asked(draft, drift) && is_to_stay && !is_pending(draft, drift) && other_owner(drift).is_none()
     };
 
@@ -108,7 +112,7 @@ pub fn backport(
             manual_steps.push(step);
             continue;
         }
-        match drift.why_temporary(snapshot, review_context) {
+        match why_temporary(drift) {
             Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
             None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
             None if let Some(owner) = other_owner(drift) => {
@@ -121,9 +125,14 @@ pub fn backport(
             None => manual_steps.push(draft.advice(drift)),
         }
     }
+    let remaining: Scope = draft.drifts.iter().map(Drift::id).collect();
+    let is_adopted = |drift: &&Drift| {
+        drift.kind == DriftKind::Undeclared && !remaining.contains(&drift.id()) && !selection.claims.is_own(drift)
+    };
+    let adopted = original.drifts.iter().filter(is_adopted).map(|drift| drift.label(snapshot)).collect();
     let is_changed = |index: &usize| original.project.files[*index].text != draft.project.files[*index].text;
     let changed_files = (0..draft.project.files.len()).filter(is_changed).collect();
-    Backport { project: draft.project, changed_files, manual_steps, left_out }
+    Backport { project: draft.project, changed_files, manual_steps, left_out, adopted }
 }
 
 impl<'a> Draft<'a> {

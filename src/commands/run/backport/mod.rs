@@ -20,7 +20,7 @@ use crate::present::{Line, Tone, line, plain};
 use crate::rollout::Run;
 use crate::store::terraform::write_changes;
 use crate::store::terraform_environments::find_sign;
-use crate::terraform::backport::{Backport, ManualStep};
+use crate::terraform::backport::{Backport, Imports, ManualStep};
 use crate::terraform::code::{Project, SourceFile};
 use crate::workflow::{Sites, StagedEdits, off_thread};
 
@@ -139,8 +139,9 @@ impl BackportArgs {
             }
             None => (sites.only_one(None).await?, None),
         };
-        let history = if self.import_all { None } else { Some(changes_in_history(&site).await?) };
-        Ok((site, Request { run, history }))
+        let history = changes_in_history(&site).await?;
+        let imports = if self.import_all { Imports::All } else { Imports::Own };
+        Ok((site, Request { run, history, imports }))
     }
 
     fn show(&self, changed: &[(&SourceFile, &SourceFile)], result: &Backport, reply: &mut Reply) {
@@ -160,6 +161,8 @@ impl BackportArgs {
         }
 
         reply.caveats(result.left_out.iter().cloned());
+        let check = |what| format!("the patch has {what}, which you did not add with sgtui. Check that it should stay");
+        reply.caveats(result.adopted.iter().map(check));
         for ManualStep { line: place, text, .. } in &result.manual_steps {
             let place = place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
             reply.note(line(Tone::Warning, "to do: ").and(Tone::Strong, place).and(Tone::Plain, text));

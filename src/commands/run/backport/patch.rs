@@ -4,7 +4,7 @@ use crate::analysis::ownership::Ownership;
 use crate::engine::{Change, next_apply};
 use crate::model::{GroupId, Problem, ResourceId, refuse};
 use crate::store::terraform_neighbours::other_code;
-use crate::terraform::backport::{Backport, Claims, ManualStep, Scope, Selection, backport};
+use crate::terraform::backport::{Backport, Claims, Imports, ManualStep, Scope, Selection, backport};
 use crate::terraform::code::Project;
 use crate::terraform::reading;
 use crate::workflow::SiteData;
@@ -13,27 +13,25 @@ use crate::workflow::SiteData;
 pub struct Request {
     /// The changes of one run. Without them, every difference is patched.
     pub run: Option<Vec<Change>>,
-    /// All that sgtui has changed here, oldest first. `None` if every undeclared rule is to be imported.
-    pub history: Option<Vec<Change>>,
+    /// All that sgtui has changed here, oldest first.
+    pub history: Vec<Change>,
+    pub imports: Imports,
 }
 
 pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<Backport, Problem> {
     let ownership = reading::ownership(&project);
-    let claims = request.history.as_ref().map(|history| Claims::new(history, &ownership, other_code(&project)));
+    let claims = Claims::new(&request.history, &ownership, other_code(&project), request.imports);
     if let Some(changes) = &request.run {
         return Ok(of_run(project, &ownership, site, changes, claims));
     }
     check_is_for_site(&ownership, site)?;
-    Ok(backport(project, &site.snapshot, &site.review_context, &Selection { run: None, claims }))
+    let removals = claims.removals_from_other_code(&site.snapshot);
+    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection { run: None, claims });
+    result.manual_steps.extend(removals);
+    Ok(result)
 }
 
-fn of_run(
-    project: Project,
-    ownership: &Ownership,
-    site: &SiteData,
-    changes: &[Change],
-    claims: Option<Claims>,
-) -> Backport {
+fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[Change], claims: Claims) -> Backport {
     let mut scope = Scope::new();
     let mut unpatchable = Vec::new();
     for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
@@ -51,7 +49,7 @@ fn of_run(
                 change.subject()
             ))
         } else {
-            claims.as_ref().and_then(|claims| claims.advice_on_removal(change, ownership, &site.snapshot))
+            claims.advice_on_removal(change, ownership, &site.snapshot)
         };
         let line = ownership.owner(&resource).and_then(|owner| owner.source.line.clone());
         if let Some(text) = text.filter(|text| unpatchable.iter().all(|step: &ManualStep| step.text != *text)) {
