@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::files;
-use crate::analysis::policy::{Demand, Expectation, Policy, Scope, Section};
+use crate::analysis::policy::{Demand, Expectation, Policy, Scope, Section, UnknownNames};
 use crate::analysis::query::Query;
 use crate::analysis::reach::{EndWord, Reachability};
 use crate::model::time::parse_duration;
@@ -51,6 +51,8 @@ struct RequireShape {
 struct ForbidShape {
     name: Option<String>,
     query: Text,
+    #[serde(default)]
+    allow_unknown_names: bool,
     accounts: List,
     regions: List,
 }
@@ -131,9 +133,10 @@ impl PolicyReader<'_> {
             self.read_requirement(section)?;
         }
         for section in &shape.forbid {
-            let ForbidShape { name, query, accounts, regions } = section.get_ref();
+            let ForbidShape { name, query, allow_unknown_names, accounts, regions } = section.get_ref();
             let text = query.get_ref().clone();
-            let demand = Demand::Forbid { query: self.value(query, |text| parse_query(text))?, text };
+            let unknown_names = if *allow_unknown_names { UnknownNames::AreAllowed } else { UnknownNames::AreMistakes };
+            let demand = Demand::Forbid { query: self.value(query, |text| parse_query(text))?, text, unknown_names };
             self.add(name.as_ref().unwrap_or(query.get_ref()), section, &self.scope(accounts, regions)?, demand);
         }
         for section in &shape.expect {

@@ -278,6 +278,44 @@ fn doctor_names_an_expectation_whose_end_matches_nothing() {
     user.sh("sgtui doctor").exits(1).says("\"path\"").says("db-mian");
 }
 
+fn forbid(query: &str) -> String {
+    format!("[[forbid]]\nquery = '{query}'")
+}
+
+const MISTYPED: [&str; 5] = ["group:db-mian", "group:db-main,db-mian", "tag:env=prdo", "vpc:prdo", "db-mian"];
+
+#[test]
+fn a_change_that_a_query_with_a_mistyped_name_may_mean_does_not_pass() {
+    for name in MISTYPED {
+        let user = user_under(&forbid(&format!("{name} port:22")));
+        user.sh("sgtui add app 'in ssh 10.9.0.0/24' --apply --yes").exits(3).says("allow_unknown_names");
+        user.ok("sgtui add app 'in https 10.9.0.0/24' --apply --yes").says("pass the policy");
+    }
+}
+
+#[test]
+fn a_query_about_other_groups_that_exist_lets_a_change_pass() {
+    for name in ["group:db-main", "group:payments-*", "tag:pci=true", "peer:engineering", "card-vault"] {
+        let user = user_under(&forbid(&format!("{name} port:22")));
+        user.ok("sgtui add app 'in ssh 10.9.0.0/24' --apply --yes").says("pass the policy");
+    }
+}
+
+#[test]
+fn doctor_and_the_audit_name_a_mistyped_name() {
+    for name in MISTYPED {
+        let user = user_under(&forbid(name));
+        user.sh("sgtui doctor").exits(1).says("allow_unknown_names");
+        user.ok("sgtui audit --output json").says("allow_unknown_names");
+    }
+}
+
+#[test]
+fn a_section_can_forbid_a_name_that_nothing_has_yet() {
+    let user = user_under(&format!("{}\nallow_unknown_names = true", forbid("group:launch-wizard-*")));
+    user.ok("sgtui add app 'in ssh 10.9.0.0/24' --apply --yes").says("pass the policy");
+}
+
 #[test]
 fn the_form_refuses_a_forbidden_rule_while_it_is_typed() {
     let user = user_under(NO_SSH);

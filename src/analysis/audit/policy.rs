@@ -28,6 +28,9 @@ pub fn audit(
     let by_section =
         map_on_every_core(&policy.sections, |section| of_rules(section, groups, snapshot, review_context, now));
     let mut issues: Vec<AuditIssue> = by_section.into_iter().flatten().collect();
+    for unknown in policy.unknown_names(snapshot, review_context, now) {
+        issues.push(AuditIssue::new(unknown.finding(), Exposure::Unknown));
+    }
     issues.extend(of_expectations(policy, snapshot, review_context));
     issues
 }

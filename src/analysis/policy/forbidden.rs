@@ -38,7 +38,7 @@ impl<'a> RuleTest<'a> {
     ) -> Option<Self> {
         let kind = match &section.demand {
             Demand::PublicPorts(allowed) => TestKind::PublicPorts(allowed),
-            Demand::Forbid { query, text } => {
+            Demand::Forbid { query, text, .. } => {
                 let matcher = Box::new(Matcher::new(query, snapshot, context, now, NameMatching::Exact));
                 TestKind::Query { matcher, text }
             }

@@ -2,12 +2,14 @@
 
 mod expectation;
 mod forbidden;
+mod names;
 
 use std::sync::Arc;
 
 pub use expectation::{Expectation, ExpectationOutcome};
 pub use forbidden::{ForbiddenAccess, RuleTest};
 use jiff::SignedDuration;
+pub use names::UnknownName;
 use regex::Regex;
 
 use super::query::Query;
@@ -55,8 +57,16 @@ pub enum Demand {
     Forbid {
         query: Query,
         text: String,
+        unknown_names: UnknownNames,
     },
     Expect(Expectation),
+}
+
+/// What to make of a name in a forbidden query that nothing in the account has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnknownNames {
+    AreMistakes,
+    AreAllowed,
 }
 
 impl Policy {

@@ -2,12 +2,14 @@
 
 mod grammar;
 mod matcher;
+mod names;
 #[cfg(test)]
 mod tests;
 
 use grammar::Condition;
 use ipnet::IpNet;
 pub use matcher::{Candidate, Matcher, NameMatching};
+pub use names::QueryName;
 
 use crate::model::text::some_of;
 use crate::model::text::{contains_ignoring_case, nearest, suggestion};

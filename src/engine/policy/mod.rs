@@ -3,10 +3,13 @@
 mod expectations;
 mod rules;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{AttachmentChange, Change, Changeset};
-use crate::analysis::policy::{Demand, POLICY, Policy, Section};
+use crate::analysis::policy::{Demand, POLICY, Policy, Section, UnknownName};
+use crate::analysis::query::QueryName;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::marks::{FormerGroups, Note};
 use crate::model::{Group, GroupId, Known, Snapshot};
@@ -78,6 +81,31 @@ impl JudgedEdits {
                 rules::check(policy, &self.judged, [&before, &after], review_context, now)
             }
         }
+    }
+
+    /// The names that the snapshot lacks, of each section that would forbid the edits if it were not for those names.
+    pub fn names_in_doubt(
+        &self,
+        snapshot: &Snapshot,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> Vec<UnknownName> {
+        let Some(policy) = review_context.policy.get() else { return Vec::new() };
+        let (before, after) = self.states(snapshot);
+        let mut unknown = policy.unknown_names(&after, review_context, now);
+        let mut decisive = Vec::new();
+        for of_section in unknown.chunk_by(|one, other| Arc::ptr_eq(&one.section, &other.section)) {
+            let section = &of_section[0].section;
+            let names: Vec<QueryName> = of_section.iter().map(|unknown| unknown.name.clone()).collect();
+            let sections = section.taking_for_granted(&names).map(Arc::new).into_iter().collect();
+            let wider = Policy { sections, ..Policy::default() };
+            let findings = rules::check(&wider, &self.judged, [&before, &after], review_context, now);
+            if findings.iter().any(|finding| finding.code == POLICY) {
+                decisive.push(Arc::clone(section));
+            }
+        }
+        unknown.retain(|unknown| decisive.iter().any(|section| Arc::ptr_eq(section, &unknown.section)));
+        unknown
     }
 
     /// `paths` has all that lies between the ends of the expectations.

@@ -3,12 +3,11 @@
 use super::{Check, Health};
 use crate::analysis::ReviewContext;
 use crate::analysis::policy::Policy;
-use crate::analysis::query::{Matcher, NameMatching};
 use crate::analysis::reach::Network;
-use crate::engine::{Changeset, ReadSet};
+use crate::engine::Changeset;
 use crate::model::text::count;
 use crate::model::{Failure, Known};
-use crate::workflow::policy::read_paths;
+use crate::workflow::policy::{every_name, read_paths};
 use crate::workflow::{Session, load};
 
 const NAME: &str = "policy file";
@@ -42,23 +41,12 @@ pub async fn check_names(session: &Session) -> Result<Vec<Check>, Failure> {
     Ok(checks)
 }
 
-/// A query for a group or a VPC that does not exist forbids nothing.
+/// A query with a name that nothing has forbids nothing.
 async fn check_queries(session: &Session, policy: &Policy) -> Result<Vec<Check>, Failure> {
     if policy.queries().next().is_none() {
         return Ok(Vec::new());
     }
-    let snapshot = load::read(session, &ReadSet::to_edit_any()).await?.snapshot;
-    let context = ReviewContext::default();
-    let mut checks = Vec::new();
-    for (section, query) in policy.queries() {
-        let matcher = Matcher::new(query, &snapshot, &context, session.now().wall, NameMatching::Exact);
-        for unknown in matcher.unknown_names() {
-            checks.push(Check::new(
-                "forbidden query",
-                Health::Impaired,
-                format!("{} may match nothing here: {unknown}", section.title()),
-            ));
-        }
-    }
-    Ok(checks)
+    let snapshot = load::read(session, &every_name()).await?.snapshot;
+    let unknown = policy.unknown_names(&snapshot, &ReviewContext::default(), session.now().wall);
+    Ok(unknown.iter().map(|name| Check::new("forbidden query", Health::Broken, name.finding().message)).collect())
 }

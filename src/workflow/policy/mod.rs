@@ -1,12 +1,16 @@
 //! Holds a plan to the team's policy, with the reads that this takes.
 
+mod names;
 mod paths;
 mod source;
 
+pub(super) use names::every_name;
 pub(super) use paths::{PathsRead, can_read_early, read_paths, read_paths_early};
 pub use source::PolicySource;
 
 use super::Session;
+use crate::analysis::Severity;
+use crate::analysis::policy::UnknownName;
 use crate::engine::policy;
 use crate::rollout::Prepared;
 
@@ -15,6 +19,8 @@ pub(super) async fn judge(session: &Session, prepared: &mut Prepared, early: Opt
     let Some(edits) = prepared.judged_edits() else { return };
     let context = &prepared.review_context;
     let mut findings = edits.check_rules(&prepared.snapshot, context, prepared.read_at.wall);
+    let names_in_doubt = edits.names_in_doubt(&prepared.snapshot, context, prepared.read_at.wall);
+    findings.extend(Box::pin(names::check(session, names_in_doubt, context)).await);
 
     let changeset = prepared.merged.clean();
     let paths = match early {
@@ -42,6 +48,15 @@ pub(super) fn judge_without_paths(prepared: &mut Prepared, cause: &str) {
     let context = &prepared.review_context;
     let mut findings =
         policy::check_rules(&prepared.merged.changeset, &prepared.snapshot, context, prepared.read_at.wall);
+    if let Some(edits) = prepared.judged_edits() {
+        let unknown = edits.names_in_doubt(&prepared.snapshot, context, prepared.read_at.wall);
+        if prepared.snapshot.has_every_group() {
+            findings.extend(unknown.iter().map(UnknownName::finding));
+        } else {
+            // A plan shows only its own groups, so a name that it lacks is usually that of another state's group.
+            findings.extend(names::unchecked(&unknown, Severity::Warning, "it takes a read of AWS to tell"));
+        }
+    }
     findings.extend(policy::unchecked_expectations(context, cause));
     prepared.set_policy_findings(findings);
 }

@@ -1,0 +1,64 @@
+//! Finds the names in forbidden queries that nothing has. A query with a mistyped name would forbid nothing.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Demand, Policy, Section, UnknownNames};
+use crate::analysis::query::QueryName;
+use crate::analysis::{Finding, ReviewContext, Severity};
+use crate::model::Snapshot;
+
+const ADVICE: &str = "Correct the query. If that name need not exist, add allow_unknown_names = true to its section";
+
+pub struct UnknownName {
+    pub section: Arc<Section>,
+    pub name: QueryName,
+    /// Such as "no group is called x".
+    pub cause: String,
+}
+
+impl Policy {
+    pub fn unknown_names(
+        &self,
+        snapshot: &Snapshot,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> Vec<UnknownName> {
+        let mut unknown = Vec::new();
+        for section in &self.sections {
+            let Demand::Forbid { query, unknown_names: UnknownNames::AreMistakes, .. } = &section.demand else {
+                continue;
+            };
+            for name in query.names() {
+                if let Some(cause) = name.why_unknown(snapshot, review_context, now) {
+                    unknown.push(UnknownName { section: Arc::clone(section), name, cause });
+                }
+            }
+        }
+        unknown
+    }
+}
+
+impl Section {
+    /// The section as if every rule had these names.
+    pub fn taking_for_granted(&self, names: &[QueryName]) -> Option<Self> {
+        let Demand::Forbid { query, text, unknown_names } = &self.demand else { return None };
+        let query = query.taking_for_granted(names);
+        let demand = Demand::Forbid { query, text: text.clone(), unknown_names: *unknown_names };
+        Some(Self { name: self.name.clone(), place: self.place.clone(), scope: self.scope.clone(), demand })
+    }
+}
+
+impl UnknownName {
+    /// `None` if something in this other snapshot has the name.
+    pub fn in_snapshot(self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Option<Self> {
+        Some(Self { cause: self.name.why_unknown(snapshot, review_context, now)?, ..self })
+    }
+
+    /// For when the whole account was read.
+    pub fn finding(&self) -> Finding {
+        let stop = if self.cause.ends_with('?') { "" } else { "." };
+        self.section.unchecked(Severity::Danger, Policy::as_resource(), &format!("{}{stop} {ADVICE}", self.cause))
+    }
+}

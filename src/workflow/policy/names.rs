@@ -1,0 +1,51 @@
+//! Tells a forbidden query that is about other groups from one with a mistyped name. That takes more than a review reads.
+
+use std::time::Duration;
+
+use crate::analysis::policy::{Policy, UnknownName};
+use crate::analysis::{Finding, ReviewContext, Severity};
+use crate::engine::ReadSet;
+use crate::model::{Dataset, Snapshot};
+use crate::workflow::{Session, load};
+
+const TIME_FOR_NAMES: Duration = Duration::from_secs(15);
+
+/// All that a query can name.
+pub fn every_name() -> ReadSet {
+    ReadSet::to_edit_any().with([Dataset::AllEntries, Dataset::WorkloadNames])
+}
+
+/// A finding for each name that nothing in the account has. The quicker read goes first, and usually settles it.
+pub async fn check(session: &Session, mut unknown: Vec<UnknownName>, context: &ReviewContext) -> Vec<Finding> {
+    let now = session.now().wall;
+    let peers = unknown.iter().filter_map(|unknown| unknown.name.of_group_or_list()).map(str::to_owned).collect();
+    let by_name = ReadSet { peers, ..ReadSet::default() }.with([Dataset::Vpcs]);
+    for read_set in [by_name, every_name()] {
+        if unknown.is_empty() {
+            break;
+        }
+        match read(session, &read_set).await {
+            Ok(snapshot) => {
+                unknown = unknown.into_iter().filter_map(|name| name.in_snapshot(&snapshot, context, now)).collect();
+            }
+            Err(cause) => return unchecked(&unknown, Severity::Danger, &cause),
+        }
+    }
+    unknown.iter().map(UnknownName::finding).collect()
+}
+
+/// For when the account cannot be read, for this `cause`.
+pub fn unchecked(unknown: &[UnknownName], severity: Severity, cause: &str) -> Vec<Finding> {
+    let cause = format!("its query may have a mistyped name, and {cause}");
+    let mut findings: Vec<Finding> =
+        unknown.iter().map(|name| name.section.unchecked(severity, Policy::as_resource(), &cause)).collect();
+    findings.dedup();
+    findings
+}
+
+async fn read(session: &Session, read_set: &ReadSet) -> Result<Snapshot, String> {
+    match tokio::time::timeout(TIME_FOR_NAMES, load::load(session, read_set)).await {
+        Ok(answer) => answer.map_err(|failure| format!("the account could not be read: {}", failure.message)),
+        Err(_) => Err("AWS did not answer in time".to_owned()),
+    }
+}
