@@ -249,6 +249,26 @@ fn a_revert_goes_through_whatever_it_breaks() {
 }
 
 #[test]
+fn a_rule_that_would_break_an_expectation_once_an_instance_is_released_is_stopped() {
+    for end in ["jump-1", "bastion"] {
+        let user = User::of_stand_in();
+        assert_sent(&user, "isolate jump-1");
+        adopt(&user, &expect("internet", end, "tcp 8080", "no"));
+        assert_stopped(&user, "add bastion 'in tcp 8080 0.0.0.0/0'", "This breaks");
+        assert_sent(&user, "add bastion 'in tcp 8080 10.9.0.0/24'");
+    }
+}
+
+#[test]
+fn a_removal_that_would_cut_an_instance_off_once_it_is_released_is_stopped() {
+    let user = User::of_stand_in();
+    assert_sent(&user, "isolate ledger-api-1");
+    adopt(&user, &expect("ledger-api-1", "payments-platform-prod-ledger-db", "postgres", "yes"));
+    let removal = "remove payments-platform-prod-ledger-db 'in postgres payments-platform-prod-ledger-api'";
+    assert_stopped(&user, removal, "once the isolated instances are released");
+}
+
+#[test]
 fn expiry_and_release_go_through_a_broken_policy() {
     let user = User::of_stand_in();
     assert_sent(&user, "isolate storefront-1");

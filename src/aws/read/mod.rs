@@ -48,6 +48,8 @@ pub enum GroupFilter<'a> {
     All,
     Ids(&'a [String]),
     Names(&'a [String]),
+    /// Those that `isolate` has made.
+    Isolations,
 }
 
 /// What interfaces can be looked up by.
@@ -89,6 +91,10 @@ impl GroupFilter<'_> {
     fn batches(self) -> Vec<Option<Vec<Filter>>> {
         let (name, values) = match self {
             Self::All => return vec![None],
+            Self::Isolations => {
+                let has_prefix = Filter::builder().name("group-name").values(format!("{}*", Group::ISOLATION)).build();
+                return vec![Some(vec![has_prefix])];
+            }
             Self::Ids(ids) => ("group-id", ids),
             Self::Names(names) => ("group-name", names),
         };
@@ -139,7 +145,7 @@ impl Aws {
     ) -> Result<(), AwsError> {
         let to_header = match which {
             GroupFilter::Names(_) => convert::group_with_rules,
-            GroupFilter::All | GroupFilter::Ids(_) => convert::group_header,
+            GroupFilter::All | GroupFilter::Ids(_) | GroupFilter::Isolations => convert::group_header,
         };
         for filters in which.batches() {
             let request = |token| {

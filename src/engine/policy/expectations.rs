@@ -1,6 +1,6 @@
-//! Checks the expectations now, and whenever a temporary rule or block ends.
+//! Checks the expectations now, whenever a temporary rule or block ends, and once isolated hosts are released.
 //!
-//! Otherwise a breach that was allowed for an hour would count as an old one, and could be made permanent.
+//! The policy has no say in those endings. So a breach could otherwise be prepared now, and take effect then.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use crate::analysis::policy::{ExpectationOutcome, Policy};
 use crate::analysis::reach::Network;
 use crate::analysis::{Finding, ReviewContext, Severity};
-use crate::model::{Acl, Group, Snapshot, time};
+use crate::model::marks::FormerGroups;
+use crate::model::{Acl, Group, GroupId, InterfaceId, Snapshot, time};
 
 pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -28,19 +29,53 @@ pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_contex
         }
     }
 
-    let ends: BTreeSet<Timestamp> = ends_in(before).chain(ends_in(after)).collect();
-    for end in ends {
-        let states = [before, after].map(|state| as_of(state, end));
-        let [old, new] = states.each_ref().map(|state| Network::of_one(state, review_context));
+    let mut check_later = |when: &str, [before, after]: [&Snapshot; 2]| {
+        let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
         holding.retain(|(section, expectation)| {
             let ExpectationOutcome::Broken(detail) = expectation.judge(&new, Some(&old)) else { return true };
-            let detail =
-                format!("It does so after {}, when something temporary was to end. {detail}", time::rfc3339(end));
+            let detail = format!("It does so {when}. {detail}");
             findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
             false
         });
+    };
+    let releases = coming_releases(before, after);
+    let ends: BTreeSet<Timestamp> = ends_in(before).chain(ends_in(after)).collect();
+    for end in &ends {
+        let when = format!("after {}, when something temporary was to end", time::rfc3339(*end));
+        check_later(&when, [before, after].map(|state| as_of(state, *end)).each_ref());
+    }
+    if !releases.is_empty() {
+        let when = "once the isolated instances are released";
+        let released = [before, after].map(|state| with_groups(state, &releases));
+        check_later(when, released.each_ref());
+        for end in ends {
+            check_later(when, released.each_ref().map(|state| as_of(state, end)).each_ref());
+        }
     }
     findings
+}
+
+/// Each interface that is isolated with and without the edits, and the groups that `release` will leave it with.
+fn coming_releases(before: &Snapshot, after: &Snapshot) -> Vec<(InterfaceId, Vec<GroupId>)> {
+    let mut releases = Vec::new();
+    for interface in before.all_interfaces() {
+        let Some(isolation) = before.isolation_of(interface) else { continue };
+        let Some(FormerGroups(former)) = FormerGroups::find(isolation, &interface.id) else { continue };
+        if after.interface(&interface.id).is_some_and(|edited| edited.groups.contains(&isolation.id)) {
+            releases.push((interface.id.clone(), former));
+        }
+    }
+    releases
+}
+
+fn with_groups(snapshot: &Snapshot, groups_by_interface: &[(InterfaceId, Vec<GroupId>)]) -> Snapshot {
+    let mut changed = snapshot.clone();
+    if let Some(interfaces) = changed.interfaces.get_mut() {
+        for (interface, groups) in groups_by_interface {
+            Arc::make_mut(interfaces).set_groups(interface, groups.clone());
+        }
+    }
+    changed
 }
 
 fn ends_in(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {

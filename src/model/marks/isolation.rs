@@ -28,6 +28,19 @@ impl FormerGroups {
         marks
     }
 
+    /// Each interface that the isolation group has a record of.
+    pub fn all_in(isolation: &Group) -> Vec<(InterfaceId, Self)> {
+        let mut records = Vec::new();
+        for key in isolation.tags.marks().keys() {
+            let Some(interface) = key.strip_prefix(Self::PREFIX).and_then(|rest| rest.strip_suffix(":1")) else {
+                continue;
+            };
+            let interface = InterfaceId::new(interface);
+            records.extend(Self::find(isolation, &interface).map(|former| (interface, former)));
+        }
+        records
+    }
+
     /// `None` unless the marks hold the whole list.
     pub fn find(isolation: &Group, interface: &InterfaceId) -> Option<Self> {
         let mut groups = Vec::new();

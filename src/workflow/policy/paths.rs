@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::analysis::policy::Policy;
+use crate::aws::GroupFilter;
 use crate::engine::{Change, Changeset, ReadSet};
-use crate::model::{Dataset, Known, Snapshot};
+use crate::model::marks::FormerGroups;
+use crate::model::{Dataset, Failure, InterfaceId, Known, Snapshot};
 use crate::workflow::identity::last_account;
 use crate::workflow::{Session, load};
 
@@ -37,11 +39,36 @@ pub async fn read_paths(session: &Session, policy: &Known<Arc<Policy>>, edits: &
         return None;
     }
     let read_set = ReadSet::to_reach(&ends).without(Dataset::PeerGroups).with_attachments_of(edits);
-    let snapshot = match tokio::time::timeout(TIME_FOR_PATHS, load::load(session, &read_set)).await {
+    let snapshot = match tokio::time::timeout(TIME_FOR_PATHS, read_with_isolated(session, read_set)).await {
         Ok(answer) => answer.map_err(|failure| failure.message),
         Err(_) => Err("AWS did not answer in time".to_owned()),
     };
     Some(PathsRead { ends, snapshot })
+}
+
+/// An isolated interface is in none of its former groups, so only its isolation group tells that it belongs to an end.
+async fn read_with_isolated(session: &Session, mut read_set: ReadSet) -> Result<Snapshot, Failure> {
+    let (snapshot, records) = tokio::try_join!(load::load(session, &read_set), isolation_records(session))?;
+    if records.is_empty() {
+        return Ok(snapshot);
+    }
+    for (interface, FormerGroups(groups)) in records {
+        read_set.interfaces.insert(interface);
+        for group in &groups {
+            read_set.add_id(group);
+        }
+    }
+    load::load(session, &read_set).await
+}
+
+async fn isolation_records(session: &Session) -> Result<Vec<(InterfaceId, FormerGroups)>, Failure> {
+    // A snapshot file is whole already.
+    if session.options.source.is_snapshot() {
+        return Ok(Vec::new());
+    }
+    let mut isolations = Vec::new();
+    session.aws.groups(GroupFilter::Isolations, |page| isolations.extend(page)).await?;
+    Ok(isolations.iter().flat_map(|header| FormerGroups::all_in(&header.group)).collect())
 }
 
 /// Reads the paths beside a review's first read, before the edits or even the account are known.
