@@ -15,23 +15,24 @@ use crate::model::{Acl, Group, GroupId, InterfaceId, Snapshot, time};
 
 pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut holding = Vec::new();
+    let mut unbroken = Vec::new();
     let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
     for (section, expectation) in policy.expectations() {
         match expectation.judge(&new, Some(&old)) {
-            ExpectationOutcome::Holds => holding.push((section, expectation)),
+            ExpectationOutcome::Holds => unbroken.push((section, expectation)),
             ExpectationOutcome::Broken(detail) => {
                 findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
             }
             ExpectationOutcome::Unchecked(cause) => {
                 findings.push(section.unchecked(Severity::Danger, Policy::as_resource(), &cause));
+                unbroken.push((section, expectation));
             }
         }
     }
 
     let mut check_later = |when: &str, [before, after]: [&Snapshot; 2]| {
         let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
-        holding.retain(|(section, expectation)| {
+        unbroken.retain(|(section, expectation)| {
             let ExpectationOutcome::Broken(detail) = expectation.judge(&new, Some(&old)) else { return true };
             let detail = format!("It does so {when}. {detail}");
             findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
