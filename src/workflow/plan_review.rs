@@ -98,6 +98,10 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         None if prepared.merged.changeset.is_empty() => {}
         None => Box::pin(policy::judge(&*sites.session().await?, &mut prepared, None)).await,
     }
+    let projected = prepared.merged.changeset.projected(&prepared.snapshot);
+    for attachment in &plan.attachments {
+        prepared.assessment.add_findings(attachment.check(&projected, &prepared.review_context, now.wall));
+    }
     let addresses = prepared.assessment.findings.iter().map(|finding| plan.address_of(finding).to_owned()).collect();
     Ok(PlanReview { prepared, addresses, secrets: plan.secrets, why_offline })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::User;
+use crate::support::{CommandOutput, User};
 
 const NO_SSH: &str = "[[forbid]]\nname = 'no ssh from outside'\nquery = 'dir:in port:22 !within:10.0.0.0/8'";
 const TICKET: &str = r"[[require]]
@@ -353,7 +353,7 @@ fn the_console_overrides_with_a_reason() {
     console.step("the VPN is down\r", "You are overriding the policy");
 }
 
-fn review_of_new_rule(sections: &str, port: u16) -> crate::support::CommandOutput {
+fn review_of_new_rule(sections: &str, port: u16) -> CommandOutput {
     let user = user_under(sections);
     let rule = json!({
         "security_group_id": "sg-0123456789abcdef0", "ip_protocol": "tcp", "from_port": port, "to_port": port,
@@ -367,6 +367,55 @@ fn review_of_new_rule(sections: &str, port: u16) -> crate::support::CommandOutpu
     let plan = json!({ "format_version": "1.2", "complete": true, "planned_values": {}, "resource_changes": [change] });
     user.save("plan.json", &plan.to_string());
     user.sh("sgtui review plan.json --refreshed --exit-code")
+}
+
+/// `values` gets the ID of the group `bastion`, and gives the known values, the unknown ones and the expressions.
+fn review_of_new_resource(sections: &str, kind: &str, values: impl Fn(&Value) -> [Value; 3]) -> CommandOutput {
+    let user = user_under(sections);
+    let bastion = &user.ok("sgtui list group:bastion --output json").rows()[0]["group_id"];
+    let [after, unknown, expressions] = values(bastion);
+    let address = format!("{kind}.new");
+    let change = json!({
+        "address": address, "mode": "managed", "type": kind, "name": "new",
+        "change": { "actions": ["create"], "before": null, "after": after, "after_unknown": unknown },
+    });
+    let configuration = json!({ "root_module": { "resources": [{ "address": address, "expressions": expressions }] } });
+    let plan = json!({ "format_version": "1.2", "resource_changes": [change], "configuration": configuration });
+    user.save("plan.json", &plan.to_string());
+    user.sh("sgtui review plan.json --exit-code")
+}
+
+fn instance_in(group: &Value) -> [Value; 3] {
+    [json!({ "vpc_security_group_ids": [group] }), json!({ "security_groups": true }), json!({})]
+}
+
+#[test]
+fn a_group_with_a_forbidden_rule_is_a_breach_on_an_instance_that_terraform_creates() {
+    review_of_new_resource(NO_SSH, "aws_instance", instance_in).exits(5).says("The group bastion has the rule");
+    review_of_new_resource(&forbid("dir:in port:3389"), "aws_instance", instance_in).exits(0);
+}
+
+#[test]
+fn a_group_with_a_forbidden_rule_is_a_breach_in_a_nested_block_of_any_new_resource() {
+    let values = |group: &Value| [json!({ "vpc_config": [{ "security_group_ids": [group] }] }), json!({}), json!({})];
+    review_of_new_resource(NO_SSH, "aws_lambda_function", values).exits(5).says("The group bastion has the rule");
+}
+
+#[test]
+fn a_new_instance_whose_groups_are_unknown_does_not_pass() {
+    let values = |_: &Value| {
+        let expression = json!({ "references": ["local.groups"] });
+        [json!({}), json!({ "vpc_security_group_ids": true }), json!({ "vpc_security_group_ids": expression })]
+    };
+    review_of_new_resource(NO_SSH, "aws_instance", values).exits(5).says("which security groups");
+}
+
+#[test]
+fn a_new_member_of_a_group_that_must_not_be_reached_does_not_pass() {
+    review_of_new_resource(&expect("internet", "bastion", "rdp", "no"), "aws_instance", instance_in)
+        .exits(5)
+        .says("cannot check");
+    review_of_new_resource(&expect("internet", "db-main", "rdp", "no"), "aws_instance", instance_in).exits(0);
 }
 
 #[test]

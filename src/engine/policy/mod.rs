@@ -1,11 +1,13 @@
 //! Holds a plan to the team's policy. Only a new breach counts, so an old one never stands in the way of a repair.
 
 mod expectations;
+mod planned;
 mod rules;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+pub use planned::PlannedAttachment;
 
 use super::{AttachmentChange, Change, Changeset};
 use crate::analysis::policy::{Demand, POLICY, Policy, Section, UnknownName};

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
+use super::attachments::{self, attached, groups_in};
 use super::before::{self, Seen};
 use super::checks::{UNJUDGED, UNKNOWN_VALUE, about, incomplete};
 use super::file::{Action, PlanFile, ResourceChange, has_mark};
 use super::references::Resolver;
 use super::{Exclusive, Plan, Step};
 use crate::analysis::Severity;
-use crate::analysis::ownership::{Part, PartKey};
+use crate::analysis::ownership::Part;
 use crate::engine::{Change, GroupOp, ListOp};
 use crate::model::{GroupId, InterfaceId, PrefixListId, Problem, ResourceId, RuleId};
 use crate::terraform::attributes::{Attributes, Fields, PEERS, RULE_IDS, ResourceType, TRAFFIC};
@@ -91,6 +92,9 @@ pub fn collect<'a>(file: &'a PlanFile<'a>) -> Result<Plan, Problem> {
     }
     for resource in changing {
         collector.add_steps(resource);
+    }
+    for change in file.changes() {
+        collector.plan.attachments.extend(attachments::planned(change, &collector.resolver)?);
     }
     collector.add_drift(file)?;
     collector.add_sensitive_variables(file);
@@ -437,24 +441,4 @@ impl<'a> Collector<'a> {
             self.plan.secrets.add(&value.unwrap_or_default());
         }
     }
-}
-
-/// The values of the attributes that attach groups, at any depth.
-fn attached(value: &Value) -> Vec<&Value> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(attached).collect(),
-        Value::Object(fields) => {
-            let of_field = |(name, field): (&String, _)| {
-                if name.contains("security_group") { vec![field] } else { attached(field) }
-            };
-            fields.iter().flat_map(of_field).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-fn groups_in(value: &Value) -> BTreeSet<Part> {
-    let lists = attached(value).into_iter().map(|own| own.as_array().map_or(std::slice::from_ref(own), Vec::as_slice));
-    let ids = lists.flatten().filter_map(Value::as_str).filter(|id| id.starts_with("sg-"));
-    ids.map(|id| Part::plain(PartKey::Attachment(GroupId::new(id)))).collect()
 }

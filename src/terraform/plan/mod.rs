@@ -3,6 +3,7 @@
 //! [`Plan::parse`] collects the parts that each resource adds and removes. [`Plan::against`] sets those against a snapshot,
 //! which is the plan's own view of AWS or a live read.
 
+mod attachments;
 mod before;
 mod checks;
 mod collect;
@@ -19,6 +20,7 @@ pub use secrets::Secrets;
 use crate::analysis::Finding;
 use crate::analysis::ownership::{Part, PartKey};
 use crate::engine::Change;
+use crate::engine::policy::PlannedAttachment;
 use crate::model::{Direction, Problem, ResourceId, RuleId, Snapshot};
 
 type PartOf = (ResourceId, PartKey);
@@ -65,6 +67,8 @@ pub struct Plan {
     pub shows_a_refresh: bool,
     /// It changes more of the network than sgtui can foresee, so the paths after it are unknown.
     pub changes_paths: bool,
+    /// For the policy. The engine has no interface to work these out on.
+    pub attachments: Vec<PlannedAttachment>,
     /// The resources of which the plan shows every part.
     whole: BTreeSet<ResourceId>,
     steps: BTreeMap<ResourceId, Steps>,

@@ -31,22 +31,27 @@ fn references_of(block: &BlockConfig, attribute: &str) -> Vec<String> {
     expression.map(|Expression { references }| references).unwrap_or_default()
 }
 
+fn is_within(reference: &str, shorter: &str) -> bool {
+    reference.strip_prefix(shorter).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
 impl<'a> Resolver<'a> {
     /// The code's `dynamic` blocks are not in a plan, so they do not count.
     pub fn is_set(&self, change: &ResourceChange, attribute: &str) -> bool {
-        let callers = self.callers(change.module_address.as_deref().unwrap_or_default()).unwrap_or_default();
-        let module = callers.last().map_or(self.root, |caller| &caller.call.module);
-        let symbol = format!("{}.{}", change.type_name, change.name);
-        module.resources.iter().any(|own| own.address == symbol && own.expressions.contains_key(attribute))
+        self.block_of(change).is_some_and(|block| block.expressions.contains_key(attribute))
     }
 
     /// `None` unless the attribute can mean only one resource.
     pub fn id_of(&self, change: &ResourceChange, attribute: &str) -> Option<String> {
+        let references = references_of(self.block_of(change)?, attribute);
+        let [id] = <[String; 1]>::try_from(self.ids_behind(change, references)?).ok()?;
+        Some(id)
+    }
+
+    /// The IDs that these references of the resource stand for. `None` if any of them is to something else.
+    pub fn ids_behind(&self, change: &ResourceChange, mut references: Vec<String>) -> Option<Vec<String>> {
         let module_address = change.module_address.as_deref().unwrap_or_default();
         let mut callers = self.callers(module_address)?;
-        let module = callers.last().map_or(self.root, |caller| &caller.call.module);
-        let symbol = format!("{}.{}", change.type_name, change.name);
-        let mut references = references_of(module.resources.iter().find(|own| own.address == symbol)?, attribute);
         let mut prefix = if module_address.is_empty() { String::new() } else { format!("{module_address}.") };
         let mut key = change.index.clone();
 
@@ -59,19 +64,26 @@ impl<'a> Resolver<'a> {
             key = caller.key;
         }
 
-        // Terraform lists `a.b[0].id`, and after it each shorter form. Any other reference could be the value too.
         let is_own_key = |reference: &String| ["each.key", "count.index"].contains(&reference.as_str());
         let has_own_key = references.iter().any(is_own_key);
         references.retain(|reference| !is_own_key(reference));
-        let first = references.first()?;
-        if !references.iter().all(|shorter| first.starts_with(shorter.as_str())) {
-            return None;
-        }
-        let mut address = format!("{prefix}{}", first.strip_suffix(".id").unwrap_or(first));
-        if has_own_key {
-            address += &key.to_string();
-        }
-        self.ids.get(address.as_str()).cloned()
+        // Terraform lists `a.b[0].id`, and after it each shorter form.
+        references.dedup_by(|shorter, longest| is_within(longest, shorter));
+        let id_behind = |reference: &String| {
+            let mut address = format!("{prefix}{}", reference.strip_suffix(".id").unwrap_or(reference));
+            if has_own_key {
+                address += &key.to_string();
+            }
+            self.ids.get(address.as_str()).cloned()
+        };
+        if references.is_empty() { None } else { references.iter().map(id_behind).collect() }
+    }
+
+    pub fn block_of(&self, change: &ResourceChange) -> Option<&'a BlockConfig<'a>> {
+        let callers = self.callers(change.module_address.as_deref().unwrap_or_default())?;
+        let module = callers.last().map_or(self.root, |caller| &caller.call.module);
+        let symbol = format!("{}.{}", change.type_name, change.name);
+        module.resources.iter().find(|own| own.address == symbol)
     }
 
     fn callers(&self, module_address: &str) -> Option<Vec<Caller<'a>>> {
