@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Change, Changeset, GroupOp, ListOp, Plan, RuleOp};
+use super::{Change, ChangeVerb, Changeset, GroupOp, ListOp, Plan, RuleOp};
 use crate::analysis::ownership::{LivePart, NextApply, Outlook, Ownership, Part, PartKey, RuleIdentity, Source};
 use crate::analysis::{Finding, Severity};
 use crate::model::marks::BlockMark;
@@ -113,7 +113,10 @@ impl Forecast<'_> {
         let worst = effects.into_iter().max_by_key(|(next_apply, ..)| weight(*next_apply));
         let Some((next_apply, effect, source)) = worst.filter(|(next_apply, ..)| *next_apply != NextApply::Keeps)
         else {
-            return self.of_the_whole(change).or_else(|| self.of_other_code(change));
+            return self
+                .of_the_whole(change)
+                .or_else(|| self.of_an_older_form(change))
+                .or_else(|| self.of_other_code(change));
         };
 
         let advice = match change {
@@ -133,6 +136,30 @@ impl Forecast<'_> {
             }
             _ => format!("Terraform's next apply will {effect}, because of {source}. {advice}"),
         })
+    }
+
+    /// The code may still have a removed rule as it was before someone edited it.
+    fn of_an_older_form(&self, change: &Change) -> Option<String> {
+        let resource = change.resource();
+        if change.verb() != ChangeVerb::Remove {
+            return None;
+        }
+        let removed = &change.before()?.rule.key;
+        let wanted = self.code.declarations(&resource).iter().flat_map(|declaration| &declaration.wanted);
+        for key in wanted.map(|wanted| &wanted.part.key) {
+            let shares_traffic = matches!(key, PartKey::Rule(key) if key.shares_traffic_with(removed));
+            if shares_traffic
+                && !key.is_in(&resource, self.projected)
+                && let Some(outlook) = self.code.of_missing(&resource, key, self.projected)
+            {
+                return Some(format!(
+                    "Terraform's next apply will allow this traffic again, because {} still has {}. {TO_KEEP}",
+                    source_of(&outlook, key),
+                    key.label(&resource, self.projected)
+                ));
+            }
+        }
+        None
     }
 
     /// Several root modules can share a resource that has no inline blocks, and the user may have named only some.

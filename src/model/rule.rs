@@ -60,6 +60,12 @@ pub struct RuleKey {
 }
 
 impl RuleKey {
+    /// Whether some packet is allowed by both, going by addresses alone.
+    pub fn shares_traffic_with(&self, other: &RuleKey) -> bool {
+        let shares_ports = self.traffic.intersection(other.traffic).is_some();
+        self.direction == other.direction && self.peer.overlaps(&other.peer) && shares_ports
+    }
+
     /// Whether it allows all that `other` does, going by addresses alone. Who is in a group or list is not looked at.
     pub fn includes(&self, other: &RuleKey) -> bool {
         let includes_peer = match (self.peer.net(), other.peer.net()) {

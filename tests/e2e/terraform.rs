@@ -233,6 +233,37 @@ fn a_backport_leaves_out_a_temporary_block_that_has_lost_its_tag() {
     assert_eq!(user.sh("sgtui --code infra backport 1").says("it was meant to be temporary").out, "");
 }
 
+/// Narrows the gateway's rule for HTTPS from anywhere, and returns its ID.
+fn narrow_https(user: &User) -> String {
+    let rule = user.rule_id(&format!("group:{GATEWAY} dir:in port:443 peer:0.0.0.0/0"));
+    user.ok(&format!("sgtui edit {rule} 'in https 10.9.0.0/24' --apply --yes --accept-risk"));
+    rule
+}
+
+#[test]
+fn a_review_says_that_the_code_brings_back_a_wider_form_of_a_removed_rule() {
+    let user = user_with_code();
+    let rule = narrow_https(&user.colleague());
+    user.ok(&format!("sgtui remove {rule} && sgtui --code infra plan")).says("will allow this traffic again");
+}
+
+#[test]
+fn the_backport_of_a_second_edit_takes_the_original_rule_out_of_the_code() {
+    let user = user_with_code();
+    let rule = narrow_https(&user);
+    user.ok(&format!("sgtui edit {rule} 'in https 10.9.0.0/25' --apply --yes --accept-risk"));
+    user.ok("sgtui --code infra backport 2 --write");
+    assert_eq!(user.sh("sgtui --code infra backport").out, "");
+}
+
+#[test]
+fn the_backport_of_a_run_names_what_else_the_next_apply_undoes_in_that_group() {
+    let user = user_with_code();
+    narrow_https(&user.colleague());
+    add_to_gateway(&user, "");
+    user.sh("sgtui --code infra backport 1").exits(3).says("will still put back");
+}
+
 #[test]
 fn removing_an_entry_that_other_code_may_have_is_no_all_clear() {
     let user = user_with_code();

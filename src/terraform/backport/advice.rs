@@ -158,6 +158,22 @@ impl Draft<'_> {
         Some(ManualStep { line: None, resource_id: resource.to_string(), text })
     }
 
+    /// For a difference that a run did not make, in a resource that it changed.
+    pub(super) fn advice_on_other_drift(&self, drift: &Drift) -> ManualStep {
+        let effect = match (drift.next_apply, drift.kind) {
+            (NextApply::Fails, _) => "fail on",
+            (NextApply::Removes, _) => "remove",
+            (_, DriftKind::Missing) => "put back",
+            _ => "change",
+        };
+        let text = format!(
+            "The next apply will still {effect} {}, which this run did not change. To patch that too, run backport without \
+             a run's number.",
+            drift.label(self.snapshot)
+        );
+        ManualStep { text, ..self.advice(drift) }
+    }
+
     pub(super) fn advice_on_pending(&self, drift: &Drift) -> ManualStep {
         let text = format!(
             "The code differs from both AWS and the state in {}, so it may have a change that is not applied yet. \

@@ -125,6 +125,17 @@ pub fn backport(
             None => manual_steps.push(draft.advice(drift)),
         }
     }
+    let is_undone_beside_the_run = |drift: &&Drift| {
+        let is_undone = !matches!(drift.next_apply, NextApply::Keeps | NextApply::Unknown);
+        let is_beside = selection.run.is_some() && is_concerned(&&drift.resource) && !is_asked(&draft, drift);
+        is_beside
+            && is_undone
+            && why_temporary(drift).is_none()
+            && !drift.may_await_an_apply(&draft.reading.ownership, snapshot)
+    };
+    manual_steps
+        .extend(draft.drifts.iter().filter(is_undone_beside_the_run).map(|drift| draft.advice_on_other_drift(drift)));
+
     let remaining: Scope = draft.drifts.iter().map(Drift::id).collect();
     let is_adopted = |drift: &&Drift| {
         drift.kind == DriftKind::Undeclared && !remaining.contains(&drift.id()) && !selection.claims.is_own(drift)

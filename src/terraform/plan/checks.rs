@@ -178,11 +178,6 @@ fn rule_key(key: &PartKey) -> Option<&RuleKey> {
     if let PartKey::Rule(key) = key { Some(key) } else { None }
 }
 
-fn shares_traffic(one: &RuleKey, other: &RuleKey) -> bool {
-    let shares_peers = one.peer.overlaps(&other.peer);
-    one.direction == other.direction && shares_peers && one.traffic.intersection(other.traffic).is_some()
-}
-
 /// The plan has no order between resources, so each removal may come before each addition.
 fn gaps<'a>(outcome: &'a Outcome) -> impl Iterator<Item = &'a Step> {
     let is_gap = |removal: &&Step| {
@@ -190,7 +185,7 @@ fn gaps<'a>(outcome: &'a Outcome) -> impl Iterator<Item = &'a Step> {
         let mut untouched = outcome.before.keys().filter(|key| !outcome.removed.contains_key(key)).filter_map(rule_key);
         let replaces_it = |addition: &Step| {
             let is_one_call = removal.is_in_place && addition.address == removal.address;
-            !is_one_call && rule_key(&addition.part.key).is_some_and(|new| shares_traffic(old, new))
+            !is_one_call && rule_key(&addition.part.key).is_some_and(|new| old.shares_traffic_with(new))
         };
         let is_modified_only = removal.is_in_place
             && outcome

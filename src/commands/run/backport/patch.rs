@@ -1,6 +1,6 @@
 //! Works out the patch for one run or for every difference.
 
-use crate::analysis::ownership::Ownership;
+use crate::analysis::ownership::{Ownership, PartKey};
 use crate::engine::{Change, next_apply};
 use crate::model::{GroupId, Problem, ResourceId, refuse};
 use crate::store::terraform_neighbours::other_code;
@@ -22,7 +22,7 @@ pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<
     let ownership = reading::ownership(&project);
     let claims = Claims::new(&request.history, &ownership, other_code(&project), request.imports);
     if let Some(changes) = &request.run {
-        return Ok(of_run(project, &ownership, site, changes, claims));
+        return Ok(of_run(project, &ownership, site, changes, &request.history, claims));
     }
     check_is_for_site(&ownership, site)?;
     let removals = claims.removals_from_other_code(&site.snapshot);
@@ -31,7 +31,14 @@ pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<
     Ok(result)
 }
 
-fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[Change], claims: Claims) -> Backport {
+fn of_run(
+    project: Project,
+    ownership: &Ownership,
+    site: &SiteData,
+    changes: &[Change],
+    history: &[Change],
+    claims: Claims,
+) -> Backport {
     let mut scope = Scope::new();
     let mut unpatchable = Vec::new();
     for change in changes.iter().filter(|change| !matches!(change, Change::Mark(_))) {
@@ -57,9 +64,20 @@ fn of_run(project: Project, ownership: &Ownership, site: &SiteData, changes: &[C
         }
         scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
     }
+    add_older_forms(&mut scope, history);
     let mut result = backport(project, &site.snapshot, &site.review_context, &Selection { run: Some(scope), claims });
     result.manual_steps.extend(unpatchable);
     result
+}
+
+/// The code may have a rule as it was several edits ago.
+fn add_older_forms(scope: &mut Scope, history: &[Change]) {
+    for change in history.iter().rev() {
+        let (Some(before), Some(after)) = (change.before(), change.after()) else { continue };
+        if scope.contains(&(change.resource(), PartKey::Rule(after.key.clone()))) {
+            scope.insert((change.resource(), PartKey::Rule(before.rule.key.clone())));
+        }
+    }
 }
 
 /// In the wrong account or region, nothing would differ from the code.
