@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::code::off_thread;
 use super::prepare::new_exposures;
 use super::{SiteData, Sites, StagedEdits, policy};
+use crate::engine::policy::check_planned;
 use crate::engine::{Merged, ReadSet, RunCause, assess};
 use crate::model::marks::Note;
 use crate::model::{Dataset, Failure, Known, Problem, ResourceId, Site};
@@ -99,9 +100,8 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         None => Box::pin(policy::judge(&*sites.session().await?, &mut prepared, None)).await,
     }
     let projected = prepared.merged.changeset.projected(&prepared.snapshot);
-    for attachment in &plan.attachments {
-        prepared.assessment.add_findings(attachment.check(&projected, &prepared.review_context, now.wall));
-    }
+    let of_attachments = check_planned(&plan.attachments, &projected, &prepared.review_context, now.wall);
+    prepared.assessment.add_findings(of_attachments);
     let addresses = prepared.assessment.findings.iter().map(|finding| plan.address_of(finding).to_owned()).collect();
     Ok(PlanReview { prepared, addresses, secrets: plan.secrets, why_offline })
 }

@@ -269,6 +269,27 @@ fn a_removal_that_would_cut_an_instance_off_once_it_is_released_is_stopped() {
 }
 
 #[test]
+fn a_query_that_names_an_instance_holds_while_that_instance_is_isolated() {
+    let user = user_under(&forbid("instance:storefront-1 dir:in port:3389"));
+    assert_sent(&user, "isolate storefront-1");
+    assert_stopped(&user, "add app 'in rdp 10.9.0.0/16'", "This breaks");
+    assert_sent(&user, "add bastion 'in rdp 10.9.0.0/16'");
+}
+
+#[test]
+fn a_group_that_is_attached_during_an_isolation_is_judged_together_with_the_former_groups() {
+    let user = user_under(&expect("jump-1", "db-main", "postgres", "no"));
+    assert_sent(&user, "add db-main 'in postgres prod/node-exporter'");
+    assert_sent(&user, "isolate jump-1");
+    assert_stopped(&user, "attach jump-1 prod/node-exporter", "once the isolated instances are released");
+}
+
+#[test]
+fn doctor_notes_a_mistyped_name_that_a_query_excludes() {
+    user_under(&forbid("!group:bastoin port:22")).ok("sgtui doctor").says("no group is called bastoin");
+}
+
+#[test]
 fn expiry_and_release_go_through_a_broken_policy() {
     let user = User::of_stand_in();
     assert_sent(&user, "isolate storefront-1");
@@ -308,7 +329,7 @@ const MISTYPED: [&str; 5] = ["group:db-mian", "group:db-main,db-mian", "tag:env=
 fn a_change_that_a_query_with_a_mistyped_name_may_mean_does_not_pass() {
     for name in MISTYPED {
         let user = user_under(&forbid(&format!("{name} port:22")));
-        user.sh("sgtui add app 'in ssh 10.9.0.0/24' --apply --yes").exits(3).says("allow_unknown_names");
+        user.sh("sgtui add app 'in ssh 10.9.0.0/24' --apply --yes").exits(3).says("Correct the query");
         user.ok("sgtui add app 'in https 10.9.0.0/24' --apply --yes").says("pass the policy");
     }
 }
@@ -325,8 +346,8 @@ fn a_query_about_other_groups_that_exist_lets_a_change_pass() {
 fn doctor_and_the_audit_name_a_mistyped_name() {
     for name in MISTYPED {
         let user = user_under(&forbid(name));
-        user.sh("sgtui doctor").exits(1).says("allow_unknown_names");
-        user.ok("sgtui audit --output json").says("allow_unknown_names");
+        user.sh("sgtui doctor").exits(1).says("Correct the query");
+        user.ok("sgtui audit --output json").says("Correct the query");
     }
 }
 
@@ -399,6 +420,23 @@ fn a_group_with_a_forbidden_rule_is_a_breach_on_an_instance_that_terraform_creat
 fn a_group_with_a_forbidden_rule_is_a_breach_in_a_nested_block_of_any_new_resource() {
     let values = |group: &Value| [json!({ "vpc_config": [{ "security_group_ids": [group] }] }), json!({}), json!({})];
     review_of_new_resource(NO_SSH, "aws_lambda_function", values).exits(5).says("The group bastion has the rule");
+}
+
+#[test]
+fn a_query_that_names_an_instance_holds_for_one_that_terraform_creates() {
+    for (name, exit_code) in [("storefront-9", 5), ("jump-2", 0)] {
+        let values = |group: &Value| {
+            [json!({ "vpc_security_group_ids": [group], "tags": { "Name": name } }), json!({}), json!({})]
+        };
+        review_of_new_resource(&forbid("instance:storefront-* dir:in port:22"), "aws_instance", values)
+            .exits(exit_code);
+    }
+}
+
+#[test]
+fn a_new_auto_scaling_group_on_an_existing_launch_template_does_not_pass() {
+    let values = |_: &Value| [json!({ "launch_template": [{ "id": "lt-0123456789abcdef0" }] }), json!({}), json!({})];
+    review_of_new_resource(NO_SSH, "aws_autoscaling_group", values).exits(5).says("which security groups");
 }
 
 #[test]

@@ -9,7 +9,8 @@ use crate::analysis::query::QueryName;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::Snapshot;
 
-const ADVICE: &str = "Correct the query. If that name need not exist, add allow_unknown_names = true to its section";
+const ADVICE: &str = "Correct the query. If the name is right elsewhere, limit the section with accounts or regions";
+const FOR_A_FUTURE_NAME: &str = "If nothing has the name yet, add allow_unknown_names = true to the section";
 
 pub struct UnknownName {
     pub section: Arc<Section>,
@@ -41,10 +42,14 @@ impl Policy {
 }
 
 impl Section {
-    /// The section as if every rule had these names.
-    pub fn taking_for_granted(&self, names: &[QueryName]) -> Option<Self> {
+    /// The section as if every rule had the chosen names of its query. `None` if there are no such names.
+    pub fn taking_for_granted(&self, is_chosen: impl Fn(&QueryName) -> bool) -> Option<Self> {
         let Demand::Forbid { query, text, unknown_names } = &self.demand else { return None };
-        let query = query.taking_for_granted(names);
+        let names: Vec<QueryName> = query.names().filter(is_chosen).collect();
+        if names.is_empty() {
+            return None;
+        }
+        let query = query.taking_for_granted(&names);
         let demand = Demand::Forbid { query, text: text.clone(), unknown_names: *unknown_names };
         Some(Self { name: self.name.clone(), place: self.place.clone(), scope: self.scope.clone(), demand })
     }
@@ -58,7 +63,12 @@ impl UnknownName {
 
     /// For when the whole account was read.
     pub fn finding(&self) -> Finding {
-        let stop = if self.cause.ends_with('?') { "" } else { "." };
-        self.section.unchecked(Severity::Danger, Policy::as_resource(), &format!("{}{stop} {ADVICE}", self.cause))
+        let has_a_suggestion = self.cause.ends_with('?');
+        let cause = if has_a_suggestion {
+            format!("{} {ADVICE}", self.cause)
+        } else {
+            format!("{}. {ADVICE}. {FOR_A_FUTURE_NAME}", self.cause)
+        };
+        self.section.unchecked(Severity::Danger, Policy::as_resource(), &cause)
     }
 }

@@ -307,7 +307,7 @@ fn has_tag(tags: &Tags, key: &str, value: Option<&str>) -> bool {
 }
 
 /// Equal but for case, or with `*` at either end of the pattern standing for anything.
-fn matches_pattern(text: &str, pattern: &str) -> bool {
+pub(super) fn matches_pattern(text: &str, pattern: &str) -> bool {
     if !pattern.contains('*') && pattern.is_ascii() {
         return text.eq_ignore_ascii_case(pattern);
     }

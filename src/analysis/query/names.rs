@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::matcher::matches_pattern;
 use super::{Candidate, Condition, Matcher, NameMatching, Predicate, Query, Term, is_a_port};
 use crate::analysis::ReviewContext;
 use crate::model::{Group, Snapshot};
@@ -42,6 +43,15 @@ impl QueryName {
         match &self.0 {
             Predicate::Group(name) | Predicate::PeerNamed(name) => Some(name),
             _ => None,
+        }
+    }
+
+    /// Whether it can stand for an instance of this name. `None` is for any name.
+    pub fn may_be_instance(&self, name: Option<&str>) -> bool {
+        match &self.0 {
+            Predicate::Resource(pattern) => name.is_none_or(|name| matches_pattern(name, pattern)),
+            Predicate::Word(word) => name.is_none_or(|name| name.eq_ignore_ascii_case(word)),
+            _ => false,
         }
     }
 

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::isolation::once_released;
 use crate::analysis::policy::{ExpectationOutcome, Policy};
 use crate::analysis::reach::Network;
 use crate::analysis::{Finding, ReviewContext, Severity};
-use crate::model::marks::FormerGroups;
-use crate::model::{Acl, Group, GroupId, InterfaceId, Snapshot, time};
+use crate::model::{Acl, Group, Snapshot, time};
 
 pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -39,44 +39,19 @@ pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_contex
             false
         });
     };
-    let releases = coming_releases(before, after);
     let ends: BTreeSet<Timestamp> = ends_in(before).chain(ends_in(after)).collect();
     for end in &ends {
         let when = format!("after {}, when something temporary was to end", time::rfc3339(*end));
         check_later(&when, [before, after].map(|state| as_of(state, *end)).each_ref());
     }
-    if !releases.is_empty() {
+    if let Some(released) = once_released(before, after) {
         let when = "once the isolated instances are released";
-        let released = [before, after].map(|state| with_groups(state, &releases));
         check_later(when, released.each_ref());
         for end in ends {
             check_later(when, released.each_ref().map(|state| as_of(state, end)).each_ref());
         }
     }
     findings
-}
-
-/// Each interface that is isolated with and without the edits, and the groups that `release` will leave it with.
-fn coming_releases(before: &Snapshot, after: &Snapshot) -> Vec<(InterfaceId, Vec<GroupId>)> {
-    let mut releases = Vec::new();
-    for interface in before.all_interfaces() {
-        let Some(isolation) = before.isolation_of(interface) else { continue };
-        let Some(FormerGroups(former)) = FormerGroups::find(isolation, &interface.id) else { continue };
-        if after.interface(&interface.id).is_some_and(|edited| edited.groups.contains(&isolation.id)) {
-            releases.push((interface.id.clone(), former));
-        }
-    }
-    releases
-}
-
-fn with_groups(snapshot: &Snapshot, groups_by_interface: &[(InterfaceId, Vec<GroupId>)]) -> Snapshot {
-    let mut changed = snapshot.clone();
-    if let Some(interfaces) = changed.interfaces.get_mut() {
-        for (interface, groups) in groups_by_interface {
-            Arc::make_mut(interfaces).set_groups(interface, groups.clone());
-        }
-    }
-    changed
 }
 
 fn ends_in(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {

@@ -1,17 +1,17 @@
 //! Holds a plan to the team's policy. Only a new breach counts, so an old one never stands in the way of a repair.
 
 mod expectations;
+mod isolation;
 mod planned;
 mod rules;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use planned::PlannedAttachment;
+pub use planned::{PlannedAttachment, check_planned};
 
 use super::{AttachmentChange, Change, Changeset};
 use crate::analysis::policy::{Demand, POLICY, Policy, Section, UnknownName};
-use crate::analysis::query::QueryName;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::marks::{FormerGroups, Note};
 use crate::model::{Group, GroupId, Known, Snapshot};
@@ -98,16 +98,47 @@ impl JudgedEdits {
         let mut decisive = Vec::new();
         for of_section in unknown.chunk_by(|one, other| Arc::ptr_eq(&one.section, &other.section)) {
             let section = &of_section[0].section;
-            let names: Vec<QueryName> = of_section.iter().map(|unknown| unknown.name.clone()).collect();
-            let sections = section.taking_for_granted(&names).map(Arc::new).into_iter().collect();
-            let wider = Policy { sections, ..Policy::default() };
-            let findings = rules::check(&wider, &self.judged, [&before, &after], review_context, now);
-            if findings.iter().any(|finding| finding.code == POLICY) {
+            let wider = section.taking_for_granted(|name| of_section.iter().any(|unknown| unknown.name == *name));
+            if self.breaks_any(wider, [&before, &after], review_context, now) {
                 decisive.push(Arc::clone(section));
             }
         }
         unknown.retain(|unknown| decisive.iter().any(|section| Arc::ptr_eq(section, &unknown.section)));
         unknown
+    }
+
+    /// Whether a query that names an instance would forbid the edits, if that instance had the edited groups.
+    pub fn may_concern_an_instance(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> bool {
+        let Some(policy) = review_context.policy.get() else { return false };
+        let (before, after) = self.states(snapshot);
+        let wider =
+            policy.sections.iter().filter_map(|section| section.taking_for_granted(|name| name.may_be_instance(None)));
+        self.breaks_any(wider, [&before, &after], review_context, now)
+    }
+
+    fn breaks_any(
+        &self,
+        sections: impl IntoIterator<Item = Section>,
+        states: [&Snapshot; 2],
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> bool {
+        let policy = Policy { sections: sections.into_iter().map(Arc::new).collect(), ..Policy::default() };
+        rules::check(&policy, &self.judged, states, review_context, now).iter().any(|finding| finding.code == POLICY)
+    }
+
+    /// Like [`Self::check_rules`], with the isolated instances back in their groups.
+    pub fn check_rules_after_release(
+        &self,
+        snapshot: &Snapshot,
+        review_context: &ReviewContext,
+        now: Timestamp,
+    ) -> Vec<Finding> {
+        let (before, after) = self.states(snapshot);
+        match (review_context.policy.get(), isolation::once_released(&before, &after)) {
+            (Some(policy), Some(states)) => rules::check(policy, &self.judged, states.each_ref(), review_context, now),
+            _ => Vec::new(),
+        }
     }
 
     /// `paths` has all that lies between the ends of the expectations.

@@ -3,55 +3,113 @@
 use jiff::Timestamp;
 
 use super::rules;
-use crate::analysis::policy::{Demand, Expectation, Policy};
+use crate::analysis::policy::{Demand, Expectation, POLICY_UNCHECKED, Policy, RuleTest, Section, UnknownName};
 use crate::analysis::reach::Reachability;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::{AttachmentChange, Changeset, Edit};
+use crate::model::text::some_of;
 use crate::model::{GroupId, InterfaceId, Snapshot};
 
 #[derive(Debug)]
 pub struct PlannedAttachment {
     /// The resource's, in the code.
     pub address: String,
+    /// An instance's `Name` tag.
+    pub name: Option<String>,
     pub before: Vec<GroupId>,
     /// `None` if the groups will be known only during the apply.
     pub after: Option<Vec<GroupId>>,
+    /// Where one group of a list is new, a plan shows only the list's references, and not its literal IDs.
+    pub may_hide_ids: bool,
+}
+
+/// `snapshot` has the rest of the plan's changes.
+pub fn check_planned(
+    attachments: &[PlannedAttachment],
+    snapshot: &Snapshot,
+    review_context: &ReviewContext,
+    now: Timestamp,
+) -> Vec<Finding> {
+    let Some(policy) = review_context.policy.get() else { return Vec::new() };
+    if attachments.is_empty() {
+        return Vec::new();
+    }
+    let unknown =
+        if snapshot.has_every_group() { policy.unknown_names(snapshot, review_context, now) } else { Vec::new() };
+    let judge = Judge { policy, snapshot, review_context, now, unknown };
+    let mut findings: Vec<Finding> = attachments.iter().flat_map(|attachment| judge.check(attachment)).collect();
+
+    let forbids_rules = policy.sections.iter().any(|section| forbids_rules(section));
+    let hiding = some_of(attachments.iter().filter(|own| own.may_hide_ids).map(|own| &own.address), 3);
+    if forbids_rules && !hiding.is_empty() {
+        let message = format!(
+            "The plan shows only the groups that the code refers to, for {hiding}. If the code also gives a group by its \
+             literal ID, check that group yourself."
+        );
+        findings.push(Finding::new(Severity::Warning, POLICY_UNCHECKED, Policy::as_resource(), message));
+    }
+    findings
+}
+
+fn forbids_rules(section: &Section) -> bool {
+    matches!(section.demand, Demand::PublicPorts(_) | Demand::Forbid { .. })
+}
+
+struct Judge<'a> {
+    policy: &'a Policy,
+    snapshot: &'a Snapshot,
+    review_context: &'a ReviewContext,
+    now: Timestamp,
+    unknown: Vec<UnknownName>,
+}
+
+impl Judge<'_> {
+    fn check(&self, attachment: &PlannedAttachment) -> Vec<Finding> {
+        let interface = InterfaceId::new(&attachment.address);
+        let mut findings = Vec::new();
+        if let Some(after) = &attachment.after {
+            // The rules of a new group are judged where the plan adds them.
+            let existing = after.iter().filter(|id| !id.is_staged());
+            let change = AttachmentChange::between(&interface, &attachment.before, existing);
+            let edits: Changeset = change.into_iter().map(|change| Edit::new(change, self.now)).collect();
+            findings = rules::check(self.policy, &edits, [self.snapshot; 2], self.review_context, self.now);
+        }
+        for section in &self.policy.sections {
+            let cause = self.doubt(section, attachment);
+            findings.extend(cause.map(|cause| section.unchecked(Severity::Danger, &interface, &cause)));
+        }
+        findings
+    }
+
+    fn doubt(&self, section: &Section, attachment: &PlannedAttachment) -> Option<String> {
+        match &section.demand {
+            Demand::Expect(expectation) if attachment.may_open(expectation, self.snapshot) => Some(
+                "this resource may become one of its ends, and its paths will be known only after the apply".to_owned(),
+            ),
+            _ if !forbids_rules(section) => None,
+            _ if attachment.after.is_none() => {
+                Some("the plan does not show which security groups this resource gets".to_owned())
+            }
+            _ => self.doubt_about_names(section, attachment),
+        }
+    }
+
+    /// The snapshot lacks the resource, so a query that names it matches nothing yet. Nor does one with a mistyped name.
+    fn doubt_about_names(&self, section: &Section, attachment: &PlannedAttachment) -> Option<String> {
+        let wider = section.taking_for_granted(|name| {
+            let is_unknown = self.unknown.iter().any(|unknown| unknown.name == *name);
+            is_unknown || name.may_be_instance(attachment.name.as_deref())
+        })?;
+        let test = RuleTest::of(section, self.snapshot, self.review_context, self.now)?;
+        let wider_test = RuleTest::of(&wider, self.snapshot, self.review_context, self.now)?;
+        let attached = attachment.after.iter().flatten().filter(|id| !attachment.before.contains(id));
+        let mut groups = attached.filter_map(|id| self.snapshot.group(id));
+        let group = groups.find(|group| wider_test.forbidden_in(group).len() > test.forbidden_in(group).len())?;
+        Some(format!("its query may mean this resource, whose group {} has a rule that matches the rest", group.name))
+    }
 }
 
 impl PlannedAttachment {
-    /// `snapshot` has the rest of the plan's changes.
-    pub fn check(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<Finding> {
-        let Some(policy) = review_context.policy.get() else { return Vec::new() };
-        let interface = InterfaceId::new(&self.address);
-        let mut findings = Vec::new();
-        if let Some(after) = &self.after {
-            // The rules of a new group are judged where the plan adds them.
-            let existing = after.iter().filter(|id| !id.is_staged());
-            let change = AttachmentChange::between(&interface, &self.before, existing);
-            let edits: Changeset = change.into_iter().map(|change| Edit::new(change, now)).collect();
-            findings = rules::check(policy, &edits, [snapshot, snapshot], review_context, now);
-        }
-        findings.extend(self.doubts(policy, &interface, snapshot));
-        findings
-    }
-
-    fn doubts(&self, policy: &Policy, interface: &InterfaceId, snapshot: &Snapshot) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for section in &policy.sections {
-            let cause = match &section.demand {
-                Demand::PublicPorts(_) | Demand::Forbid { .. } if self.after.is_none() => {
-                    "the plan does not show which security groups this resource gets"
-                }
-                Demand::Expect(expectation) if self.may_open(expectation, snapshot) => {
-                    "this resource may become one of its ends, and its paths will be known only after the apply"
-                }
-                _ => continue,
-            };
-            findings.push(section.unchecked(Severity::Danger, interface, cause));
-        }
-        findings
-    }
-
     /// A new member of a group cuts no traffic that flows today. But its subnet or its other groups can open a path.
     fn may_open(&self, expectation: &Expectation, snapshot: &Snapshot) -> bool {
         if expectation.answer != Reachability::No {

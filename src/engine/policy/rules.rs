@@ -148,6 +148,9 @@ impl<'a> Comparison<'a> {
                 findings.push(self.section.unchecked(Severity::Danger, &attachment.interface, &cause));
                 continue;
             };
+            if let Some(cause) = self.test_after.doubt(group, group.live_rules().iter()) {
+                findings.push(self.section.unchecked(Severity::Danger, &attachment.interface, &cause));
+            }
             let old = self.old_breaches(&attachment.before);
             let mut forbidden = self.test_after.forbidden_in(group);
             forbidden.retain(|access| !access.is_within(&old));

@@ -46,6 +46,16 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
         None => !matches!(change.action(), Action::Nothing | Action::Delete),
         Some(kind) => is_new && (is_an_interface || kind == ResourceType::Attachment),
     };
+    let address = change.address.clone();
+    if is_new && launches_from_an_existing_template(change)? {
+        return Ok(Some(PlannedAttachment {
+            address,
+            name: None,
+            before: Vec::new(),
+            after: None,
+            may_hide_ids: false,
+        }));
+    }
     if !may_lack_steps || !(mentions_groups(values.after) || mentions_groups(values.after_unknown)) {
         return Ok(None);
     }
@@ -58,7 +68,8 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
     let references = references_to_unknown_groups(change, &change.value(values.after_unknown)?, resolver);
     let uses_an_interface_resource =
         ["network_interface", "primary_network_interface"].iter().any(|name| resolver.is_set(change, name));
-    let groups = if !references.is_empty() {
+    let has_references = !references.is_empty();
+    let groups = if has_references {
         let ids = resolver.ids_behind(change, references);
         ids.map(|ids| known.into_iter().chain(ids.iter().map(GroupId::new)).collect())
     } else if is_new && !known.is_empty() {
@@ -70,7 +81,18 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
         return Ok(None);
     };
     let before = group_ids_in(&change.value(values.before)?);
-    Ok(Some(PlannedAttachment { address: change.address.clone(), before, after: groups }))
+    let is_an_instance = change.kind() == Some(ResourceType::Instance);
+    let name = if is_an_instance { after["tags"]["Name"].as_str().map(str::to_owned) } else { None };
+    let may_hide_ids = has_references && groups.is_some();
+    Ok(Some(PlannedAttachment { address, name, before, after: groups, may_hide_ids }))
+}
+
+/// A template that the plan creates is judged by itself.
+fn launches_from_an_existing_template(change: &ResourceChange) -> Result<bool, Problem> {
+    if change.type_name != "aws_autoscaling_group" {
+        return Ok(false);
+    }
+    Ok(change.value(change.change.after)?["launch_template"][0]["id"].is_string())
 }
 
 /// The provider marks many attributes as unknown that the code does not set, so only those with a reference count.

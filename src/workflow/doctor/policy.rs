@@ -3,6 +3,7 @@
 use super::{Check, Health};
 use crate::analysis::ReviewContext;
 use crate::analysis::policy::Policy;
+use crate::analysis::query::{Matcher, NameMatching};
 use crate::analysis::reach::Network;
 use crate::engine::Changeset;
 use crate::model::text::count;
@@ -11,6 +12,7 @@ use crate::workflow::policy::{every_name, read_paths};
 use crate::workflow::{Session, load};
 
 const NAME: &str = "policy file";
+const QUERY: &str = "policy query";
 
 /// Needs no credentials.
 pub fn check_file(session: &Session) -> Option<Check> {
@@ -47,6 +49,19 @@ async fn check_queries(session: &Session, policy: &Policy) -> Result<Vec<Check>,
         return Ok(Vec::new());
     }
     let snapshot = load::read(session, &every_name()).await?.snapshot;
-    let unknown = policy.unknown_names(&snapshot, &ReviewContext::default(), session.now().wall);
-    Ok(unknown.iter().map(|name| Check::new("forbidden query", Health::Broken, name.finding().message)).collect())
+    let context = ReviewContext::default();
+    let now = session.now().wall;
+    let unknown = policy.unknown_names(&snapshot, &context, now);
+    let mut checks: Vec<Check> =
+        unknown.iter().map(|name| Check::new(QUERY, Health::Broken, name.finding().message)).collect();
+
+    // A name after `!`, or one that the section allows, is only worth a note.
+    for (section, query) in policy.queries() {
+        for cause in Matcher::new(query, &snapshot, &context, now, NameMatching::Exact).unknown_names() {
+            if unknown.iter().all(|name| name.cause != cause) {
+                checks.push(Check::new(QUERY, Health::Impaired, format!("in {}, {cause}", section.title())));
+            }
+        }
+    }
+    Ok(checks)
 }

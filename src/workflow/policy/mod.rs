@@ -21,6 +21,9 @@ pub(super) async fn judge(session: &Session, prepared: &mut Prepared, early: Opt
     let mut findings = edits.check_rules(&prepared.snapshot, context, prepared.read_at.wall);
     let names_in_doubt = edits.names_in_doubt(&prepared.snapshot, context, prepared.read_at.wall);
     findings.extend(Box::pin(names::check(session, names_in_doubt, context)).await);
+    if findings.is_empty() && edits.may_concern_an_instance(&prepared.snapshot, context, prepared.read_at.wall) {
+        findings = Box::pin(names::check_isolated(session, &edits, context)).await;
+    }
 
     let changeset = prepared.merged.clean();
     let paths = match early {

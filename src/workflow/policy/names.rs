@@ -1,10 +1,12 @@
-//! Tells a forbidden query that is about other groups from one with a mistyped name. That takes more than a review reads.
+//! Looks up the names in forbidden queries, which can take more than a review reads. It is done only where a name decides.
 
 use std::time::Duration;
 
-use crate::analysis::policy::{Policy, UnknownName};
+use super::paths::isolation_records;
+use crate::analysis::policy::{POLICY_UNCHECKED, Policy, UnknownName};
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::ReadSet;
+use crate::engine::policy::JudgedEdits;
 use crate::model::{Dataset, Snapshot};
 use crate::workflow::{Session, load};
 
@@ -41,6 +43,20 @@ pub fn unchecked(unknown: &[UnknownName], severity: Severity, cause: &str) -> Ve
         unknown.iter().map(|name| name.section.unchecked(severity, Policy::as_resource(), &cause)).collect();
     findings.dedup();
     findings
+}
+
+/// What the queries that name an isolated instance will have against the edits, once it is released.
+pub async fn check_isolated(session: &Session, edits: &JudgedEdits, context: &ReviewContext) -> Vec<Finding> {
+    if isolation_records(session).await.is_ok_and(|records| records.is_empty()) {
+        return Vec::new();
+    }
+    match read(session, &every_name()).await {
+        Ok(snapshot) => edits.check_rules_after_release(&snapshot, context, session.now().wall),
+        Err(cause) => {
+            let message = format!("sgtui cannot check the policy for isolated instances, because {cause}.");
+            vec![Finding::new(Severity::Danger, POLICY_UNCHECKED, Policy::as_resource(), message)]
+        }
+    }
 }
 
 async fn read(session: &Session, read_set: &ReadSet) -> Result<Snapshot, String> {

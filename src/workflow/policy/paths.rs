@@ -61,7 +61,7 @@ async fn read_with_isolated(session: &Session, mut read_set: ReadSet) -> Result<
     load::load(session, &read_set).await
 }
 
-async fn isolation_records(session: &Session) -> Result<Vec<(InterfaceId, FormerGroups)>, Failure> {
+pub async fn isolation_records(session: &Session) -> Result<Vec<(InterfaceId, FormerGroups)>, Failure> {
     // A snapshot file is whole already.
     if session.options.source.is_snapshot() {
         return Ok(Vec::new());
