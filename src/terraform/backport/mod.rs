@@ -10,33 +10,27 @@ mod dangling;
 mod drift;
 mod fields;
 mod inline;
+mod selection;
 mod separate;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use advice::ManualStep;
-use claims::OtherOwner;
 pub use claims::{Claims, Imports, OtherCode};
 use drift::{Drift, DriftKind};
+pub use selection::Selection;
+use selection::Treatment;
 use text::TextEdit;
 
 use super::code::{Module, Project};
 use super::reading::{self, Home, Reading, Syntax};
 use super::render::string_literal;
-use crate::analysis::ReviewContext;
 use crate::analysis::ownership::{Declaration, NextApply, Part, PartKey};
 use crate::model::{ResourceId, Snapshot};
 
 /// Some parts, each with its resource.
 pub type Scope = BTreeSet<(ResourceId, PartKey)>;
-
-/// Which differences between the code and AWS a backport is for.
-pub struct Selection {
-    /// Without a run, it is for all that the code manages.
-    pub run: Option<Scope>,
-    pub claims: Claims,
-}
 
 pub struct Backport {
     pub project: Project,
@@ -60,34 +54,11 @@ struct Draft<'a> {
     drifts: Vec<Drift>,
 }
 
-pub fn backport(
-    project: Project,
-    snapshot: &Snapshot,
-    review_context: &ReviewContext,
-    selection: &Selection,
-) -> Backport {
+pub fn backport(project: Project, selection: &Selection) -> Backport {
+    let snapshot = selection.snapshot;
     let original = Draft::new(project, snapshot);
-    let is_asked = |draft: &Draft, drift: &Drift| match &selection.run {
-        // Removing one peer of a resource can make the apply fail on the others.
-        Some(scope) if drift.next_apply == NextApply::Fails => {
-            scope.iter().any(|(resource, _)| *resource == drift.resource)
-        }
-        Some(scope) => scope.contains(&drift.id()),
-        None => drift.is_the_codes_business(&draft.reading.ownership),
-    };
-    // A run says what was done by hand. Without one, the code may be ahead of AWS on purpose.
-    let is_pending = |draft: &Draft, drift: &Drift| {
-        selection.run.is_none() && drift.may_await_an_apply(&draft.reading.ownership, snapshot)
-    };
-    let other_owner = |drift: &Drift| selection.claims.other_owner(drift, &original.reading.ownership, snapshot);
-    let why_temporary = |drift: &Drift| {
-        let has_lost_its_end = selection.claims.is_an_unmarked_temporary_block(drift, snapshot);
-        drift.why_temporary(snapshot, review_context).or(has_lost_its_end.then_some("it was meant to be temporary"))
-    };
-    let is_due = |draft: &Draft, drift: &Drift| {
-        let is_to_stay = why_temporary(drift).is_none();
-        is_asked(draft, drift) && is_to_stay && !is_pending(draft, drift) && other_owner(drift).is_none()
-    };
+    let is_due =
+        |draft: &Draft, drift: &Drift| matches!(selection.treatment(drift, &draft.reading.ownership), Treatment::Patch);
 
     let mut draft = original.with_mends(&is_due);
     // Taking the old form of a rule out of the code without putting the new form in would leave neither.
@@ -97,45 +68,7 @@ pub fn backport(
         draft = original.with_mends(&|draft, drift| is_due(draft, drift) && !is_half_an_edit(drift));
     }
 
-    let is_concerned = |resource: &&ResourceId| {
-        selection.run.as_ref().is_none_or(|scope| scope.iter().any(|(changed, _)| changed == *resource))
-    };
-    let resources: BTreeSet<&ResourceId> = draft.reading.ownership.resources().filter(is_concerned).collect();
-    let mut manual_steps: Vec<ManualStep> =
-        resources.into_iter().filter_map(|resource| draft.advice_on_destruction(resource)).collect();
-    let mut left_out = Vec::new();
-    for drift in draft.drifts.iter().filter(|drift| is_asked(&draft, drift)) {
-        if draft.reading.ownership.owner(&drift.resource).is_some_and(|owner| owner.is_dropped) {
-            continue;
-        }
-        if let Some(step) = draft.advice_on_renaming(drift) {
-            manual_steps.push(step);
-            continue;
-        }
-        match why_temporary(drift) {
-            Some(why) => left_out.push(format!("{} is left out, because {why}", drift.label(snapshot))),
-            None if is_pending(&draft, drift) => manual_steps.push(draft.advice_on_pending(drift)),
-            None if let Some(owner) = other_owner(drift) => {
-                let is_in_order = matches!(owner, OtherOwner::In(_)) && drift.next_apply == NextApply::Keeps;
-                if selection.run.is_some() || !is_in_order {
-                    manual_steps.push(draft.advice_on_other_owner(drift, owner));
-                }
-            }
-            None if draft.is_old_form_of_an_edit(drift) => {}
-            None => manual_steps.push(draft.advice(drift)),
-        }
-    }
-    let is_undone_beside_the_run = |drift: &&Drift| {
-        let is_undone = !matches!(drift.next_apply, NextApply::Keeps | NextApply::Unknown);
-        let is_beside = selection.run.is_some() && is_concerned(&&drift.resource) && !is_asked(&draft, drift);
-        is_beside
-            && is_undone
-            && why_temporary(drift).is_none()
-            && !drift.may_await_an_apply(&draft.reading.ownership, snapshot)
-    };
-    manual_steps
-        .extend(draft.drifts.iter().filter(is_undone_beside_the_run).map(|drift| draft.advice_on_other_drift(drift)));
-
+    let (manual_steps, left_out) = draft.leftovers(selection);
     let remaining: Scope = draft.drifts.iter().map(Drift::id).collect();
     let is_adopted = |drift: &&Drift| {
         drift.kind == DriftKind::Undeclared && !remaining.contains(&drift.id()) && !selection.claims.is_own(drift)
@@ -151,6 +84,38 @@ impl<'a> Draft<'a> {
         let reading = reading::with_syntax(&project);
         let drifts = drift::find(&reading.ownership, snapshot);
         Self { project, reading, snapshot, drifts }
+    }
+
+    /// The steps for the user, and what is left out on purpose.
+    fn leftovers(&self, selection: &Selection) -> (Vec<ManualStep>, Vec<String>) {
+        let ownership = &self.reading.ownership;
+        let resources: BTreeSet<&ResourceId> = ownership.resources().filter(|own| selection.concerns(own)).collect();
+        let mut steps: Vec<ManualStep> =
+            resources.into_iter().filter_map(|resource| self.advice_on_destruction(resource)).collect();
+        let mut left_out = Vec::new();
+        for drift in &self.drifts {
+            if ownership.owner(&drift.resource).is_some_and(|owner| owner.is_dropped) {
+                continue;
+            }
+            if selection.is_asked(drift, ownership)
+                && let Some(step) = self.advice_on_renaming(drift)
+            {
+                steps.push(step);
+                continue;
+            }
+            match selection.treatment(drift, ownership) {
+                Treatment::Ignore => {}
+                Treatment::Patch if self.is_old_form_of_an_edit(drift) => {}
+                Treatment::Patch => steps.push(self.advice(drift)),
+                Treatment::MayAwaitAnApply => steps.push(self.advice_on_pending(drift)),
+                Treatment::OfOtherCode(owner) => steps.push(self.advice_on_other_owner(drift, owner)),
+                Treatment::BesideTheRun => steps.push(self.advice_on_other_drift(drift)),
+                Treatment::LeaveOutAsTemporary(why) => {
+                    left_out.push(format!("{} is left out, because {why}", drift.label(self.snapshot)));
+                }
+            }
+        }
+        (steps, left_out)
     }
 
     /// The code with every drift mended that is due and that can be.

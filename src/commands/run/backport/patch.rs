@@ -26,7 +26,7 @@ pub fn work_out(project: Project, site: &SiteData, request: &Request) -> Result<
     }
     check_is_for_site(&ownership, site)?;
     let removals = claims.removals_from_other_code(&site.snapshot);
-    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection { run: None, claims });
+    let mut result = backport(project, &selection(site, None, claims));
     result.manual_steps.extend(removals);
     Ok(result)
 }
@@ -65,9 +65,13 @@ fn of_run(
         scope.extend(present.into_iter().map(|part| part.key).chain(gone).map(|key| (resource.clone(), key)));
     }
     add_older_forms(&mut scope, history);
-    let mut result = backport(project, &site.snapshot, &site.review_context, &Selection { run: Some(scope), claims });
+    let mut result = backport(project, &selection(site, Some(scope), claims));
     result.manual_steps.extend(unpatchable);
     result
+}
+
+fn selection(site: &SiteData, run: Option<Scope>, claims: Claims) -> Selection<'_> {
+    Selection { run, claims, snapshot: &site.snapshot, review_context: &site.review_context }
 }
 
 /// The code may have a rule as it was several edits ago.
