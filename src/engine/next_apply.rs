@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Change, ChangeVerb, Changeset, GroupOp, ListOp, Plan, RuleOp};
-use crate::analysis::ownership::{LivePart, NextApply, Outlook, Ownership, Part, PartKey, RuleIdentity, Source};
+use crate::analysis::ownership::{
+    Declaration, LivePart, NextApply, Outlook, Ownership, Part, PartKey, RuleIdentity, Source,
+};
 use crate::analysis::{Finding, Severity};
 use crate::model::marks::BlockMark;
 use crate::model::{Known, Snapshot};
@@ -147,15 +149,15 @@ impl Forecast<'_> {
         let removed = &change.before()?.rule.key;
         let wanted = self.code.declarations(&resource).iter().flat_map(|declaration| &declaration.wanted);
         for key in wanted.map(|wanted| &wanted.part.key) {
-            let shares_traffic = matches!(key, PartKey::Rule(key) if key.shares_traffic_with(removed));
-            if shares_traffic
+            let is_alike = matches!(key, PartKey::Rule(key) if key.resembles(removed));
+            if is_alike
                 && !key.is_in(&resource, self.projected)
                 && let Some(outlook) = self.code.of_missing(&resource, key, self.projected)
             {
                 return Some(format!(
-                    "Terraform's next apply will allow this traffic again, because {} still has {}. {TO_KEEP}",
-                    source_of(&outlook, key),
-                    key.label(&resource, self.projected)
+                    "Terraform's next apply will put back {}, which may be an older form of this rule. It is in {}. {TO_KEEP}",
+                    key.label(&resource, self.projected),
+                    source_of(&outlook, key)
                 ));
             }
         }
@@ -244,8 +246,16 @@ fn effect_on_present(outlook: &Outlook, part: &Part, change: &Change) -> String 
         Change::Attachment(change) if change.is_exclusive => "end this isolation".to_owned(),
         Change::Attachment(_) => "set the interface's groups back".to_owned(),
         Change::Acl(change) => format!("lift the {} half of this block", change.entry.direction.adjective()),
+        _ if outlook.next_apply == NextApply::Removes && outlook.decided_by.is_some_and(holds_several_rules) => {
+            "remove this rule, and every other rule of the same resource".to_owned()
+        }
         _ if outlook.next_apply == NextApply::Removes => format!("remove this {}", part.key.noun()),
         _ if is_as_declared => RESETS_TAGS.to_owned(),
         _ => format!("change this {} back", part.key.noun()),
     }
+}
+
+/// An `aws_security_group_rule` with several peers is destroyed as a whole.
+fn holds_several_rules(declaration: &Declaration) -> bool {
+    declaration.separate().is_some() && declaration.recorded.len() > 1
 }

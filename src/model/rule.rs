@@ -60,6 +60,12 @@ pub struct RuleKey {
 }
 
 impl RuleKey {
+    /// Whether an ordinary edit could turn one into the other.
+    pub fn resembles(&self, other: &RuleKey) -> bool {
+        let shares_a_half = self.peer == other.peer || self.traffic == other.traffic;
+        (self.direction == other.direction && shares_a_half) || self.shares_traffic_with(other)
+    }
+
     /// Whether some packet is allowed by both, going by addresses alone.
     pub fn shares_traffic_with(&self, other: &RuleKey) -> bool {
         let shares_ports = self.traffic.intersection(other.traffic).is_some();

@@ -244,7 +244,7 @@ fn narrow_https(user: &User) -> String {
 fn a_review_says_that_the_code_brings_back_a_wider_form_of_a_removed_rule() {
     let user = user_with_code();
     let rule = narrow_https(&user.colleague());
-    user.ok(&format!("sgtui remove {rule} && sgtui --code infra plan")).says("will allow this traffic again");
+    user.ok(&format!("sgtui remove {rule} && sgtui --code infra plan")).says("may be an older form of this rule");
 }
 
 #[test]
@@ -262,6 +262,20 @@ fn the_backport_of_a_run_names_what_else_the_next_apply_undoes_in_that_group() {
     narrow_https(&user.colleague());
     add_to_gateway(&user, "");
     user.sh("sgtui --code infra backport 1").exits(3).says("will still put back");
+}
+
+#[test]
+fn a_review_says_that_a_dropped_resource_takes_its_other_rules_along() {
+    let user = user_with_code();
+    let group = &user.ok("sgtui list group:db-main --output json").rows()[0]["group_id"];
+    let attributes = json!({
+        "type": "ingress", "security_group_id": group, "protocol": "tcp", "from_port": 22, "to_port": 22,
+        "cidr_blocks": ["10.9.0.0/24", "10.9.1.0/24"],
+    });
+    declare_only(&user, "aws_security_group_rule", &attributes);
+    user.save("infra/main.tf", "variable \"unused\" {}\n");
+    user.ok("sgtui add db-main 'in ssh 10.9.0.0/24' && sgtui --code infra plan")
+        .says("every other rule of the same resource");
 }
 
 #[test]

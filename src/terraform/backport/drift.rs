@@ -84,9 +84,8 @@ impl Drift {
     /// Whether this may be the new form of a rule that only the code still has.
     pub fn may_replace(&self, old: &Self) -> bool {
         let (PartKey::Rule(new_key), PartKey::Rule(old_key)) = (&self.part.key, &old.part.key) else { return false };
-        let is_alike = new_key.peer == old_key.peer || new_key.traffic == old_key.traffic;
         let is_a_pair = self.kind == DriftKind::Undeclared && old.kind == DriftKind::Missing;
-        is_a_pair && is_alike && self.resource == old.resource && new_key.direction == old_key.direction
+        is_a_pair && self.resource == old.resource && new_key.resembles(old_key)
     }
 
     pub fn shares_a_peer_with(&self, other: &Self) -> bool {
