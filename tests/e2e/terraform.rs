@@ -274,7 +274,7 @@ fn a_review_says_that_a_dropped_resource_takes_its_other_rules_along() {
     });
     declare_only(&user, "aws_security_group_rule", &attributes);
     user.save("infra/main.tf", "variable \"unused\" {}\n");
-    user.ok("sgtui add db-main 'in ssh 10.9.0.0/24' && sgtui --code infra plan")
+    user.ok("sgtui add db-main 'in ssh 10.9.0.0/24' 'in ssh 10.9.1.0/24' && sgtui --code infra plan")
         .says("every other rule of the same resource");
 }
 
