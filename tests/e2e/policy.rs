@@ -434,6 +434,26 @@ fn a_query_that_names_an_instance_holds_for_one_that_terraform_creates() {
 }
 
 #[test]
+fn an_expectation_is_not_passed_if_terraform_creates_or_destroys_an_instance_that_it_names() {
+    let instance = json!({ "tags": { "Name": "jump-1" }, "vpc_security_group_ids": ["sg-0123456789abcdef0"] });
+    for change in
+        [json!({ "actions": ["create"], "after": instance }), json!({ "actions": ["delete"], "before": instance })]
+    {
+        let user = user_under(&expect("jump-1", "app", "ssh", "yes"));
+        let resource = json!({ "address": "aws_instance.a", "mode": "managed", "type": "aws_instance", "name": "a", "change": change });
+        user.save("plan.json", &json!({ "format_version": "1.2", "resource_changes": [resource] }).to_string());
+        user.sh("sgtui review plan.json --exit-code").exits(5).says("an instance that it names");
+    }
+}
+
+#[test]
+fn a_mistyped_name_is_found_in_a_plan_that_only_creates_an_instance() {
+    review_of_new_resource(&forbid("group:bastoin port:22"), "aws_instance", instance_in)
+        .exits(5)
+        .says("did you mean bastion");
+}
+
+#[test]
 fn a_new_auto_scaling_group_on_an_existing_launch_template_does_not_pass() {
     let values = |_: &Value| [json!({ "launch_template": [{ "id": "lt-0123456789abcdef0" }] }), json!({}), json!({})];
     review_of_new_resource(NO_SSH, "aws_autoscaling_group", values).exits(5).says("which security groups");

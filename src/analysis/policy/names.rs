@@ -61,6 +61,20 @@ impl UnknownName {
         Some(Self { cause: self.name.why_unknown(snapshot, review_context, now)?, ..self })
     }
 
+    /// A plan shows only its own groups, so a name that it lacks is usually that of another state's group.
+    pub fn finding_for_terraform(&self, snapshot: &Snapshot) -> Finding {
+        if snapshot.has_every_group() {
+            return self.finding();
+        }
+        self.unchecked(Severity::Warning, "it takes a read of AWS to tell")
+    }
+
+    /// For when the name could not be looked up, for this `cause`.
+    pub fn unchecked(&self, severity: Severity, cause: &str) -> Finding {
+        let cause = format!("its query may have a mistyped name, and {cause}");
+        self.section.unchecked(severity, Policy::as_resource(), &cause)
+    }
+
     /// For when the whole account was read.
     pub fn finding(&self) -> Finding {
         let has_a_suggestion = self.cause.ends_with('?');

@@ -74,7 +74,8 @@ impl JudgedEdits {
         match &review_context.policy {
             Known::Unread => Vec::new(),
             Known::Failed(cause) => {
-                let message = format!("sgtui cannot read the policy, so it cannot check this change: {cause}.");
+                let stop = if cause.ends_with('?') { "" } else { "." };
+                let message = format!("sgtui cannot read the policy, so it cannot check this change: {cause}{stop}");
                 vec![Finding::new(Severity::Error, POLICY, Policy::as_resource(), message)]
             }
             Known::Read(policy) => {

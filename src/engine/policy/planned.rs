@@ -1,14 +1,15 @@
-//! Judges the groups of a resource that Terraform has yet to create, or whose groups it has yet to create.
+//! Judges the resources with groups that a Terraform plan creates or destroys, or that it gives a new group.
 
 use jiff::Timestamp;
 
 use super::rules;
 use crate::analysis::policy::{Demand, Expectation, POLICY_UNCHECKED, Policy, RuleTest, Section, UnknownName};
+use crate::analysis::query::QueryName;
 use crate::analysis::reach::Reachability;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::{AttachmentChange, Changeset, Edit};
 use crate::model::text::some_of;
-use crate::model::{GroupId, InterfaceId, Snapshot};
+use crate::model::{Group, GroupId, InterfaceId, Snapshot};
 
 #[derive(Debug)]
 pub struct PlannedAttachment {
@@ -34,8 +35,7 @@ pub fn check_planned(
     if attachments.is_empty() {
         return Vec::new();
     }
-    let unknown =
-        if snapshot.has_every_group() { policy.unknown_names(snapshot, review_context, now) } else { Vec::new() };
+    let unknown = policy.unknown_names(snapshot, review_context, now);
     let judge = Judge { policy, snapshot, review_context, now, unknown };
     let mut findings: Vec<Finding> = attachments.iter().flat_map(|attachment| judge.check(attachment)).collect();
 
@@ -75,14 +75,19 @@ impl Judge<'_> {
             findings = rules::check(self.policy, &edits, [self.snapshot; 2], self.review_context, self.now);
         }
         for section in &self.policy.sections {
-            let cause = self.doubt(section, attachment);
-            findings.extend(cause.map(|cause| section.unchecked(Severity::Danger, &interface, &cause)));
+            match self.doubt(section, attachment) {
+                Some(cause) => findings.push(section.unchecked(Severity::Danger, &interface, &cause)),
+                None => findings.extend(self.on_unknown_name(section, attachment)),
+            }
         }
         findings
     }
 
     fn doubt(&self, section: &Section, attachment: &PlannedAttachment) -> Option<String> {
         match &section.demand {
+            Demand::Expect(expectation) if attachment.is_an_end_of(expectation) => {
+                Some("the plan creates or destroys an instance that it names".to_owned())
+            }
             Demand::Expect(expectation) if attachment.may_open(expectation, self.snapshot) => Some(
                 "this resource may become one of its ends, and its paths will be known only after the apply".to_owned(),
             ),
@@ -90,26 +95,48 @@ impl Judge<'_> {
             _ if attachment.after.is_none() => {
                 Some("the plan does not show which security groups this resource gets".to_owned())
             }
-            _ => self.doubt_about_names(section, attachment),
+            // The snapshot lacks the resource, so a query that names it matches nothing yet.
+            _ => {
+                let group = self.group_that_would_match(section, attachment, |name| {
+                    name.may_be_instance(attachment.name.as_deref())
+                })?;
+                Some(format!(
+                    "its query may name this resource, and would then forbid a rule of the group {}",
+                    group.name
+                ))
+            }
         }
     }
 
-    /// The snapshot lacks the resource, so a query that names it matches nothing yet. Nor does one with a mistyped name.
-    fn doubt_about_names(&self, section: &Section, attachment: &PlannedAttachment) -> Option<String> {
-        let wider = section.taking_for_granted(|name| {
-            let is_unknown = self.unknown.iter().any(|unknown| unknown.name == *name);
-            is_unknown || name.may_be_instance(attachment.name.as_deref())
-        })?;
+    fn on_unknown_name(&self, section: &Section, attachment: &PlannedAttachment) -> Option<Finding> {
+        let unknown: Vec<&UnknownName> =
+            self.unknown.iter().filter(|name| std::ptr::eq(&*name.section, section)).collect();
+        self.group_that_would_match(section, attachment, |name| unknown.iter().any(|unknown| unknown.name == *name))?;
+        Some(unknown.first()?.finding_for_terraform(self.snapshot))
+    }
+
+    /// An attached group with a rule that the section would forbid, if the chosen names of its query matched.
+    fn group_that_would_match(
+        &self,
+        section: &Section,
+        attachment: &PlannedAttachment,
+        is_chosen: impl Fn(&QueryName) -> bool,
+    ) -> Option<&Group> {
+        let wider = section.taking_for_granted(is_chosen)?;
         let test = RuleTest::of(section, self.snapshot, self.review_context, self.now)?;
         let wider_test = RuleTest::of(&wider, self.snapshot, self.review_context, self.now)?;
         let attached = attachment.after.iter().flatten().filter(|id| !attachment.before.contains(id));
         let mut groups = attached.filter_map(|id| self.snapshot.group(id));
-        let group = groups.find(|group| wider_test.forbidden_in(group).len() > test.forbidden_in(group).len())?;
-        Some(format!("its query may mean this resource, whose group {} has a rule that matches the rest", group.name))
+        groups.find(|group| wider_test.forbidden_in(group).len() > test.forbidden_in(group).len())
     }
 }
 
 impl PlannedAttachment {
+    fn is_an_end_of(&self, expectation: &Expectation) -> bool {
+        let ends = [&expectation.from, &expectation.to];
+        self.name.as_ref().is_some_and(|name| ends.iter().any(|end| end.eq_ignore_ascii_case(name)))
+    }
+
     /// A new member of a group cuts no traffic that flows today. But its subnet or its other groups can open a path.
     fn may_open(&self, expectation: &Expectation, snapshot: &Snapshot) -> bool {
         if expectation.answer != Reachability::No {

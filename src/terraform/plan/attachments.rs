@@ -36,7 +36,7 @@ pub fn groups_in(value: &Value) -> BTreeSet<Part> {
     group_ids_in(value).into_iter().map(|id| Part::plain(PartKey::Attachment(id))).collect()
 }
 
-/// The groups of a resource that has no interface yet, or whose new groups are not known yet. No step stands for those.
+/// The groups of a resource that comes or goes, or whose new groups are not known yet. No step stands for those.
 pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<PlannedAttachment>, Problem> {
     let values = &change.change;
     let mentions_groups = |raw: Option<&RawValue>| raw.is_some_and(|raw| raw.get().contains("security_group"));
@@ -47,6 +47,16 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
         Some(kind) => is_new && (is_an_interface || kind == ResourceType::Attachment),
     };
     let address = change.address.clone();
+    if change.kind() == Some(ResourceType::Instance) && change.action() == Action::Delete {
+        let name = name_in(&change.value(values.before)?);
+        return Ok(Some(PlannedAttachment {
+            address,
+            name,
+            before: Vec::new(),
+            after: Some(Vec::new()),
+            may_hide_ids: false,
+        }));
+    }
     if is_new && launches_from_an_existing_template(change)? {
         return Ok(Some(PlannedAttachment {
             address,
@@ -82,9 +92,13 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
     };
     let before = group_ids_in(&change.value(values.before)?);
     let is_an_instance = change.kind() == Some(ResourceType::Instance);
-    let name = if is_an_instance { after["tags"]["Name"].as_str().map(str::to_owned) } else { None };
+    let name = if is_an_instance { name_in(&after) } else { None };
     let may_hide_ids = has_references && groups.is_some();
     Ok(Some(PlannedAttachment { address, name, before, after: groups, may_hide_ids }))
+}
+
+fn name_in(instance: &Value) -> Option<String> {
+    instance["tags"]["Name"].as_str().map(str::to_owned)
 }
 
 /// A template that the plan creates is judged by itself.

@@ -9,8 +9,6 @@ pub(super) use paths::{PathsRead, can_read_early, read_paths, read_paths_early};
 pub use source::PolicySource;
 
 use super::Session;
-use crate::analysis::Severity;
-use crate::analysis::policy::UnknownName;
 use crate::engine::policy;
 use crate::rollout::Prepared;
 
@@ -53,12 +51,7 @@ pub(super) fn judge_without_paths(prepared: &mut Prepared, cause: &str) {
         policy::check_rules(&prepared.merged.changeset, &prepared.snapshot, context, prepared.read_at.wall);
     if let Some(edits) = prepared.judged_edits() {
         let unknown = edits.names_in_doubt(&prepared.snapshot, context, prepared.read_at.wall);
-        if prepared.snapshot.has_every_group() {
-            findings.extend(unknown.iter().map(UnknownName::finding));
-        } else {
-            // A plan shows only its own groups, so a name that it lacks is usually that of another state's group.
-            findings.extend(names::unchecked(&unknown, Severity::Warning, "it takes a read of AWS to tell"));
-        }
+        findings.extend(unknown.iter().map(|name| name.finding_for_terraform(&prepared.snapshot)));
     }
     findings.extend(policy::unchecked_expectations(context, cause));
     prepared.set_policy_findings(findings);

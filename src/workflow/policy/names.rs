@@ -30,19 +30,10 @@ pub async fn check(session: &Session, mut unknown: Vec<UnknownName>, context: &R
             Ok(snapshot) => {
                 unknown = unknown.into_iter().filter_map(|name| name.in_snapshot(&snapshot, context, now)).collect();
             }
-            Err(cause) => return unchecked(&unknown, Severity::Danger, &cause),
+            Err(cause) => return unknown.iter().map(|name| name.unchecked(Severity::Danger, &cause)).collect(),
         }
     }
     unknown.iter().map(UnknownName::finding).collect()
-}
-
-/// For when the account cannot be read, for this `cause`.
-pub fn unchecked(unknown: &[UnknownName], severity: Severity, cause: &str) -> Vec<Finding> {
-    let cause = format!("its query may have a mistyped name, and {cause}");
-    let mut findings: Vec<Finding> =
-        unknown.iter().map(|name| name.section.unchecked(severity, Policy::as_resource(), &cause)).collect();
-    findings.dedup();
-    findings
 }
 
 /// What the queries that name an isolated instance will have against the edits, once it is released.
