@@ -18,6 +18,8 @@ pub struct Group {
 impl Group {
     /// How the name of an isolation group starts.
     pub const ISOLATION: &str = "sgtui-isolated-";
+    /// Ends what stands for a name that a Terraform plan does not know yet.
+    pub const NAME_IS_UNKNOWN: &str = " (name not known yet)";
 
     /// Sorts the rules, since EC2 returns them in no particular order, and drops the group's own account from peers.
     pub fn with_rules(self, mut rules: Vec<LiveRule>) -> Self {

@@ -69,9 +69,10 @@ pub const PEERS: [&str; 12] = [
 pub const TRAFFIC: [&str; 6] = ["protocol", "ip_protocol", "from_port", "to_port", "icmp_type", "icmp_code"];
 const OTHER_PARTS_OF_A_RULE: [&str; 8] =
     ["description", "self", "type", "egress", "rule_no", "rule_number", "action", "rule_action"];
-const OF_A_RESOURCE: [&str; 17] = [
+const OF_A_RESOURCE: [&str; 18] = [
     "id",
     "name",
+    "name_prefix",
     "vpc_id",
     "tags",
     "tags_all",

@@ -453,6 +453,27 @@ fn a_mistyped_name_is_found_in_a_plan_that_only_creates_an_instance() {
         .says("did you mean bastion");
 }
 
+fn group_with_ssh(name_prefix: Value, expressions: Value) -> impl Fn(&Value) -> [Value; 3] {
+    let rule = json!({ "protocol": "tcp", "from_port": 22, "to_port": 22, "cidr_blocks": ["10.9.0.0/24"] });
+    move |_| [json!({ "name_prefix": name_prefix, "ingress": [rule] }), json!({ "name": true }), expressions.clone()]
+}
+
+#[test]
+fn a_new_group_is_judged_by_the_prefix_of_its_name() {
+    for (prefix, exit_code) in [("db-replica-", 5), ("web-", 0)] {
+        let values = group_with_ssh(json!(prefix), json!({}));
+        review_of_new_resource(&forbid("group:db* dir:in port:22"), "aws_security_group", values).exits(exit_code);
+    }
+}
+
+#[test]
+fn a_new_group_whose_name_is_unknown_does_not_pass_a_query_about_names() {
+    let values = group_with_ssh(Value::Null, json!({ "name": { "references": ["random_pet.it.id"] } }));
+    review_of_new_resource(&forbid("group:db* dir:in port:22"), "aws_security_group", values)
+        .exits(5)
+        .says("only during the apply");
+}
+
 #[test]
 fn a_new_auto_scaling_group_on_an_existing_launch_template_does_not_pass() {
     let values = |_: &Value| [json!({ "launch_template": [{ "id": "lt-0123456789abcdef0" }] }), json!({}), json!({})];

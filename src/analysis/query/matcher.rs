@@ -203,6 +203,10 @@ impl<'a> Matcher<'a> {
         if is_only_an_id && has(|test| matches!(test, Predicate::Group(_) | Predicate::Tag(..) | Predicate::Word(_))) {
             return Some(format!("the name and the tags of {} are unknown", group.id));
         }
+        let is_nameless = group.name.ends_with(Group::NAME_IS_UNKNOWN);
+        if is_nameless && has(|test| matches!(test, Predicate::Group(_) | Predicate::Word(_))) {
+            return Some("the group's name will be known only during the apply".to_owned());
+        }
         if self.snapshot.vpc_of(group).is_none() && has(|test| matches!(test, Predicate::Vpc(_))) {
             return Some(format!("the VPC of {} is unknown", group.name));
         }

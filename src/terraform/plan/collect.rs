@@ -13,7 +13,7 @@ use super::{Exclusive, Plan, Step};
 use crate::analysis::Severity;
 use crate::analysis::ownership::Part;
 use crate::engine::{Change, GroupOp, ListOp};
-use crate::model::{GroupId, InterfaceId, PrefixListId, Problem, ResourceId, RuleId};
+use crate::model::{Group, GroupId, InterfaceId, PrefixListId, Problem, ResourceId, RuleId};
 use crate::terraform::attributes::{Attributes, Fields, PEERS, RULE_IDS, ResourceType, TRAFFIC};
 
 const UNKNOWN_GROUP: &str = "a group that is not known yet";
@@ -154,6 +154,9 @@ impl<'a> Collector<'a> {
     fn create(&mut self, change: &'a ResourceChange<'a>, kind: ResourceType, after: Fields) {
         let mut new = Seen::default();
         new.describe(&change.address, after);
+        if kind == ResourceType::Group && after.text("name").is_none() {
+            new.name = Some(self.name_to_come(change, after));
+        }
         let name = new.name.clone().unwrap_or_default();
         let seed = self.plan.other_changes.len() as u64 + 1;
         let creation = match kind {
@@ -169,6 +172,20 @@ impl<'a> Collector<'a> {
         };
         self.resolver.ids.insert(&change.address, creation.resource().to_string());
         self.plan.other_changes.push(creation);
+    }
+
+    /// What stands for the name of a new group, where the provider makes that up or the plan does not know it.
+    fn name_to_come(&self, change: &ResourceChange, after: Fields) -> String {
+        if change.type_name == "aws_default_security_group" {
+            return "default".to_owned();
+        }
+        if let Some(prefix) = after.text("name_prefix") {
+            return format!("{prefix}…");
+        }
+        if ["name", "name_prefix"].iter().any(|attribute| self.resolver.is_set(change, attribute)) {
+            return format!("{}{}", change.address, Group::NAME_IS_UNKNOWN);
+        }
+        change.address.clone()
     }
 
     fn report(&mut self, severity: Severity, code: &'static str, address: &str, message: &str) {
