@@ -137,6 +137,14 @@ fn removing_the_rule_that_an_expectation_needs_is_stopped() {
 }
 
 #[test]
+fn a_site_stays_open_to_the_internet_when_one_address_is_blocked() {
+    let user = user_under(&expect("internet", "jump-1", "ssh", "yes"));
+    assert_sent(&user, "block 198.51.100.9 --vpc prod");
+    assert_eq!(breaches_in_audit(&user), [] as [Value; 0]);
+    assert_stopped(&user, "remove bastion 'in ssh 0.0.0.0/0'", "internet cannot reach jump-1");
+}
+
+#[test]
 fn a_block_in_a_network_acl_can_break_an_expectation() {
     let user = user_under(&expect("app", "db-main", "postgres", "yes"));
     assert_stopped(&user, "block 10.0.1.21", "app cannot reach db-main");

@@ -1,9 +1,12 @@
 //! An `[[expect]]` of the policy: a question for `reach`, with the answer that it must have.
 
 use crate::analysis::ranges;
-use crate::analysis::reach::{CaseResult, Network, ReachQuestion, ReachReport, Reachability, reach};
+use crate::analysis::reach::{CaseResult, EndWord, Network, ReachQuestion, ReachReport, Reachability, reach};
 use crate::model::text::some_of;
-use crate::model::{Problem, Traffic};
+use crate::model::{Family, Problem, Traffic};
+
+const ADDRESSES_IN_AN_IPV4_8: u128 = 1 << 24;
+const ADDRESSES_IN_AN_IPV6_16: u128 = 1 << 112;
 
 #[derive(Debug)]
 pub struct Expectation {
@@ -51,7 +54,21 @@ impl Expectation {
     }
 
     fn is_broken_by(&self, case: &CaseResult) -> bool {
-        case.answer != self.answer && case.answer != Reachability::Unknown
+        case.answer != self.answer && case.answer != Reachability::Unknown && !self.tolerates(case)
+    }
+
+    /// A site is still open to the internet when a few addresses are blocked.
+    fn tolerates(&self, case: &CaseResult) -> bool {
+        let is_from_the_internet = matches!(EndWord::parse(&self.from), Ok(EndWord::Internet(_)));
+        let [sources, ..] = &case.packets;
+        let sizes = sources.intervals().iter().map(|interval| (interval.high - interval.low).saturating_add(1));
+        let fewest_that_count = match case.family {
+            Family::V4 => ADDRESSES_IN_AN_IPV4_8,
+            Family::V6 => ADDRESSES_IN_AN_IPV6_16,
+        };
+        self.answer == Reachability::Yes
+            && is_from_the_internet
+            && sizes.fold(0, u128::saturating_add) < fewest_that_count
     }
 
     fn is_worse(&self, now: &[CaseResult], before: &[CaseResult]) -> bool {
