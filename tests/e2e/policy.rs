@@ -145,6 +145,20 @@ fn a_site_stays_open_to_the_internet_when_one_address_is_blocked() {
 }
 
 #[test]
+fn an_isolated_target_of_a_site_does_not_stop_a_block() {
+    let user = User::of_stand_in();
+    assert_sent(&user, "isolate storefront-1");
+    adopt(&user, &expect("internet", "storefront", "https", "yes"));
+    assert_sent(&user, "block 45.1.2.3");
+    assert_stopped(&user, "isolate storefront-2", "internet cannot reach storefront");
+}
+
+#[test]
+fn the_internet_stays_within_reach_when_one_address_is_blocked() {
+    assert_sent(&user_under(&expect("app", "internet", "https", "yes")), "block 45.1.2.3");
+}
+
+#[test]
 fn a_block_in_a_network_acl_can_break_an_expectation() {
     let user = user_under(&expect("app", "db-main", "postgres", "yes"));
     assert_stopped(&user, "block 10.0.1.21", "app cannot reach db-main");

@@ -1,6 +1,6 @@
 //! An `[[expect]]` of the policy: a question for `reach`, with the answer that it must have.
 
-use crate::analysis::ranges;
+use crate::analysis::ranges::{self, IntervalSet};
 use crate::analysis::reach::{CaseResult, EndWord, Network, ReachQuestion, ReachReport, Reachability, reach};
 use crate::model::text::some_of;
 use crate::model::{Family, Problem, Traffic};
@@ -57,28 +57,22 @@ impl Expectation {
         case.answer != self.answer && case.answer != Reachability::Unknown && !self.tolerates(case)
     }
 
-    /// A site is still open to the internet when a few addresses are blocked.
+    /// The internet is still within reach, and still reaches a site, when a few of its addresses are blocked.
     fn tolerates(&self, case: &CaseResult) -> bool {
-        let is_from_the_internet = matches!(EndWord::parse(&self.from), Ok(EndWord::Internet(_)));
-        let [sources, ..] = &case.packets;
-        let sizes = sources.intervals().iter().map(|interval| (interval.high - interval.low).saturating_add(1));
-        let fewest_that_count = match case.family {
-            Family::V4 => ADDRESSES_IN_AN_IPV4_8,
-            Family::V6 => ADDRESSES_IN_AN_IPV6_16,
-        };
-        self.answer == Reachability::Yes
-            && is_from_the_internet
-            && sizes.fold(0, u128::saturating_add) < fewest_that_count
+        let [sources, destinations, _] = &case.packets;
+        let has_few = |end: &str, addresses| is_the_internet(end) && are_few(addresses, case.family);
+        self.answer == Reachability::Yes && (has_few(&self.from, sources) || has_few(&self.to, destinations))
     }
 
     fn is_worse(&self, now: &[CaseResult], before: &[CaseResult]) -> bool {
         if now == before {
             return false;
         }
-        let is_new_breach = |case: &CaseResult| self.is_broken_by(case) && !is_among(case, before);
+        let is_new_breach = |case: &CaseResult| self.is_broken_by(case) && !is_among(case, before, |_| false);
         // A client that could not reach one target of a load balancer may now lose another too.
         let has_lost_its_target = |case: &CaseResult| {
-            self.answer == Reachability::Yes && case.onward.is_some() && !is_among(case, now) && is_failing(case, now)
+            let is_kept = is_among(case, now, |other| other.answer == Reachability::No && self.tolerates(other));
+            self.answer == Reachability::Yes && case.onward.is_some() && !is_kept && is_failing(case, now)
         };
         now.iter().any(is_new_breach) || before.iter().any(has_lost_its_target)
     }
@@ -100,10 +94,25 @@ impl Expectation {
     }
 }
 
-/// Whether the same packets fare the same way in `others`.
-fn is_among(case: &CaseResult, others: &[CaseResult]) -> bool {
-    let is_alike =
-        |other: &&CaseResult| (other.answer, other.family, other.onward) == (case.answer, case.family, case.onward);
+fn is_the_internet(end: &str) -> bool {
+    matches!(EndWord::parse(end), Ok(EndWord::Internet(_)))
+}
+
+fn are_few(addresses: &IntervalSet, family: Family) -> bool {
+    let sizes = addresses.intervals().iter().map(|interval| (interval.high - interval.low).saturating_add(1));
+    let fewest_that_count = match family {
+        Family::V4 => ADDRESSES_IN_AN_IPV4_8,
+        Family::V6 => ADDRESSES_IN_AN_IPV6_16,
+    };
+    sizes.fold(0, u128::saturating_add) < fewest_that_count
+}
+
+/// Whether the same packets fare the same way in `others`, apart from those of the excused cases.
+fn is_among(case: &CaseResult, others: &[CaseResult], is_excused: impl Fn(&CaseResult) -> bool) -> bool {
+    let is_alike = |other: &&CaseResult| {
+        let fares_the_same = other.answer == case.answer && other.onward == case.onward;
+        other.family == case.family && (fares_the_same || is_excused(other))
+    };
     let covers: Vec<_> = others.iter().filter(is_alike).map(|other| other.packets.clone()).collect();
     ranges::is_covered(case.packets.clone(), &covers)
 }
