@@ -5,17 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Assessment, Changeset};
 use crate::analysis::access_path::PathScope;
 use crate::analysis::effect::{AccessChange, AccessShift};
-use crate::analysis::reach::exposed::{Opening, openings};
-use crate::analysis::{Finding, ReviewContext, Severity, exposure};
+use crate::analysis::reach::exposed::{Opening, is_much_of_the_internet, openings};
+use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::text::some_of;
-use crate::model::{Direction, LoadBalancer, Peer, Ports, ResourceId, Snapshot, WorkloadKind};
+use crate::model::{Direction, LoadBalancer, Ports, ResourceId, Snapshot, WorkloadKind};
 
 pub const EXPOSES: &str = "exposes";
-
-/// An office or a partner is not the internet at large.
-fn is_much_of_the_internet(peer: &Peer, snapshot: &Snapshot) -> bool {
-    snapshot.nets_of(peer).unwrap_or_default().iter().any(|net| exposure::is_wide_and_public(net, snapshot))
-}
 
 /// The ends whose paths have to be read to tell. For most plans there are none, and then no path is read.
 pub fn ends_at_risk(assessment: &Assessment, projected: &Snapshot) -> BTreeSet<String> {
@@ -55,7 +50,9 @@ fn may_connect_a_target(change: &AccessChange, balancer: &LoadBalancer, snapshot
     is_in_its_vpc && is_a_range && has_a_target_port
 }
 
-/// One finding for each group that lets the internet in anew. `snapshot` has the paths around the ends at risk.
+/// One finding for each group that lets the internet in anew, and for each expectation that this breaks.
+///
+/// `snapshot` has the paths around the ends at risk.
 pub fn newly_exposed(changeset: &Changeset, snapshot: &Snapshot, review_context: &ReviewContext) -> Vec<Finding> {
     let snapshot = &changeset.with_new_resources(snapshot);
     let projected = &changeset.projected(snapshot);
@@ -80,7 +77,12 @@ pub fn newly_exposed(changeset: &Changeset, snapshot: &Snapshot, review_context:
     let finding = |(resource, new): (ResourceId, Vec<Opening>)| {
         Finding::new(Severity::Warning, EXPOSES, resource, message(&new, projected))
     };
-    by_group.into_iter().map(finding).collect()
+    let new: Vec<Opening> = by_group.values().flatten().cloned().collect();
+    let mut findings: Vec<Finding> = by_group.into_iter().map(finding).collect();
+    if let Some(policy) = review_context.policy.get() {
+        findings.extend(policy.breaches_among(&new, projected, Severity::Error));
+    }
+    findings
 }
 
 fn message(openings: &[Opening], snapshot: &Snapshot) -> String {

@@ -21,9 +21,9 @@ impl Prepared {
         JudgedEdits::of(&self.merged.clean(), &self.snapshot, self.read_at.wall)
     }
 
-    pub fn set_policy_findings(&mut self, findings: Vec<Finding>) {
+    pub fn add_policy_findings(&mut self, findings: Vec<Finding>) {
         self.assessment.add_findings(findings.clone());
-        self.policy_findings = findings;
+        self.policy_findings.extend(findings);
     }
 
     /// The demands on the run that its signature does not meet, each with what to do.

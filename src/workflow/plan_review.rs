@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::code::off_thread;
-use super::prepare::new_exposures;
+use super::prepare::add_exposures;
 use super::{SiteData, Sites, StagedEdits, policy};
 use crate::engine::policy::check_planned;
 use crate::engine::{Merged, ReadSet, RunCause, assess};
@@ -85,8 +85,7 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         read_was_stale: false,
     };
     if live.is_some() {
-        let exposures = Box::pin(new_exposures(&*sites.session().await?, &prepared)).await;
-        prepared.assessment.add_findings(exposures);
+        Box::pin(add_exposures(&*sites.session().await?, &mut prepared)).await;
     }
     let why_no_paths = match &why_offline {
         _ if prepared.merged.changeset.is_empty() && !plan.changes_paths => None,

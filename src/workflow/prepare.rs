@@ -7,7 +7,8 @@ use jiff::SignedDuration;
 
 use super::sign::sign;
 use super::{LiveRead, Patience, Session, Workspace, load, policy};
-use crate::analysis::{Finding, ReviewContext};
+use crate::analysis::policy::Policy;
+use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::revert::RevertPlan;
 use crate::engine::{Change, Changeset, Edit, Lag, Merged, ReadSet, RunCause, assess, exposing, marking};
 use crate::model::marks::Note;
@@ -25,13 +26,22 @@ pub async fn prepare(
     read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
     let mut prepared = Box::pin(assess_with_policy(session, edits, selection, window, read)).await?;
-    let exposures = Box::pin(new_exposures(session, &prepared)).await;
-    prepared.assessment.add_findings(exposures);
+    Box::pin(add_exposures(session, &mut prepared)).await;
     sign(session, prepared).await
 }
 
+/// Adds what the plan newly exposes to the internet, and what the policy has against that.
+pub(super) async fn add_exposures(session: &Session, prepared: &mut Prepared) {
+    let findings = new_exposures(session, prepared).await;
+    let (of_policy, exposures) = findings.into_iter().partition(Finding::is_about_policy);
+    prepared.assessment.add_findings(exposures);
+    if prepared.judged_edits().is_some() {
+        prepared.add_policy_findings(of_policy);
+    }
+}
+
 /// The findings on rules that are open to the world do not depend on this, so a read that fails or is slow is given up.
-pub(super) async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
+async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec<Finding> {
     let changeset = prepared.merged.clean();
     // The assessment has the rules already, and projecting them would copy every group that they change.
     let other_edits = changeset.only(|edit| !matches!(edit.change, Change::Rule(_)));
@@ -42,7 +52,12 @@ pub(super) async fn new_exposures(session: &Session, prepared: &Prepared) -> Vec
     let read_set = ReadSet::to_reach(ends).with_attachments_of(&changeset);
     match tokio::time::timeout(TIME_FOR_PATHS, load::load(session, &read_set)).await {
         Ok(Ok(snapshot)) => exposing::newly_exposed(&changeset, &snapshot, &prepared.review_context),
-        _ => Vec::new(),
+        _ => {
+            let cause = "the paths through load balancers could not be read";
+            let policy = prepared.review_context.policy.get();
+            let expectations = policy.into_iter().flat_map(|policy| policy.expectations_against_the_internet());
+            expectations.map(|(section, _)| section.unchecked(Severity::Danger, Policy::as_resource(), cause)).collect()
+        }
     }
 }
 
@@ -56,9 +71,14 @@ pub(super) async fn prepare_again(
     let mut prepared = Box::pin(assess_with_policy(session, edits, selection, reviewed.window(), None)).await?;
     prepared.signature = reviewed.signature.clone();
     prepared.may_tag = reviewed.may_tag.clone();
+    if reviewed.policy_override.is_some() {
+        // The journal records every breach that is overridden.
+        Box::pin(add_exposures(session, &mut prepared)).await;
+    } else {
+        let exposures = reviewed.assessment.findings.iter().filter(|finding| finding.code == exposing::EXPOSES);
+        prepared.assessment.add_findings(exposures.cloned().collect());
+    }
     prepared.hold_to_policy(reviewed.policy_override.clone());
-    let exposures = reviewed.assessment.findings.iter().filter(|finding| finding.code == exposing::EXPOSES);
-    prepared.assessment.add_findings(exposures.cloned().collect());
     sign(session, prepared).await
 }
 

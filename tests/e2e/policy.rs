@@ -159,6 +159,15 @@ fn the_internet_stays_within_reach_when_one_address_is_blocked() {
 }
 
 #[test]
+fn a_path_through_a_load_balancer_breaks_an_expectation_that_keeps_the_internet_out() {
+    let user = user_under(&expect("internet", "payments-platform-staging-ledger-api", "tcp 8443", "no"));
+    let opening = "add payments-platform-staging-gateway-alb 'in https 0.0.0.0/0'";
+    assert_stopped(&user, opening, "This breaks \"path\"");
+    assert_sent(&user, &format!("{opening} --override-policy INC-42"));
+    assert!(breaches_in_audit(&user)[0]["message"].as_str().unwrap().contains("through the load balancer"));
+}
+
+#[test]
 fn a_block_in_a_network_acl_can_break_an_expectation() {
     let user = user_under(&expect("app", "db-main", "postgres", "yes"));
     assert_stopped(&user, "block 10.0.1.21", "app cannot reach db-main");

@@ -6,6 +6,7 @@ use super::{AuditIssue, Fix};
 use crate::analysis::exposure::Exposure;
 use crate::analysis::policy::{Demand, ExpectationOutcome, POLICY_UNCHECKED, Policy, RuleTest, Section};
 use crate::analysis::reach::Network;
+use crate::analysis::reach::exposed::{is_much_of_the_internet, openings};
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::{Group, Known, LiveRule, Snapshot, time};
 use crate::threads::map_on_every_core;
@@ -89,6 +90,12 @@ fn of_expectations(policy: &Policy, snapshot: &Snapshot, review_context: &Review
             ExpectationOutcome::Unchecked(cause) => section.unchecked(Severity::Danger, Policy::as_resource(), &cause),
         };
         issues.push(AuditIssue::new(finding, Exposure::Unknown));
+    }
+    if policy.expectations_against_the_internet().next().is_some() {
+        let mut wide = openings(snapshot, review_context);
+        wide.retain(|opening| is_much_of_the_internet(&opening.peer, snapshot));
+        let findings = policy.breaches_among(&wide, snapshot, Severity::Danger);
+        issues.extend(findings.into_iter().map(|finding| AuditIssue::new(finding, Exposure::Unknown)));
     }
     issues
 }

@@ -1,9 +1,10 @@
 //! An `[[expect]]` of the policy: a question for `reach`, with the answer that it must have.
 
 use crate::analysis::ranges::{self, IntervalSet};
+use crate::analysis::reach::exposed::Opening;
 use crate::analysis::reach::{CaseResult, EndWord, Network, ReachQuestion, ReachReport, Reachability, reach};
 use crate::model::text::some_of;
-use crate::model::{Family, Problem, Traffic};
+use crate::model::{Family, Interface, Problem, Snapshot, Traffic};
 
 const ADDRESSES_IN_AN_IPV4_8: u128 = 1 << 24;
 const ADDRESSES_IN_AN_IPV6_16: u128 = 1 << 112;
@@ -51,6 +52,33 @@ impl Expectation {
             return ExpectationOutcome::Unchecked(cause.unwrap_or_default());
         }
         ExpectationOutcome::Holds
+    }
+
+    /// `reach` follows only a direct connection from the internet, so these also need a look at the load balancers.
+    pub fn keeps_the_internet_out(&self) -> bool {
+        self.answer == Reachability::No && is_the_internet(&self.from)
+    }
+
+    /// How one of these ways in from the internet breaks the expectation through a load balancer.
+    pub fn breach_among(&self, openings: &[Opening], snapshot: &Snapshot) -> Option<String> {
+        let groups = snapshot.groups_called(&self.to);
+        let named =
+            [snapshot.interfaces_with_own_name(&self.to), snapshot.interfaces_of_workloads_called(&self.to)].concat();
+        let is_the_end = |interface: &Interface| {
+            let has_the_id = interface.id.as_str() == self.to || interface.instance.as_ref() == Some(&self.to);
+            has_the_id
+                || named.iter().any(|own| own.id == interface.id)
+                || groups.iter().any(|group| interface.groups.contains(&group.id))
+        };
+        let reaches_the_end = |opening: &&Opening| {
+            opening.traffic.intersection(self.traffic).is_some()
+                && snapshot.interface(&opening.interface).is_some_and(is_the_end)
+        };
+        let balancer = openings.iter().filter(reaches_the_end).find_map(|opening| opening.via.as_ref())?;
+        Some(format!(
+            "The result is that the internet can reach {} on {}, through the load balancer {balancer}.",
+            self.to, self.traffic
+        ))
     }
 
     fn is_broken_by(&self, case: &CaseResult) -> bool {

@@ -13,8 +13,9 @@ pub use names::UnknownName;
 use regex::Regex;
 
 use super::query::Query;
+use super::reach::exposed::Opening;
 use super::{Finding, Severity};
-use crate::model::{AccountId, GroupId, ResourceId, Traffic};
+use crate::model::{AccountId, GroupId, ResourceId, Snapshot, Traffic};
 
 /// The code of a breach, and of a policy that cannot be read.
 pub const POLICY: &str = "policy";
@@ -87,6 +88,18 @@ impl Policy {
             Demand::Expect(expectation) => Some((&**section, expectation)),
             _ => None,
         })
+    }
+
+    pub fn expectations_against_the_internet(&self) -> impl Iterator<Item = (&Section, &Expectation)> {
+        self.expectations().filter(|(_, expectation)| expectation.keeps_the_internet_out())
+    }
+
+    /// A finding for each expectation that one of these ways in from the internet breaks through a load balancer.
+    pub fn breaches_among(&self, openings: &[Opening], snapshot: &Snapshot, severity: Severity) -> Vec<Finding> {
+        let breach = |(section, expectation): (&Section, &Expectation)| {
+            Some(section.breach(severity, Self::as_resource(), &expectation.breach_among(openings, snapshot)?))
+        };
+        self.expectations_against_the_internet().filter_map(breach).collect()
     }
 
     pub fn queries(&self) -> impl Iterator<Item = (&Section, &Query)> {

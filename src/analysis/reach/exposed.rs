@@ -14,8 +14,8 @@ use super::network::{Network, SiteNetwork};
 use super::node::Node;
 use super::path::{Path, ReachStep, Reachability, StepKind};
 use super::span::{Address, Cases};
-use crate::analysis::ReviewContext;
 use crate::analysis::ranges::{Interval, IntervalSet};
+use crate::analysis::{ReviewContext, exposure};
 use crate::model::{Direction, Family, GroupId, Interface, InterfaceId, Peer, RuleId, Snapshot, Traffic, WorkloadKind};
 
 /// One way in from the internet.
@@ -33,6 +33,11 @@ pub struct Opening {
     pub rule: Option<(GroupId, RuleId)>,
     /// Why the path may be closed after all. Without a doubt, it is open.
     pub doubt: Option<String>,
+}
+
+/// An office or a partner is not the internet at large.
+pub fn is_much_of_the_internet(peer: &Peer, snapshot: &Snapshot) -> bool {
+    snapshot.nets_of(peer).unwrap_or_default().iter().any(|net| exposure::is_wide_and_public(net, snapshot))
 }
 
 /// An inbound rule for public addresses, or the lack of any group.

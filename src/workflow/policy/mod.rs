@@ -41,7 +41,7 @@ pub(super) async fn judge(session: &Session, prepared: &mut Prepared, early: Opt
             Err(cause) => policy::unchecked_expectations(context, cause),
         });
     }
-    prepared.set_policy_findings(findings);
+    prepared.add_policy_findings(findings);
 }
 
 /// Like [`judge`], where the paths that the edits would leave are unknown for this `cause`.
@@ -54,5 +54,5 @@ pub(super) fn judge_without_paths(prepared: &mut Prepared, cause: &str) {
         findings.extend(unknown.iter().map(|name| name.finding_for_terraform(&prepared.snapshot)));
     }
     findings.extend(policy::unchecked_expectations(context, cause));
-    prepared.set_policy_findings(findings);
+    prepared.add_policy_findings(findings);
 }
