@@ -168,6 +168,19 @@ fn a_path_through_a_load_balancer_breaks_an_expectation_that_keeps_the_internet_
 }
 
 #[test]
+fn isolating_the_last_member_of_a_group_opens_nothing() {
+    let user = User::of_stand_in();
+    assert_sent(&user, "add db-main 'in postgres 10.0.1.0/24'");
+    adopt(&user, &expect("bastion", "db-main", "postgres", "no"));
+    assert_sent(&user, "isolate jump-1");
+}
+
+#[test]
+fn a_group_that_must_reach_something_cannot_lose_its_last_member() {
+    assert_stopped(&user_under(&expect("bastion", "app", "ssh", "yes")), "isolate jump-1", "no members left");
+}
+
+#[test]
 fn a_block_in_a_network_acl_can_break_an_expectation() {
     let user = user_under(&expect("app", "db-main", "postgres", "yes"));
     assert_stopped(&user, "block 10.0.1.21", "app cannot reach db-main");

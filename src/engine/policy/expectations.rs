@@ -8,8 +8,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::isolation::once_released;
-use crate::analysis::policy::{ExpectationOutcome, Policy};
-use crate::analysis::reach::Network;
+use crate::analysis::policy::{Expectation, ExpectationOutcome, Policy};
+use crate::analysis::reach::{Network, Reachability};
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::{Acl, Group, Snapshot, time};
 
@@ -18,7 +18,13 @@ pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_contex
     let mut unbroken = Vec::new();
     let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
     for (section, expectation) in policy.expectations() {
-        match expectation.judge(&new, Some(&old)) {
+        // `reach` imagines a member in every subnet for an empty group, which says nothing about these edits.
+        let outcome = match emptied_end(expectation, before, after) {
+            Some(_) if expectation.answer == Reachability::No => ExpectationOutcome::Holds,
+            Some(group) => ExpectationOutcome::Broken(format!("The group {} will have no members left.", group.name)),
+            None => expectation.judge(&new, Some(&old)),
+        };
+        match outcome {
             ExpectationOutcome::Holds => unbroken.push((section, expectation)),
             ExpectationOutcome::Broken(detail) => {
                 findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
@@ -33,6 +39,9 @@ pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_contex
     let mut check_later = |when: &str, [before, after]: [&Snapshot; 2]| {
         let [old, new] = [before, after].map(|state| Network::of_one(state, review_context));
         unbroken.retain(|(section, expectation)| {
+            if emptied_end(expectation, before, after).is_some() {
+                return true;
+            }
             let ExpectationOutcome::Broken(detail) = expectation.judge(&new, Some(&old)) else { return true };
             let detail = format!("It does so {when}. {detail}");
             findings.push(section.breach(Severity::Error, Policy::as_resource(), &detail));
@@ -52,6 +61,15 @@ pub fn check(policy: &Policy, before: &Snapshot, after: &Snapshot, review_contex
         }
     }
     findings
+}
+
+/// The group at either end that loses its last member.
+fn emptied_end<'a>(expectation: &Expectation, before: &'a Snapshot, after: &Snapshot) -> Option<&'a Group> {
+    let loses_its_members = |group: &&Group| {
+        let had_members = before.interfaces_of(&group.id).is_some_and(|members| !members.is_empty());
+        had_members && after.interfaces_of(&group.id).is_some_and(|members| members.is_empty())
+    };
+    [&expectation.from, &expectation.to].into_iter().flat_map(|end| before.groups_called(end)).find(loses_its_members)
 }
 
 fn ends_in(snapshot: &Snapshot) -> impl Iterator<Item = Timestamp> {
