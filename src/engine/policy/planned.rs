@@ -39,9 +39,9 @@ pub fn check_planned(
     let judge = Judge { policy, snapshot, review_context, now, unknown };
     let mut findings: Vec<Finding> = attachments.iter().flat_map(|attachment| judge.check(attachment)).collect();
 
-    let forbids_rules = policy.sections.iter().any(|section| forbids_rules(section));
+    let has_forbidden_rules = policy.sections.iter().any(|section| forbids_rules(section));
     let hiding = some_of(attachments.iter().filter(|own| own.may_hide_ids).map(|own| &own.address), 3);
-    if forbids_rules && !hiding.is_empty() {
+    if has_forbidden_rules && !hiding.is_empty() {
         let message = format!(
             "The plan shows only the groups that the code refers to, for {hiding}. If the code also gives a group by its \
              literal ID, check that group yourself."
@@ -132,6 +132,10 @@ impl Judge<'_> {
 }
 
 impl PlannedAttachment {
+    pub fn with_unknown_groups(address: &str) -> Self {
+        Self { address: address.to_owned(), name: None, before: Vec::new(), after: None, may_hide_ids: false }
+    }
+
     fn is_an_end_of(&self, expectation: &Expectation) -> bool {
         let ends = [&expectation.from, &expectation.to];
         self.name.as_ref().is_some_and(|name| ends.iter().any(|end| end.eq_ignore_ascii_case(name)))

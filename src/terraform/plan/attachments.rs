@@ -38,35 +38,26 @@ pub fn groups_in(value: &Value) -> BTreeSet<Part> {
 
 /// The groups of a resource that comes or goes, or whose new groups are not known yet. No step stands for those.
 pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<PlannedAttachment>, Problem> {
+    let unknown = || PlannedAttachment::with_unknown_groups(&change.address);
+    match (change.kind(), change.action()) {
+        (Some(ResourceType::Instance), Action::Delete) => {
+            let name = name_in(&change.value(change.change.before)?);
+            Ok(Some(PlannedAttachment { name, after: Some(Vec::new()), ..unknown() }))
+        }
+        (None, Action::Create) if launches_from_an_existing_template(change)? => Ok(Some(unknown())),
+        (None, Action::Create | Action::Update | Action::Replace)
+        | (Some(ResourceType::Instance | ResourceType::Interface | ResourceType::Attachment), Action::Create) => {
+            from_attributes(change, resolver)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn from_attributes(change: &ResourceChange, resolver: &Resolver) -> Result<Option<PlannedAttachment>, Problem> {
     let values = &change.change;
+    // Most resources have no groups, and need not be parsed.
     let mentions_groups = |raw: Option<&RawValue>| raw.is_some_and(|raw| raw.get().contains("security_group"));
-    let is_new = change.action() == Action::Create;
-    let is_an_interface = matches!(change.kind(), Some(ResourceType::Instance | ResourceType::Interface));
-    let may_lack_steps = match change.kind() {
-        None => !matches!(change.action(), Action::Nothing | Action::Delete),
-        Some(kind) => is_new && (is_an_interface || kind == ResourceType::Attachment),
-    };
-    let address = change.address.clone();
-    if change.kind() == Some(ResourceType::Instance) && change.action() == Action::Delete {
-        let name = name_in(&change.value(values.before)?);
-        return Ok(Some(PlannedAttachment {
-            address,
-            name,
-            before: Vec::new(),
-            after: Some(Vec::new()),
-            may_hide_ids: false,
-        }));
-    }
-    if is_new && launches_from_an_existing_template(change)? {
-        return Ok(Some(PlannedAttachment {
-            address,
-            name: None,
-            before: Vec::new(),
-            after: None,
-            may_hide_ids: false,
-        }));
-    }
-    if !may_lack_steps || !(mentions_groups(values.after) || mentions_groups(values.after_unknown)) {
+    if !mentions_groups(values.after) && !mentions_groups(values.after_unknown) {
         return Ok(None);
     }
     let after = change.value(values.after)?;
@@ -78,11 +69,12 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
     let references = references_to_unknown_groups(change, &change.value(values.after_unknown)?, resolver);
     let uses_an_interface_resource =
         ["network_interface", "primary_network_interface"].iter().any(|name| resolver.is_set(change, name));
+    let is_an_interface = matches!(change.kind(), Some(ResourceType::Instance | ResourceType::Interface));
     let has_references = !references.is_empty();
     let groups = if has_references {
         let ids = resolver.ids_behind(change, references);
         ids.map(|ids| known.into_iter().chain(ids.iter().map(GroupId::new)).collect())
-    } else if is_new && !known.is_empty() {
+    } else if change.action() == Action::Create && !known.is_empty() {
         Some(known)
     } else if is_an_interface && !uses_an_interface_resource {
         // It gets the default group, or the groups of a launch template.
@@ -94,7 +86,7 @@ pub fn planned(change: &ResourceChange, resolver: &Resolver) -> Result<Option<Pl
     let is_an_instance = change.kind() == Some(ResourceType::Instance);
     let name = if is_an_instance { name_in(&after) } else { None };
     let may_hide_ids = has_references && groups.is_some();
-    Ok(Some(PlannedAttachment { address, name, before, after: groups, may_hide_ids }))
+    Ok(Some(PlannedAttachment { address: change.address.clone(), name, before, after: groups, may_hide_ids }))
 }
 
 fn name_in(instance: &Value) -> Option<String> {
