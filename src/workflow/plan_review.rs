@@ -99,7 +99,8 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         None => Box::pin(policy::judge(&*sites.session().await?, &mut prepared, None)).await,
     }
     let projected = prepared.merged.changeset.projected(&prepared.snapshot);
-    let of_attachments = check_planned(&plan.attachments, &projected, &prepared.review_context, now.wall);
+    let mut of_attachments = check_planned(&plan.attachments, &projected, &prepared.review_context, now.wall);
+    of_attachments.retain(|finding| !prepared.assessment.findings.contains(finding));
     prepared.assessment.add_findings(of_attachments);
     let addresses = prepared.assessment.findings.iter().map(|finding| plan.address_of(finding).to_owned()).collect();
     Ok(PlanReview { prepared, addresses, secrets: plan.secrets, why_offline })

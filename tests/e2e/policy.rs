@@ -519,6 +519,11 @@ fn a_new_group_whose_name_is_unknown_does_not_pass_a_query_about_names() {
 }
 
 #[test]
+fn a_plan_that_only_creates_an_instance_does_not_pass_a_broken_policy() {
+    review_of_new_resource("nonsense", "aws_instance", instance_in).exits(5).says("cannot read the policy");
+}
+
+#[test]
 fn a_new_auto_scaling_group_on_an_existing_launch_template_does_not_pass() {
     let values = |_: &Value| [json!({ "launch_template": [{ "id": "lt-0123456789abcdef0" }] }), json!({}), json!({})];
     review_of_new_resource(NO_SSH, "aws_autoscaling_group", values).exits(5).says("which security groups");

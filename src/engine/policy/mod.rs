@@ -54,6 +54,12 @@ fn is_a_release(attachment: &AttachmentChange, snapshot: &Snapshot) -> bool {
     former.is_none_or(|FormerGroups(former)| attachment.attached().all(|id| former.contains(id)))
 }
 
+fn unreadable(cause: &str) -> Finding {
+    let stop = if cause.ends_with('?') { "" } else { "." };
+    let message = format!("sgtui cannot read the policy, so it cannot check this change: {cause}{stop}");
+    Finding::new(Severity::Error, POLICY, Policy::as_resource(), message)
+}
+
 impl JudgedEdits {
     /// `None` if the policy has no say in any of the edits.
     pub fn of(changeset: &Changeset, snapshot: &Snapshot, now: Timestamp) -> Option<Self> {
@@ -73,11 +79,7 @@ impl JudgedEdits {
     pub fn check_rules(&self, snapshot: &Snapshot, review_context: &ReviewContext, now: Timestamp) -> Vec<Finding> {
         match &review_context.policy {
             Known::Unread => Vec::new(),
-            Known::Failed(cause) => {
-                let stop = if cause.ends_with('?') { "" } else { "." };
-                let message = format!("sgtui cannot read the policy, so it cannot check this change: {cause}{stop}");
-                vec![Finding::new(Severity::Error, POLICY, Policy::as_resource(), message)]
-            }
+            Known::Failed(cause) => vec![unreadable(cause)],
             Known::Read(policy) => {
                 let (before, after) = self.states(snapshot);
                 rules::check(policy, &self.judged, [&before, &after], review_context, now)

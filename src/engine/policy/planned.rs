@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::rules;
+use super::{rules, unreadable};
 use crate::analysis::policy::{Demand, Expectation, POLICY_UNCHECKED, Policy, RuleTest, Section, UnknownName};
 use crate::analysis::query::QueryName;
 use crate::analysis::reach::Reachability;
 use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::{AttachmentChange, Changeset, Edit};
 use crate::model::text::some_of;
-use crate::model::{Group, GroupId, InterfaceId, Snapshot};
+use crate::model::{Group, GroupId, InterfaceId, Known, Snapshot};
 
 #[derive(Debug)]
 pub struct PlannedAttachment {
@@ -31,10 +31,12 @@ pub fn check_planned(
     review_context: &ReviewContext,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let Some(policy) = review_context.policy.get() else { return Vec::new() };
-    if attachments.is_empty() {
-        return Vec::new();
-    }
+    let policy = match &review_context.policy {
+        _ if attachments.is_empty() => return Vec::new(),
+        Known::Unread => return Vec::new(),
+        Known::Failed(cause) => return vec![unreadable(cause)],
+        Known::Read(policy) => policy,
+    };
     let unknown = policy.unknown_names(snapshot, review_context, now);
     let judge = Judge { policy, snapshot, review_context, now, unknown };
     let mut findings: Vec<Finding> = attachments.iter().flat_map(|attachment| judge.check(attachment)).collect();
