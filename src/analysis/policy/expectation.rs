@@ -65,10 +65,8 @@ impl Expectation {
         let named =
             [snapshot.interfaces_with_own_name(&self.to), snapshot.interfaces_of_workloads_called(&self.to)].concat();
         let is_the_end = |interface: &Interface| {
-            let has_the_id = interface.id.as_str() == self.to || interface.instance.as_ref() == Some(&self.to);
-            has_the_id
-                || named.iter().any(|own| own.id == interface.id)
-                || groups.iter().any(|group| interface.groups.contains(&group.id))
+            let is_named = named.iter().any(|own| own.id == interface.id);
+            is_named || groups.iter().any(|group| interface.groups.contains(&group.id))
         };
         let reaches_the_end = |opening: &&Opening| {
             opening.traffic.intersection(self.traffic).is_some()

@@ -108,10 +108,8 @@ impl Query {
         let mut texts = Vec::new();
         for term in self.terms.iter().filter(|term| !term.negated) {
             let text = match &term.test {
-                Predicate::Word(word) if is_a_port(word) => continue,
+                test if !test.is_a_name() => continue,
                 Predicate::Word(word) => word.clone(),
-                // sgtui's own tags come and go.
-                Predicate::Tag(key, _) if key.starts_with("sgtui:") => continue,
                 Predicate::Tag(key, Some(value)) => format!("tag:{key}={value}"),
                 Predicate::Tag(key, None) => format!("tag:{key}"),
                 _ => continue,

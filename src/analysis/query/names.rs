@@ -11,18 +11,23 @@ use crate::model::{Group, Snapshot};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueryName(Predicate);
 
+impl Predicate {
+    pub(super) fn is_a_name(&self) -> bool {
+        match self {
+            Self::Word(word) => !is_a_port(word),
+            // sgtui's own tags come and go.
+            Self::Tag(key, _) => !key.starts_with("sgtui:"),
+            Self::Group(_) | Self::Vpc(_) | Self::Resource(_) | Self::PeerNamed(_) => true,
+            _ => false,
+        }
+    }
+}
+
 impl Query {
     pub fn names(&self) -> impl Iterator<Item = QueryName> {
-        let is_a_name = |test: &&Predicate| match test {
-            Predicate::Word(word) => !is_a_port(word),
-            // sgtui's own tags come and go.
-            Predicate::Tag(key, _) => !key.starts_with("sgtui:"),
-            Predicate::Group(_) | Predicate::Vpc(_) | Predicate::Resource(_) | Predicate::PeerNamed(_) => true,
-            _ => false,
-        };
         // A mistake in a term with `!` makes the query match more, which shows.
         let tests = self.terms.iter().filter(|term| !term.negated).map(|term| &term.test);
-        tests.filter(is_a_name).cloned().map(QueryName)
+        tests.filter(|test| test.is_a_name()).cloned().map(QueryName)
     }
 
     /// The query as if every rule had these names.

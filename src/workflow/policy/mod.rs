@@ -47,9 +47,9 @@ pub(super) async fn judge(session: &Session, prepared: &mut Prepared, early: Opt
 /// Like [`judge`], where the paths that the edits would leave are unknown for this `cause`.
 pub(super) fn judge_without_paths(prepared: &mut Prepared, cause: &str) {
     let context = &prepared.review_context;
-    let mut findings =
-        policy::check_rules(&prepared.merged.changeset, &prepared.snapshot, context, prepared.read_at.wall);
+    let mut findings = Vec::new();
     if let Some(edits) = prepared.judged_edits() {
+        findings = edits.check_rules(&prepared.snapshot, context, prepared.read_at.wall);
         let unknown = edits.names_in_doubt(&prepared.snapshot, context, prepared.read_at.wall);
         findings.extend(unknown.iter().map(|name| name.finding_for_terraform(&prepared.snapshot)));
     }
