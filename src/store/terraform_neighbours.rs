@@ -1,5 +1,6 @@
 //! The files around a root module, and the rules that other Terraform code among them has.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
@@ -29,9 +30,12 @@ pub(super) fn entries_around(folder: &Path) -> impl Iterator<Item = DirEntry> + 
 pub fn other_code(project: &Project) -> OtherCode {
     let named: Vec<PathBuf> = project.roots.iter().filter_map(|root| root.folder.canonicalize().ok()).collect();
     let mut others = OtherCode::default();
+    // Root modules of one repository have the same files around them.
+    let mut seen = HashSet::new();
     for entry in named.iter().flat_map(|folder| entries_around(folder)) {
         let path = entry.path();
-        if path.parent().is_some_and(|folder| named.iter().any(|own| own == folder)) {
+        let is_named = path.parent().is_some_and(|folder| named.iter().any(|own| own == folder));
+        if is_named || !seen.insert(path.to_owned()) {
             continue;
         }
         if entry.file_name() == "terraform.tfstate" {

@@ -98,10 +98,12 @@ pub async fn review_plan(sites: &Sites, path: PathBuf, refresh: Refresh) -> Resu
         None if prepared.merged.changeset.is_empty() => {}
         None => Box::pin(policy::judge(&*sites.session().await?, &mut prepared, None)).await,
     }
-    let projected = prepared.merged.changeset.projected(&prepared.snapshot);
-    let mut of_attachments = check_planned(&plan.attachments, &projected, &prepared.review_context, now.wall);
-    of_attachments.retain(|finding| !prepared.assessment.findings.contains(finding));
-    prepared.assessment.add_findings(of_attachments);
+    if !plan.attachments.is_empty() {
+        let projected = prepared.merged.changeset.projected(&prepared.snapshot);
+        let mut of_attachments = check_planned(&plan.attachments, &projected, &prepared.review_context, now.wall);
+        of_attachments.retain(|finding| !prepared.assessment.findings.contains(finding));
+        prepared.assessment.add_findings(of_attachments);
+    }
     let addresses = prepared.assessment.findings.iter().map(|finding| plan.address_of(finding).to_owned()).collect();
     Ok(PlanReview { prepared, addresses, secrets: plan.secrets, why_offline })
 }

@@ -32,7 +32,6 @@ pub fn check_planned(
     now: Timestamp,
 ) -> Vec<Finding> {
     let policy = match &review_context.policy {
-        _ if attachments.is_empty() => return Vec::new(),
         Known::Unread => return Vec::new(),
         Known::Failed(cause) => return vec![unreadable(cause)],
         Known::Read(policy) => policy,

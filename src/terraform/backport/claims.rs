@@ -61,15 +61,20 @@ impl Claims {
         let earlier: Scope = earlier.into_iter().map(|key| (resource.clone(), key)).collect();
         let present: Scope = present.into_iter().map(|part| (resource.clone(), part.key)).collect();
 
-        self.temporary.retain(|part| !present.contains(part));
-        if change.expiry().is_some() {
-            self.temporary.extend(present.iter().cloned());
+        for part in &present {
+            if change.expiry().is_some() {
+                self.temporary.insert(part.clone());
+            } else {
+                self.temporary.remove(part);
+            }
         }
 
         // The state has an edited rule in its old form until the next apply, and in its new form after that.
         let is_in_state = earlier.iter().chain(&present).any(|(_, key)| ownership.has_recorded(&resource, key));
         let was_own = is_in_state || earlier.is_subset(&self.own);
-        self.own.retain(|part| !earlier.contains(part));
+        for part in &earlier {
+            self.own.remove(part);
+        }
         if was_own {
             self.own.extend(present.difference(&self.foreign).cloned());
         } else {
